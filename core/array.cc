@@ -1,0 +1,149 @@
+#include "twingrad/core/array.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "twingrad/core/backend.h"
+#include "twingrad/core/fail.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad::detail {
+namespace {
+
+// The addresses of the first byte of a non-empty array, and of the byte after its last.
+std::pair<std::uintptr_t, std::uintptr_t> address_range(const Array& array) {
+  const std::int64_t item = itemsize(array.dtype());
+  auto first = reinterpret_cast<std::uintptr_t>(array.bytes());
+  std::uintptr_t last = first + item;
+  for (std::int64_t d = 0; d < array.rank(); ++d) {
+    const std::int64_t reach = (array.shape()[d] - 1) * array.strides()[d] * item;
+    (reach < 0 ? first : last) += reach;
+  }
+  return {first, last};
+}
+
+void require_addressable(const Shape& shape, const Shape& strides, DType dtype) {
+  if (rank(strides) != rank(shape)) {
+    fail(ErrorCode::kShape, "shape ", shape, " needs one stride per dim, got ", strides);
+  }
+  double reach = 0;
+  for (std::int64_t d = 0; d < rank(shape); ++d) {
+    reach += std::abs(static_cast<double>(strides[d])) * static_cast<double>(shape[d]);
+  }
+  if (reach * static_cast<double>(itemsize(dtype)) > 0x1p62) {
+    fail(ErrorCode::kOverflow, "the offsets of shape ", shape, " with strides ", strides,
+         " overflow");
+  }
+}
+
+}  // namespace
+
+ArrayHeader::ArrayHeader(const Shape& sizes, DType type, Device place)
+    : device(place), dtype(type) {
+  if (sizes.empty()) return;
+  numel = checked_numel(sizes);
+  shape = sizes;
+}
+
+template <>
+void destroy<ArrayHeader>(RefCounted* object) noexcept {
+  const std::unique_ptr<ArrayHeader> header(static_cast<ArrayHeader*>(object));
+  if (header->release) (*header->release)();
+  if (header->allocated_bytes == 0) return;
+  header->device.backend().deallocate(header->data, header->allocated_bytes,
+                                      header->device.index());
+}
+
+Array Array::empty(const Shape& shape, DType dtype, Device device) {
+  Array array(new ArrayHeader(shape, dtype, device));
+  ArrayHeader& header = *array.header_;
+  if (!shape.empty()) header.strides = contiguous_strides(shape);
+  const auto bytes = static_cast<std::size_t>(header.numel * itemsize(dtype));
+  if (bytes == 0 || (device.is_cpu() && bytes <= sizeof(header.small))) {
+    header.data = header.small;
+  } else {
+    header.data = static_cast<std::byte*>(device.backend().allocate(bytes, device.index()));
+    header.allocated_bytes = bytes;
+  }
+  return array;
+}
+
+Array Array::number(const Scalar& value) {
+  Array array = empty({}, value.dtype());
+  array.header_->weak = true;
+  if (value.dtype() == kBool) {
+    *array.data<bool>() = value.integer() != 0;
+  } else if (value.dtype() == kInt64) {
+    *array.data<std::int64_t>() = value.integer();
+  } else {
+    *array.data<std::complex<double>>() = value.complex();  // The real part comes first.
+  }
+  return array;
+}
+
+Scalar number_in(const Array& weak) {
+  if (weak.dtype() == kBool) return *weak.data<bool>();
+  if (weak.dtype() == kInt64) return *weak.data<std::int64_t>();
+  if (weak.dtype() == kFloat64) return *weak.data<double>();
+  return *weak.data<std::complex<double>>();
+}
+
+Array Array::borrow(void* data, const Shape& shape, const Shape& strides, DType dtype,
+                    Device device, bool read_only, std::function<void()> release) {
+  Array array(new ArrayHeader(shape, dtype, device));
+  require_addressable(shape, strides, dtype);
+  if (data == nullptr && array.numel() > 0) {
+    fail(ErrorCode::kInvalidArgument, "got a null pointer for shape ", shape);
+  }
+  array.set_strides(strides);
+  ArrayHeader& header = *array.header_;
+  header.data = data != nullptr ? static_cast<std::byte*>(data) : header.small;
+  header.external = true;
+  header.read_only = read_only;
+  if (release) header.release = std::make_unique<std::function<void()>>(std::move(release));
+  return array;
+}
+
+Array Array::view(const Shape& shape, const Shape& strides, std::int64_t offset) const {
+  Array array(new ArrayHeader(shape, dtype(), device()));
+  array.set_strides(strides);
+  array.header_->data = bytes() + (array.numel() > 0 ? offset * itemsize(dtype()) : 0);
+  array.header_->owner = Ref<ArrayHeader>::share(&storage());
+  return array;
+}
+
+void Array::set_strides(const Shape& strides) {
+  header_->strides = strides;
+  std::int64_t expected = 1;
+  for (std::int64_t d = rank() - 1; d >= 0 && numel() > 0; --d) {
+    if (shape()[d] != 1 && strides[d] != expected) header_->contiguous = false;
+    expected *= shape()[d];
+  }
+}
+
+// Elements are distinct if each stride, in rising order, steps past all that the smaller ones
+// reach.
+bool Array::may_overlap_itself() const {
+  if (is_contiguous()) return false;
+  SmallVector<std::pair<std::int64_t, std::int64_t>, 8> dims;
+  for (std::int64_t d = 0; d < rank(); ++d) {
+    if (shape()[d] > 1) dims.emplace_back(std::abs(strides()[d]), shape()[d]);
+  }
+  std::sort(dims.begin(), dims.end());
+  std::int64_t reach = 0;
+  for (const auto& [stride, size] : dims) {
+    if (stride <= reach) return true;
+    reach += stride * (size - 1);
+  }
+  return false;
+}
+
+bool Array::may_overlap(const Array& other) const {
+  if (numel() == 0 || other.numel() == 0 || device() != other.device()) return false;
+  const auto [first, last] = address_range(*this);
+  const auto [other_first, other_last] = address_range(other);
+  return first < other_last && other_first < last;
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,104 @@
+// An `Array` is a handle to strided elements: storage, shape, strides, dtype and device. It knows
+// nothing of operations. The array that made the storage owns it, and views keep their owner alive,
+// so a fresh array costs one header, and a single element no more than that.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "twingrad/core/allocator.h"
+#include "twingrad/core/device.h"
+#include "twingrad/core/dtype.h"
+#include "twingrad/core/ref.h"
+#include "twingrad/core/scalar.h"
+#include "twingrad/core/shape.h"
+
+namespace twingrad::detail {
+
+struct ArrayHeader;
+template <>
+void destroy<ArrayHeader>(RefCounted* object) noexcept;
+
+struct ArrayHeader : RefCounted, Pooled {
+  ArrayHeader(const Shape& sizes, DType type, Device place);
+
+  std::byte* data = nullptr;
+  Shape shape;
+  Shape strides;  // In elements; they may be zero or negative.
+  std::int64_t numel = 1;
+  Device device;
+  DType dtype;
+  bool contiguous = true;
+  bool weak = false;
+  Ref<ArrayHeader> owner;  // Null in the owner itself.
+
+  // The storage. Only the owner's members count.
+  bool external = false;
+  bool read_only = false;
+  std::atomic<std::uint32_t> version{0};
+  std::size_t allocated_bytes = 0;
+  std::unique_ptr<std::function<void()>> release;
+  alignas(16) std::byte small[16];
+};
+
+class Array {
+ public:
+  Array() = default;
+
+  /// Contiguous and uninitialized.
+  static Array empty(const Shape& shape, DType dtype, Device device = {});
+  /// A weak 0-d array: a C++ number, which takes on the precision of the tensor that it meets.
+  static Array number(const Scalar& value);
+  /// Memory that the host owns. `release` runs when the last view is gone, unless this throws.
+  static Array borrow(void* data, const Shape& shape, const Shape& strides, DType dtype,
+                      Device device, bool read_only, std::function<void()> release);
+
+  /// The same storage from element `offset` on. The caller keeps the view inside it.
+  Array view(const Shape& shape, const Shape& strides, std::int64_t offset = 0) const;
+
+  bool defined() const { return static_cast<bool>(header_); }
+  const Shape& shape() const { return header_->shape; }
+  const Shape& strides() const { return header_->strides; }
+  std::int64_t rank() const { return static_cast<std::int64_t>(shape().size()); }
+  std::int64_t numel() const { return header_->numel; }
+  DType dtype() const { return header_->dtype; }
+  Device device() const { return header_->device; }
+  bool is_contiguous() const { return header_->contiguous; }
+  bool is_weak() const { return header_->weak; }
+
+  std::byte* bytes() const { return header_->data; }
+  template <class T>
+  T* data() const {
+    return reinterpret_cast<T*>(header_->data);
+  }
+
+  bool is_read_only() const { return storage().read_only; }
+  /// Rises at every write to the storage, through any view.
+  std::uint32_t version() const { return storage().version.load(std::memory_order_relaxed); }
+  void mark_modified() const { storage().version.fetch_add(1, std::memory_order_relaxed); }
+
+  /// Whether this contiguous array is the only way to its storage, so that a write goes unseen.
+  bool is_exclusive() const {
+    return header_.unique() && (!header_->owner || header_->owner.unique()) && is_contiguous() &&
+           !storage().external && !is_weak();
+  }
+  /// Whether two positions may be one element, as after broadcasting.
+  bool may_overlap_itself() const;
+  /// Whether the address ranges of the two meet.
+  bool may_overlap(const Array& other) const;
+
+ private:
+  explicit Array(ArrayHeader* fresh) : header_(fresh) {}
+  ArrayHeader& storage() const { return header_->owner ? *header_->owner : *header_; }
+  void set_strides(const Shape& strides);
+
+  Ref<ArrayHeader> header_;
+};
+
+/// The value of a weak array.
+Scalar number_in(const Array& weak);
+
+}  // namespace twingrad::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace twingrad {
+
+/// What kind of thing went wrong. New codes go last.
+enum class ErrorCode {
+  kInvalidArgument,
+  kUndefinedTensor,
+  kShape,
+  kDType,
+  kDevice,
+  kIndex,          ///< A dim or an index is out of range.
+  kOverflow,       ///< A size or a number does not fit its type.
+  kOutOfMemory,    ///< The system, or `set_memory_limit`, refused an allocation.
+  kNotWritable,    ///< The tensor may not be changed in place.
+  kNoGradient,     ///< The derivative that was asked for is on no tape.
+  kFreedTape,      ///< An earlier backward pass freed what this one needs.
+  kStaleValue,     ///< A value that the backward pass needs was changed in place.
+  kTwinsDisagree,  ///< Under `Backward::kBoth`, a kernel and its composite differ.
+  kInternal,       ///< A fault in twingrad or in a backward rule.
+};
+
+/// Every failure throws this. `what()` starts with the function that the caller used.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+
+  ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+}  // namespace twingrad
