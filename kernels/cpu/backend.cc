@@ -1,0 +1,50 @@
+#include "twingrad/core/backend.h"
+
+#include <cstring>
+
+#include "twingrad/core/allocator.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+
+namespace twingrad::detail {
+namespace cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend() {
+    add_copy_kernels(kernels_);
+    add_elementwise_kernels(kernels_);
+    add_fill_kernels(kernels_);
+    add_index_kernels(kernels_);
+    add_matmul_kernels(kernels_);
+    add_reduce_kernels(kernels_);
+    add_scan_kernels(kernels_);
+    add_softmax_kernels(kernels_);
+  }
+
+  std::string_view name() const override { return "cpu"; }
+  void* allocate(std::size_t bytes, int /*index*/) const override {
+    return detail::allocate(bytes);
+  }
+  void deallocate(void* block, std::size_t bytes, int /*index*/) const noexcept override {
+    detail::deallocate(block, bytes);
+  }
+  void copy(void* to, const void* from, std::size_t bytes) const override {
+    std::memcpy(to, from, bytes);
+  }
+  const Kernel* find_kernel(std::string_view op) const override { return kernels_.find(op); }
+
+ private:
+  KernelTable kernels_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+// Never destroyed, so that tensors in static storage can outlive everything else.
+const Backend& cpu_backend() {
+  static const Backend& backend = *new cpu::CpuBackend;
+  return backend;
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,65 @@
+// Kernels that move elements without arithmetic.
+#include "twingrad/kernels/cpu/copy.h"
+
+#include <cstring>
+
+#include "twingrad/core/backend.h"
+#include "twingrad/core/parallel.h"
+#include "twingrad/kernels/cpu/convert.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/tiling.h"
+
+namespace twingrad::detail::cpu {
+namespace {
+
+constexpr std::int64_t kElementsPerTile = 4096;
+
+void copy_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) { copy(in[0], out[0]); }
+
+void cat_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  for (std::size_t i = 0; i < in.size(); ++i) copy(in[i], sliced(out[0], attrs.windows[i]));
+}
+
+void unslice_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  const Kernel& add = *cpu_backend().find_kernel("add");
+  clear(out[0]);
+  for (std::size_t i = 0; i < in.size(); ++i) {
+    const Array window = sliced(out[0], attrs.windows[i]);
+    add.run({window, in[i]}, {window}, kNoAttrs);
+  }
+}
+
+}  // namespace
+
+void copy(const Array& from, const Array& to) {
+  const Converter convert = converter(from.dtype(), to.dtype());
+  const BorrowedList<Array> arrays{from, to};
+  const Tiling tiling(to.shape(), arrays, kElementsPerTile);
+  parallel_for(tiling.tile_count(), kElementsPerTile, [&](std::int64_t begin, std::int64_t end) {
+    tiling.visit(begin, end, [&](const Tile& tile) {
+      convert(tile.patches[0], tile.patches[1], tile.rows, tile.columns);
+    });
+  });
+}
+
+Array copy_of(const Array& array, DType dtype) {
+  Array result = Array::empty(array.shape(), dtype);
+  copy(array, result);
+  return result;
+}
+
+void clear(const Array& array) {
+  const std::int64_t item = itemsize(array.dtype());
+  parallel_for(array.numel(), 1, [&](std::int64_t begin, std::int64_t end) {
+    std::memset(array.bytes() + begin * item, 0, (end - begin) * item);
+  });
+}
+
+void add_copy_kernels(KernelTable& table) {
+  table.add("cast", copy_kernel);
+  table.add("full", copy_kernel);
+  table.add("cat", cat_kernel);
+  table.add_widened("unslice", unslice_kernel);
+}
+
+}  // namespace twingrad::detail::cpu

@@ -1,0 +1,154 @@
+// The one driver of all elementwise kernels: strides, broadcasting, half types and threads. What is
+// not a contiguous block of the right dtype passes through a buffer that stays in L1.
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "twingrad/core/parallel.h"
+#include "twingrad/kernels/cpu/blocks.h"
+#include "twingrad/kernels/cpu/convert.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/tiling.h"
+
+namespace twingrad::detail::cpu {
+namespace {
+
+constexpr std::int64_t kBufferBytes = 4096;
+
+// Presents one operand's patch of each tile as a contiguous block.
+class Staging {
+ public:
+  void bind(DType stored, DType computed) {
+    stored_ = stored;
+    computed_ = computed;
+  }
+
+  const void* read(const Patch& patch, const Tile& tile) {
+    if (is_block(patch, tile)) return patch.data;
+    // A broadcast operand often shows the same elements to tile after tile.
+    if (patch.data != held_ || tile.columns != held_columns_ || tile.rows > held_rows_) {
+      converter(stored_, computed_)(patch, buffer(tile), tile.rows, tile.columns);
+      held_ = patch.data;
+      held_rows_ = tile.rows;
+      held_columns_ = tile.columns;
+    }
+    return buffer_;
+  }
+
+  void* destination(const Patch& patch, const Tile& tile) {
+    return is_block(patch, tile) ? patch.data : buffer_;
+  }
+
+  void write_back(const Patch& patch, const Tile& tile) {
+    if (is_block(patch, tile)) return;
+    converter(computed_, stored_)(buffer(tile), patch, tile.rows, tile.columns);
+  }
+
+ private:
+  bool is_block(const Patch& patch, const Tile& tile) const {
+    return stored_ == computed_ && (tile.columns == 1 || patch.column_stride == 1) &&
+           (tile.rows == 1 || patch.row_stride == tile.columns);
+  }
+  Patch buffer(const Tile& tile) { return {buffer_, tile.columns, 1}; }
+
+  DType stored_ = kBool;
+  DType computed_ = kBool;
+  const std::byte* held_ = nullptr;
+  std::int64_t held_rows_ = 0;
+  std::int64_t held_columns_ = 0;
+  alignas(64) std::byte buffer_[kBufferBytes];
+};
+
+[[gnu::noinline]] void run_tiled(const BlockKernel& kernel, Arrays in, Arrays out,
+                                 const Shape& shape) {
+  BorrowedList<Array> arrays;
+  arrays.append(in.begin(), in.end());
+  arrays.append(out.begin(), out.end());
+  const Arrays all = arrays;
+  const std::int64_t tile_size =
+      kBufferBytes / std::max(itemsize(kernel.dtype), itemsize(kernel.output_type));
+  const Tiling tiling(shape, all, tile_size);
+
+  parallel_for(tiling.tile_count(), tile_size, [&](std::int64_t begin, std::int64_t end) {
+    Staging stagings[kMaxOperands];
+    for (std::size_t k = 0; k < all.size(); ++k) {
+      if (!all[k].defined()) continue;
+      stagings[k].bind(all[k].dtype(), k < in.size() ? kernel.input_types[k] : kernel.output_type);
+    }
+    tiling.visit(begin, end, [&](const Tile& tile) {
+      Block block{.size = tile.rows * tile.columns};
+      for (std::size_t k = 0; k < all.size(); ++k) {
+        if (!all[k].defined()) continue;
+        if (k < in.size()) {
+          block.in[k] = stagings[k].read(tile.patches[k], tile);
+        } else {
+          block.out[k - in.size()] = stagings[k].destination(tile.patches[k], tile);
+        }
+      }
+      kernel.function(block);
+      for (std::size_t k = in.size(); k < all.size(); ++k) {
+        if (all[k].defined()) stagings[k].write_back(tile.patches[k], tile);
+      }
+    });
+  });
+}
+
+class ElementwiseKernel final : public Kernel {
+ public:
+  void add(const BlockKernel& block) { by_dtype_[static_cast<std::size_t>(block.dtype)] = block; }
+
+  void run(Arrays in, Arrays out, const Attrs& /*attrs*/) const override {
+    const auto* const result =
+        std::find_if(out.begin(), out.end(), [](const Array& y) { return y.defined(); });
+    if (result == out.end()) return;
+    const Array& first = *result;
+    const BlockKernel& kernel = kernel_for(in);
+
+    // A small call on contiguous arrays of the kernel's own types is one block already.
+    Block block{.size = first.numel()};
+    bool whole = block.size < 2 * kWorkPerPiece;
+    const auto whole_block = [&](const Array& array, DType dtype) -> void* {
+      if (!array.defined()) return nullptr;
+      whole =
+          whole && array.dtype() == dtype && array.is_contiguous() && array.numel() == block.size;
+      return array.bytes();
+    };
+    for (std::size_t k = 0; k < in.size(); ++k) {
+      block.in[k] = whole_block(in[k], kernel.input_types[k]);
+    }
+    for (std::size_t k = 0; k < out.size(); ++k) {
+      block.out[k] = whole_block(out[k], kernel.output_type);
+    }
+    if (whole) return kernel.function(block);
+    run_tiled(kernel, in, out, first.shape());
+  }
+
+ private:
+  // After promotion, the operands share one dtype, apart from weak numbers and a leading condition.
+  const BlockKernel& kernel_for(Arrays in) const {
+    std::size_t k = in.size() - 1;
+    while (k > 0 && (!in[k].defined() || in[k].is_weak())) --k;
+    const BlockKernel& kernel = by_dtype_[static_cast<std::size_t>(compute_type(in[k].dtype()))];
+    if (kernel.function == nullptr) fail(ErrorCode::kDType, "no kernel takes ", in[k].dtype());
+    return kernel;
+  }
+
+  std::array<BlockKernel, kDTypeCount> by_dtype_;
+};
+
+}  // namespace
+
+void add_elementwise_kernels(KernelTable& table) {
+  std::vector<BlockKernel> blocks;
+  add_simd_blocks(blocks);
+  add_scalar_blocks(blocks);
+  absl::flat_hash_map<std::string_view, std::unique_ptr<ElementwiseKernel>> kernels;
+  for (const BlockKernel& block : blocks) {
+    std::unique_ptr<ElementwiseKernel>& kernel = kernels[block.op];
+    if (!kernel) kernel = std::make_unique<ElementwiseKernel>();
+    kernel->add(block);
+  }
+  for (auto& [op, kernel] : kernels) table.add(op, std::move(kernel));
+}
+
+}  // namespace twingrad::detail::cpu

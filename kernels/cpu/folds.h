@@ -1,0 +1,24 @@
+// The inner loops of reductions. `reduce.cc` arranges them into a tree.
+#pragma once
+
+#include <cstdint>
+
+namespace twingrad::detail::cpu {
+
+enum class Fold { kSum, kProduct, kMax, kMin };
+
+template <class T>
+struct FoldLoops {
+  /// out[r] folds the `length` elements of row r, for rows that lie end to end.
+  void (*rows)(const T* x, std::int64_t rows, std::int64_t length, T* out) = nullptr;
+  /// out[c] folds column c, for `columns` adjacent columns of rows that are `stride` apart.
+  void (*columns)(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns,
+                  T* out) = nullptr;
+  /// How many accumulators `rows` keeps, which share the rounding error.
+  std::int64_t accumulators = 1;
+};
+
+void simd_fold_loops(Fold fold, FoldLoops<float>& loops);
+void simd_fold_loops(Fold fold, FoldLoops<double>& loops);
+
+}  // namespace twingrad::detail::cpu

@@ -1,0 +1,98 @@
+// Helpers for fused kernels that make a few passes over each row of a contiguous array.
+#if defined(TWINGRAD_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TWINGRAD_ROWS_INL_H
+#undef TWINGRAD_ROWS_INL_H
+#else
+#define TWINGRAD_ROWS_INL_H
+#endif
+
+#include "twingrad/core/parallel.h"
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/pack_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace twingrad::detail::cpu::HWY_NAMESPACE {
+
+/// Steps through a row a pack at a time; the last may be partial.
+template <class T>
+class Chunk {
+ public:
+  explicit Chunk(std::int64_t length) : length_(length) {}
+
+  HWY_INLINE explicit operator bool() const { return at_ < length_; }
+  HWY_INLINE void operator++() { at_ += Pack<T>::kLanes; }
+
+  HWY_INLINE Pack<T> load(const T* row, Pack<T> rest = Pack<T>()) const {
+    return Pack<T>::load(row + at_, length_ - at_, rest);
+  }
+  HWY_INLINE void store(Pack<T> value, T* row) const { value.store(row + at_, length_ - at_); }
+  /// `value` with zeros in the lanes past the row's end.
+  HWY_INLINE Pack<T> inside(Pack<T> value) const { return value.first(length_ - at_); }
+
+ private:
+  std::int64_t length_;
+  std::int64_t at_ = 0;
+};
+
+/// A sum that moves its lanes into a float64 now and then, so that long rows do not drift.
+template <class T>
+class Total {
+ public:
+  // NOLINTNEXTLINE(modernize-use-equals-default): a defaulted one lacks the target's attributes.
+  HWY_INLINE Total() {}
+
+  HWY_INLINE void add(Pack<T> terms) {
+    recent_ = recent_ + terms;
+    if (++count_ % 32 != 0) return;
+    earlier_ += recent_.sum_of_lanes();
+    recent_ = Pack<T>();
+  }
+  HWY_INLINE double value() const { return earlier_ + recent_.sum_of_lanes(); }
+
+ private:
+  Pack<T> recent_;
+  double earlier_ = 0;
+  unsigned count_ = 0;
+};
+
+/// The arrays of one call, seen at one row. An array has either a row or one element for each.
+template <class T>
+struct Row {
+  Arrays inputs;
+  Arrays outputs;
+  std::int64_t index;
+  std::int64_t length;
+
+  const T* in(int k) const { return inputs[k].template data<T>() + index * length; }
+  T* out(int k) const { return outputs[k].template data<T>() + index * length; }
+  T in_element(int k) const { return inputs[k].template data<T>()[index]; }
+  T& out_element(int k) const { return outputs[k].template data<T>()[index]; }
+};
+
+template <class T, class RowKernel>
+struct RowRange {
+  Row<T> first;
+
+  HWY_NOINLINE void operator()(std::int64_t begin, std::int64_t end) const {
+    Row<T> row = first;
+    for (row.index = begin; row.index < end; ++row.index) RowKernel::run(row);
+  }
+};
+
+/// Calls `RowKernel::run` for each row along the last dim of input number `Rows`.
+template <class RowKernel, int Rows = 0>
+void row_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  const Axis axis(in[Rows].shape(), std::max<std::int64_t>(in[Rows].rank() - 1, 0));
+  const std::int64_t work = 8 * (axis.length + 8);
+  if (in[Rows].dtype() == kFloat32) {
+    parallel_for(axis.outer, work, RowRange<float, RowKernel>{{in, out, 0, axis.length}});
+  } else {
+    parallel_for(axis.outer, work, RowRange<double, RowKernel>{{in, out, 0, axis.length}});
+  }
+}
+
+}  // namespace twingrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

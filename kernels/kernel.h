@@ -1,0 +1,44 @@
+// What every back end's kernels look like: arrays and attributes in, arrays out.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "twingrad/core/array.h"
+#include "twingrad/core/operands.h"
+#include "twingrad/core/views.h"
+
+namespace twingrad::detail {
+
+/// The arguments of an op that are not tensors. Each op reads the few that it needs.
+struct Attrs {
+  std::int64_t dim = 0;
+  std::int64_t size = 0;
+  Dims dims{};
+  Shape shape{};
+  SmallVector<Window, 1> windows{};
+  DType dtype = kFloat32;
+  Device device{};
+  bool exclusive = false;
+  bool reverse = false;
+  /// Bit i asks for output i. An output that is not wanted is not allocated or computed.
+  std::uint32_t wanted = ~std::uint32_t{0};
+  /// Anything larger, such as a generator. The op knows its type.
+  std::shared_ptr<const void> object{};
+};
+
+inline const Attrs kNoAttrs{};
+
+using Arrays = Operands<Array>;
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  /// Fills `out`, which the caller has allocated after checking shapes and dtypes. An absent input
+  /// or unwanted output is an undefined array. Inputs may have any strides. Outputs are contiguous,
+  /// except that an elementwise kernel may write to any strides, and over one of its inputs.
+  virtual void run(Arrays in, Arrays out, const Attrs& attrs) const = 0;
+};
+
+}  // namespace twingrad::detail

@@ -1,0 +1,43 @@
+// A formula is written once, over a type T, and serves as a SIMD kernel (T is a `Pack`), a scalar
+// kernel (T is a number) and a composite rule (T is a `Tensor`). It may use operators, `where`, and
+// the functions that all three provide under the names of the public API.
+//
+// The formulas live in `unary.inc` and `binary.inc`, which have no includes or namespace of their
+// own: code for a SIMD target must be parsed anew inside that target's namespace.
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include "twingrad/core/dtype_traits.h"
+#include "twingrad/core/name.h"
+
+namespace twingrad::detail {
+
+/// The base of a formula with a static `value`.
+template <Name OpName, const DTypeSet& Types> struct Formula {
+  static constexpr auto kName = OpName;
+  static constexpr const DTypeSet& kTypes = Types;
+};
+
+/// The one value that a unary op keeps for its gradient.
+enum class Keeps { kInput, kOutput };
+
+/// The base of a formula with `value(x, p...)` and `grad(g, kept, p...)`, where the parameters `p`
+/// are constants. It defines two ops, NAME and NAME_grad.
+template <Name OpName, const DTypeSet& Types, Keeps Kept> struct Unary : Formula<OpName, Types> {
+  static constexpr auto kGradName = OpName + "_grad";
+  static constexpr Keeps kKept = Kept;
+};
+
+/// The base of a formula whose static `apply(io)` reads inputs that may be absent, and writes only
+/// the outputs that are wanted.
+template <Name OpName, const DTypeSet& Types, int Inputs, int Outputs> struct MultiOutput
+    : Formula<OpName, Types> {
+  static constexpr int kInputs = Inputs;
+  static constexpr int kOutputs = Outputs;
+};
+
+template <class... Formulas> struct FormulaList {};
+
+}  // namespace twingrad::detail
