@@ -1,0 +1,202 @@
+#include "twingrad/autograd/arguments.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/creation.h"
+
+namespace twingrad::detail {
+namespace {
+
+// The text after "=" in a signature.
+Argument default_value(const std::string& literal) {
+  if (literal == "None") return {};
+  if (literal == "True" || literal == "False") return literal == "True";
+  if (literal.front() == '"') return literal.substr(1, literal.size() - 2);
+  if (std::int64_t integer = 0; absl::SimpleAtoi(literal, &integer)) return integer;
+  if (double real = 0; absl::SimpleAtod(literal, &real)) return real;
+  fail(ErrorCode::kInternal, "cannot read the default value ", literal);
+}
+
+std::optional<std::int64_t> as_integer(const Argument& argument) {
+  const auto* const number = argument.get<Scalar>();
+  if (number == nullptr || number->dtype() != kInt64) return std::nullopt;
+  return number->integer();
+}
+
+std::string number_literal(const Scalar& number) {
+  if (number.dtype() == kBool) return number.integer() != 0 ? "True" : "False";
+  if (number.dtype() == kInt64) return text(number.integer());
+  if (number.dtype() == kFloat64) return text(number.real());
+  return text("complex(", number.real(), ", ", number.complex().imag(), ")");
+}
+
+}  // namespace
+
+Argument::Argument(Tensor tensor) {
+  if (tensor.defined()) value_ = std::move(tensor);
+}
+
+std::vector<Tensor> Argument::tensors() const {
+  if (const auto* tensor = get<Tensor>()) return {*tensor};
+  std::vector<Tensor> all;
+  if (const auto* list = get<List>()) {
+    for (const Argument& element : *list) {
+      const std::vector<Tensor> inner = element.tensors();
+      all.insert(all.end(), inner.begin(), inner.end());
+    }
+  }
+  return all;
+}
+
+std::string to_string(const Argument& argument) {
+  if (const auto* number = argument.get<Scalar>()) return number_literal(*number);
+  if (const auto* string = argument.get<std::string>()) return text("\"", *string, "\"");
+  if (const auto* tensor = argument.get<Tensor>()) return text(tensor->dtype(), tensor->shape());
+  if (argument.is_none()) return "None";
+  const auto append = [](std::string* out, const Argument& element) { *out += to_string(element); };
+  return text("[", absl::StrJoin(*argument.get<Argument::List>(), ", ", append), "]");
+}
+
+Arguments::Arguments(const Op& op, Argument::List positional, const Keywords& keywords)
+    : op_(op), values_(std::move(positional)) {
+  const std::string usage = text("; the signature is ", op.name, "(", op.signature, ")");
+  std::vector<std::string> defaults;
+  for (const auto part : absl::StrSplit(op.signature, ", ", absl::SkipEmpty())) {
+    const std::string_view parameter(part.data(), part.size());
+    const std::size_t equals = std::min(parameter.find('='), parameter.size());
+    names_.push_back(parameter.substr(0, equals));
+    defaults.emplace_back(parameter.substr(std::min(equals + 1, parameter.size())));
+  }
+  if (values_.size() > names_.size()) {
+    fail(ErrorCode::kInvalidArgument, "got ", values_.size(), " arguments", usage);
+  }
+  std::vector<bool> given(values_.size(), true);
+  given.resize(names_.size());
+  values_.resize(names_.size());
+  for (const auto& [name, value] : keywords) {
+    const std::size_t i = std::find(names_.begin(), names_.end(), name) - names_.begin();
+    if (i == names_.size()) fail(ErrorCode::kInvalidArgument, "has no parameter ", name, usage);
+    if (given[i]) fail(ErrorCode::kInvalidArgument, "got two values for ", name, usage);
+    given[i] = true;
+    values_[i] = value;
+  }
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    if (given[i]) continue;
+    if (defaults[i].empty())
+      fail(ErrorCode::kInvalidArgument, "needs a value for ", names_[i], usage);
+    values_[i] = default_value(defaults[i]);
+  }
+}
+
+void Arguments::refuse(std::size_t i, const char* expected) const {
+  fail(ErrorCode::kInvalidArgument, names_[i], " must be ", expected, ", got ", values_[i]);
+}
+
+template <>
+Tensor Arguments::get(std::size_t i) const {
+  if (const auto* number = values_[i].get<Scalar>()) {
+    return full({}, *number, {.dtype = number->dtype()});
+  }
+  if (const auto* tensor = values_[i].get<Tensor>()) return *tensor;
+  refuse(i, "a tensor");
+}
+
+template <>
+Operand Arguments::get(std::size_t i) const {
+  if (const auto* number = values_[i].get<Scalar>()) return *number;
+  if (const auto* tensor = values_[i].get<Tensor>()) return *tensor;
+  refuse(i, "a tensor or a number");
+}
+
+template <>
+std::vector<Tensor> Arguments::get(std::size_t i) const {
+  const auto* const list = values_[i].get<Argument::List>();
+  const auto is_tensor = [](const Argument& element) { return element.get<Tensor>() != nullptr; };
+  if (list == nullptr || !std::all_of(list->begin(), list->end(), is_tensor)) {
+    refuse(i, "a list of tensors");
+  }
+  return values_[i].tensors();
+}
+
+template <>
+Scalar Arguments::get(std::size_t i) const {
+  if (const auto* number = values_[i].get<Scalar>()) return *number;
+  refuse(i, "a number");
+}
+
+template <>
+bool Arguments::get(std::size_t i) const {
+  const auto* const number = values_[i].get<Scalar>();
+  if (number == nullptr || number->dtype() != kBool) refuse(i, "True or False");
+  return number->integer() != 0;
+}
+
+template <>
+std::int64_t Arguments::get(std::size_t i) const {
+  if (const auto integer = as_integer(values_[i])) return *integer;
+  refuse(i, "an integer");
+}
+
+template <>
+double Arguments::get(std::size_t i) const {
+  const Scalar number = get<Scalar>(i);
+  if (is_complex(number.dtype())) refuse(i, "a real number");
+  return number.real();
+}
+
+template <>
+std::string Arguments::get(std::size_t i) const {
+  if (const auto* string = values_[i].get<std::string>()) return *string;
+  refuse(i, "a string");
+}
+
+template <>
+DType Arguments::get(std::size_t i) const {
+  if (const auto* name = values_[i].get<std::string>()) {
+    if (const std::optional<DType> dtype = dtype_named(*name)) return *dtype;
+  }
+  refuse(i, text("one of the strings ", kAnyType).c_str());
+}
+
+template <>
+Shape Arguments::get(std::size_t i) const {
+  const auto* const list = values_[i].get<Argument::List>();
+  Shape shape;
+  for (const Argument& element : list != nullptr ? *list : Argument::List{values_[i]}) {
+    const auto integer = as_integer(element);
+    if (!integer) refuse(i, "an integer or a list of integers");
+    shape.push_back(*integer);
+  }
+  return shape;
+}
+
+template <>
+Dims Arguments::get(std::size_t i) const {
+  return is_none(i) ? Dims() : Dims(get<Shape>(i));
+}
+
+Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords) {
+  const CallScope scope(op.name);
+  return op.invoke(Arguments(op, std::move(positional), keywords));
+}
+
+Argument invoke_directly(const Arguments& arguments) {
+  Tensors inputs;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments.is_none(i)) {
+      inputs.emplace_back();
+    } else {
+      const bool takes_numbers = arguments.op().has(kElementwise);
+      inputs.push_back(takes_numbers ? arguments.get<Operand>(i).tensor()
+                                     : arguments.get<Tensor>(i));
+    }
+  }
+  const Tensors outputs = call_all(arguments.op(), borrow_all(inputs));
+  return outputs.size() == 1 ? Argument(outputs[0]) : Argument(outputs);
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,179 @@
+#include "twingrad/autograd/dispatch.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/autograd/promotion.h"
+#include "twingrad/autograd/twins.h"
+#include "twingrad/core/backend.h"
+
+namespace twingrad::detail {
+namespace {
+
+const Array kAbsent;
+
+// What one look at the inputs tells.
+struct Survey {
+  Device device;
+  InputMask required = 0;  // The inputs whose gradients the tape must be able to give.
+  bool ready = true;       // Whether the dtypes suit the op as they are.
+};
+
+Survey survey(const Op& op, Inputs inputs, const Attrs& attrs) {
+  Survey found{.device = attrs.device};
+  const Array* first = nullptr;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) {
+      if ((op.optional & input_bit(i)) == 0) fail_undefined();
+      continue;
+    }
+    const Array& array = array_of(inputs[i]);
+    if (on_tape(inputs[i])) found.required |= input_bit(i);
+    if (array.is_weak()) {
+      found.ready = found.ready && first != nullptr && is_differentiable(first->dtype()) &&
+                    !is_complex(array.dtype());
+    } else if (first == nullptr) {
+      first = &array;
+      found.device = array.device();
+    } else if (array.device() != found.device) {
+      fail(ErrorCode::kDevice, "operands are on different devices, ", found.device, " and ",
+           array.device());
+    } else {
+      found.ready = found.ready && array.dtype() == first->dtype();
+    }
+  }
+  if (op.has(kElementwise)) {
+    found.ready = found.ready && first != nullptr && op.dtypes.contains(first->dtype()) &&
+                  !op.has(kConditional);
+  } else if (first != nullptr && !op.dtypes.contains(first->dtype())) {
+    require_dtype(first->dtype(), op.dtypes);
+  }
+  if (!thread_state.grad_enabled) found.required = 0;
+  return found;
+}
+
+bool is_wanted(const Attrs& attrs, std::size_t output) {
+  return output >= 32 || (attrs.wanted >> output & 1U) != 0;
+}
+
+void record(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found,
+            const Tensors& outputs) {
+  const auto differentiable = [](const Tensor& y) {
+    return y.defined() && is_differentiable(array_of(y).dtype());
+  };
+  if (std::none_of(outputs.begin(), outputs.end(), differentiable)) return;
+
+  Ref<Node> node(new Node(&op, found.device));
+  if (&attrs != &kNoAttrs) node->own_attrs = std::make_unique<Node::PooledAttrs>(attrs);
+  const InputMask saves = op.saves(found.required);
+  node->has_saved = saves != 0;
+  std::uint64_t latest = thread_state.clock;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Node::Input& input = node->inputs.emplace_back();
+    if (on_tape(inputs[i])) {
+      input.edge = edge_of(inputs[i]);
+      latest = std::max(latest, input.edge.node->sequence);
+    }
+    if ((saves & input_bit(i)) != 0 && inputs[i].defined()) input.saved.keep(array_of(inputs[i]));
+  }
+  node->sequence = thread_state.clock = latest + 1;
+  for (const Tensor& y : outputs) {
+    if (!y.defined()) {
+      node->outputs.emplace_back(Shape(), kBool);
+      continue;
+    }
+    Node::Output& output = node->outputs.emplace_back(array_of(y).shape(), array_of(y).dtype());
+    if ((saves & kOutputsBit) != 0) output.saved.keep(array_of(y));
+  }
+  for (auto k = static_cast<std::uint32_t>(outputs.size() - 1); k > 0; --k) {
+    if (differentiable(outputs[k])) edge_of(outputs[k]) = {node, k};
+  }
+  if (differentiable(outputs[0])) edge_of(outputs[0]) = {std::move(node), 0};
+}
+
+Tensors run_view(const Op& op, Inputs inputs, const Attrs& attrs) {
+  Tensors outputs;
+  outputs.push_back(make_tensor(op.view(array_of(inputs[0]), attrs)));
+  return outputs;
+}
+
+Tensors run(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found) {
+  const bool recording = found.required != 0;
+  const Backward path = thread_state.path;
+  const bool inlined =
+      op.composite != nullptr && (op.kernel == nullptr || (recording && op.backward == nullptr) ||
+                                  (path == Backward::kComposite && op.has(kBackward)));
+  const auto compute = inlined ? run_composite : run_kernel;
+  Tensors outputs = op.view != nullptr
+                        ? run_view(op, inputs, attrs)
+                        : compute(op, inputs, attrs, op.check(inputs, attrs), found.device);
+  if (path == Backward::kBoth && op.composite != nullptr && op.kernel != nullptr) {
+    require_twins_agree({op, inputs, attrs, outputs, inlined}, found.device);
+  }
+  if (recording && !inlined) record(op, inputs, attrs, found, outputs);
+  if (thread_state.observer != nullptr) Observer::notify_all({op, inputs, attrs, outputs, inlined});
+  return outputs;
+}
+
+}  // namespace
+
+Tensors call_all(const Op& op, Inputs inputs, const Attrs& attrs) {
+  const CallScope scope(op.name);
+  const Survey found = survey(op, inputs, attrs);
+  if (found.ready || !op.has(kElementwise)) return run(op, inputs, attrs, found);
+  const Tensors converted = promoted(op, inputs);
+  return run(op, borrow_all(converted), attrs, found);
+}
+
+bool would_record(Inputs inputs) {
+  return thread_state.grad_enabled && std::any_of(inputs.begin(), inputs.end(), on_tape);
+}
+
+const Kernel& kernel_on(Device device, const Op& op) {
+  const Kernel* const kernel = device.is_cpu() ? op.kernel : device.backend().find_kernel(op.name);
+  if (kernel == nullptr) fail(ErrorCode::kDevice, device, " has no kernel for ", op.name);
+  return *kernel;
+}
+
+Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
+                   Device device) {
+  const Kernel& kernel = kernel_on(device, op);
+  BorrowedList<Array> in;
+  for (const Tensor& x : inputs) in.emplace_back(x.defined() ? array_of(x) : kAbsent);
+  Tensors outputs;
+  BorrowedList<Array> out;
+  for (std::size_t k = 0; k < specs.size(); ++k) {
+    const Tensor& y = outputs.emplace_back(
+        is_wanted(attrs, k) ? make_tensor(Array::empty(specs[k].shape, specs[k].dtype, device))
+                            : Tensor());
+    out.emplace_back(y.defined() ? array_of(y) : kAbsent);
+  }
+  kernel.run(in, out, attrs);
+  return outputs;
+}
+
+// Like a kernel, a composite computes half types in float32 and rounds once.
+Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
+                      Device device) {
+  Tensors wide;
+  for (const Tensor& x : inputs) wide.push_back(x.defined() ? widened(x) : x);
+  Tensors outputs = op.composite(borrow_all(wide), attrs);
+  outputs.resize(specs.size());
+  for (std::size_t k = 0; k < specs.size(); ++k) {
+    Tensor& y = outputs[k];
+    if (!is_wanted(attrs, k)) {
+      y = Tensor();
+    } else if (!y.defined()) {
+      y = zeros(specs[k].shape, {.dtype = specs[k].dtype, .device = device});
+    } else {
+      y = cast(y, specs[k].dtype);
+      if (y.shape() != specs[k].shape) y = broadcast_to(y, specs[k].shape);
+    }
+  }
+  return outputs;
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,28 @@
+// Runs an op: checks and promotes its inputs, picks kernel or composite, and records a node.
+#pragma once
+
+#include "twingrad/autograd/op.h"
+
+namespace twingrad::detail {
+
+/// An output that `attrs.wanted` leaves out is undefined.
+Tensors call_all(const Op& op, Inputs inputs, const Attrs& attrs = kNoAttrs);
+
+inline Tensor call(const Op& op, Inputs inputs, const Attrs& attrs = kNoAttrs) {
+  return std::move(call_all(op, inputs, attrs)[0]);
+}
+
+/// Whether an op on these inputs would go on the tape.
+bool would_record(Inputs inputs);
+
+/// The op's kernel on `device`. Throws if it has none there.
+const Kernel& kernel_on(Device device, const Op& op);
+
+/// The outputs that `specs` describes, from the kernel alone or the composite alone. Only the
+/// composite's ops are recorded.
+Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
+                   Device device);
+Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
+                      Device device);
+
+}  // namespace twingrad::detail

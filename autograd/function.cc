@@ -1,0 +1,16 @@
+#include "twingrad/autograd/function.h"
+
+#include "twingrad/core/fail.h"
+
+namespace twingrad {
+
+std::vector<Tensor> Function::operator()(const std::vector<Tensor>& inputs) const {
+  if (arity_ != 0 && arity_ != inputs.size()) {
+    detail::fail(ErrorCode::kInvalidArgument, "the function takes ", arity_, " tensors, but got ",
+                 inputs.size());
+  }
+  const detail::CallbackScope scope;
+  return body_(inputs);
+}
+
+}  // namespace twingrad

@@ -1,0 +1,174 @@
+// `grad` and `Tensor::backward`: what comes before a sweep, and what happens to its results.
+#include "twingrad/autograd/grad.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/sweep.h"
+#include "twingrad/autograd/thread_state.h"
+#include "twingrad/core/threads.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+// "the output", or "output 2" among several.
+std::string nth(const char* role, std::size_t index, std::size_t count) {
+  return count == 1 ? text("the ", role) : text(role, " ", index);
+}
+
+Tensor seed_for(const Tensor& output, const Tensor& given, const std::string& name) {
+  if (!given.defined()) {
+    if (output.numel() != 1 || is_complex(output.dtype())) {
+      fail(is_complex(output.dtype()) ? ErrorCode::kDType : ErrorCode::kShape, name, " is ",
+           output.dtype(), " of shape ", output.shape(),
+           ", not one real number; reduce it to one, as with sum, or pass its cotangent");
+    }
+    return ones_like(output);
+  }
+  if (given.shape() != output.shape()) {
+    fail(ErrorCode::kShape, name, " has shape ", output.shape(), ", but its cotangent has shape ",
+         given.shape());
+  }
+  if (kind(given.dtype()) > kind(output.dtype())) {
+    fail(ErrorCode::kDType, name, " is ", output.dtype(), ", but its cotangent is ", given.dtype());
+  }
+  if (given.device() != output.device()) {
+    fail(ErrorCode::kDevice, name, " is on ", output.device(), ", but its cotangent is on ",
+         given.device());
+  }
+  return cast(given, output.dtype());
+}
+
+std::vector<Tensor> seeds_for(std::span<const Tensor> outputs, std::span<const Tensor> given) {
+  if (outputs.empty()) fail(ErrorCode::kInvalidArgument, "got no outputs");
+  if (!given.empty() && given.size() != outputs.size()) {
+    fail(ErrorCode::kInvalidArgument, "got ", given.size(), " cotangents for ", outputs.size(),
+         " outputs");
+  }
+  std::vector<Tensor> seeds;
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    const std::string name = nth("output", k, outputs.size());
+    checked_array(outputs[k]);
+    if (!on_tape(outputs[k])) {
+      fail(ErrorCode::kNoGradient, name, " is on no tape; call requires_grad_() on the inputs ",
+           "before computing it, outside any NoGradGuard, or, if it is a gradient, ",
+           "compute it with create_graph");
+    }
+    seeds.push_back(seed_for(outputs[k], given.empty() ? Tensor() : given[k], name));
+  }
+  return seeds;
+}
+
+void require_variables(std::span<const Tensor> inputs) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    checked_array(inputs[i]);
+    if (on_tape(inputs[i])) continue;
+    fail(ErrorCode::kNoGradient, nth("input", i, inputs.size()),
+         " does not require gradients; call requires_grad_() on it before using it");
+  }
+}
+
+// A gradient may be a broadcast view, or shared with another; the caller gets one to keep.
+Tensor owned(Tensor gradient, const Node& node, std::uint32_t output) {
+  const Node::Output& like = node.outputs[output];
+  if (!gradient.defined()) return zeros(like.shape, {.dtype = like.dtype, .device = node.device});
+  return is_exclusive(gradient) ? std::move(gradient) : clone(gradient);
+}
+
+// Allocates nothing and uses no other thread, so it cannot fail after the first leaf has changed.
+void commit(Node& leaf, const Array& gradient, const Kernel& add) {
+  const std::lock_guard lock(leaf.lock);
+  if (leaf.grad.defined()) add.run({gradient, leaf.grad}, {gradient}, kNoAttrs);
+  leaf.grad = gradient;
+}
+
+}  // namespace
+
+std::vector<Tensor> grad(const TensorList& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options) {
+  const CallScope scope("grad");
+  const GradModeGuard mode(options.create_graph);
+  const BackwardGuard path(options.backward.value_or(thread_state.path));
+  std::vector<Tensor> seeds = seeds_for(outputs, options.grad_outputs);
+  require_variables(inputs);
+  if (inputs.empty()) return {};
+
+  const Plan plan(outputs, inputs);
+  for (std::size_t i = 0; i < inputs.size() && !options.allow_unused; ++i) {
+    if (plan.slot_of(inputs[i]) != Plan::kNoSlot) continue;
+    fail(ErrorCode::kNoGradient, "no recorded op leads from ", nth("input", i, inputs.size()),
+         " to the output; if that is intended, set allow_unused to get zeros");
+  }
+  std::vector<Tensor> by_slot =
+      sweep(plan, outputs, std::move(seeds), options.retain_graph.value_or(options.create_graph));
+
+  std::vector<Tensor> gradients;
+  gradients.reserve(inputs.size());
+  for (const Tensor& x : inputs) {
+    const std::int32_t slot = plan.slot_of(x);
+    gradients.push_back(slot == Plan::kNoSlot ? Tensor() : by_slot[slot]);
+  }
+  by_slot.clear();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Tensor& gradient = gradients[i];
+    const Edge& edge = edge_of(inputs[i]);
+    gradient = options.create_graph && on_tape(gradient)
+                   ? contiguous(gradient)
+                   : owned(std::move(gradient), *edge.node, edge.output);
+    if (options.create_graph) gradient = call(op<"anchor">(), {gradient, inputs[i]});
+  }
+  return gradients;
+}
+
+std::vector<Tensor> grad(const TensorList& outputs, std::initializer_list<Tensor> inputs,
+                         const GradOptions& options) {
+  return grad(outputs, std::vector<Tensor>(inputs), options);
+}
+
+Tensor grad(const TensorList& outputs, const Tensor& input, const GradOptions& options) {
+  return std::move(grad(outputs, {input}, options)[0]);
+}
+
+void Tensor::backward() const { backward(BackwardOptions{}); }
+
+void Tensor::backward(const Tensor& gradient) const {
+  const CallScope scope("backward");
+  checked_array(gradient);
+  backward({.gradient = gradient});
+}
+
+void Tensor::backward(const BackwardOptions& options) const {
+  const CallScope scope("backward");
+  const NoGradGuard mode;
+  const BackwardGuard path(options.backward.value_or(thread_state.path));
+  const std::span<const Tensor> outputs(this, 1);
+  std::vector<Tensor> seeds = seeds_for(outputs, {&options.gradient, 1});
+  require_variables(options.inputs);
+  if (!std::all_of(options.inputs.begin(), options.inputs.end(), std::mem_fn(&Tensor::is_leaf))) {
+    fail(ErrorCode::kInvalidArgument, "only leaves accumulate gradients; for others, use grad");
+  }
+
+  const Plan plan(outputs, options.inputs);
+  std::vector<Tensor> by_slot = sweep(plan, outputs, std::move(seeds), options.retain_graph);
+
+  struct Update {
+    Node* leaf;
+    Tensor gradient;
+    const Kernel* add;
+  };
+  std::vector<Update> updates;
+  for (const Plan::Visit& visit : plan.visits()) {
+    if (!visit.is_target) continue;
+    updates.push_back({visit.node, owned(std::move(by_slot[visit.first_slot]), *visit.node, 0),
+                       &kernel_on(visit.node->device, op<"add">())});
+  }
+  const ThreadsGuard one_thread(1);
+  for (const Update& update : updates) commit(*update.leaf, array_of(update.gradient), *update.add);
+}
+
+}  // namespace twingrad

@@ -1,0 +1,49 @@
+// Gradients of any order. With `create_graph` the backward pass is itself recorded, so its results
+// can be differentiated in turn:
+//
+//   Tensor u_x = grad(sum(u), x, {.create_graph = true});
+//   Tensor u_xx = grad(sum(u_x), x, {.create_graph = true});
+//
+// For a complex input z and a real loss L, the gradient is dL/dRe(z) + i dL/dIm(z), as in PyTorch.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "twingrad/autograd/tensor.h"
+
+namespace twingrad {
+
+/// A parameter that takes one tensor, `{a, b}` or a vector.
+class TensorList : public std::vector<Tensor> {
+ public:
+  TensorList() = default;
+  TensorList(const Tensor& tensor) : std::vector<Tensor>{tensor} {}
+  TensorList(std::initializer_list<Tensor> tensors) : std::vector<Tensor>(tensors) {}
+  TensorList(std::vector<Tensor> tensors) : std::vector<Tensor>(std::move(tensors)) {}
+};
+
+struct GradOptions {
+  /// A cotangent for each output. For one that is a single real number it may be left out or
+  /// undefined, and is then 1.
+  TensorList grad_outputs{};
+  /// Keeps the saved values for another pass. By default, as `create_graph`.
+  std::optional<bool> retain_graph{};
+  /// Puts the results on the tape, even constant ones, whose derivatives are then zero.
+  bool create_graph = false;
+  /// Gives zeros for an input that the outputs do not depend on, rather than an error.
+  bool allow_unused = false;
+  /// By default, the scope's path.
+  std::optional<Backward> backward{};
+};
+
+/// The gradients of the outputs for the inputs, which need not be leaves. No `.grad()` changes.
+std::vector<Tensor> grad(const TensorList& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options = {});
+std::vector<Tensor> grad(const TensorList& outputs, std::initializer_list<Tensor> inputs,
+                         const GradOptions& options = {});
+Tensor grad(const TensorList& outputs, const Tensor& input, const GradOptions& options = {});
+
+}  // namespace twingrad

@@ -1,0 +1,110 @@
+// The few calls that write to an existing tensor. Each checks everything first, and raises the
+// storage's version so that a backward pass through the old value throws.
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/promotion.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+void require_writable(const Tensor& target, const Tensor& source) {
+  const Array& to = checked_array(target);
+  const Array& from = checked_array(source);
+  if (would_record({target, source})) {
+    fail(ErrorCode::kNotWritable, "writing in place is never recorded, but the ",
+         on_tape(target) ? "tensor" : "operand",
+         " requires gradients; use a NoGradGuard, or an op that returns a new tensor");
+  }
+  if (to.is_read_only()) fail(ErrorCode::kNotWritable, "the tensor is read-only; clone it first");
+  if (to.may_overlap_itself()) {
+    fail(ErrorCode::kNotWritable, "shape ", to.shape(), " with strides ", to.strides(),
+         " shows one element at several positions; clone it first");
+  }
+  if (!broadcasts_to(from.shape(), to.shape())) {
+    fail(ErrorCode::kShape, "shape ", from.shape(), " does not broadcast to ", to.shape());
+  }
+  if (!from.is_weak() && from.device() != to.device()) {
+    fail(ErrorCode::kDevice, "operands are on different devices, ", to.device(), " and ",
+         from.device());
+  }
+}
+
+void write(const Op& op, Arrays inputs, const Array& target) {
+  const Kernel& kernel = kernel_on(target.device(), op);
+  target.mark_modified();
+  kernel.run(inputs, {target}, kNoAttrs);
+}
+
+// target = op(target, other, ...), directly if no dtype changes and no write can precede a read.
+const Tensor& update(const char* name, const Op& op, Inputs inputs) {
+  const CallScope scope(name);
+  const Tensor& target = inputs[0];
+  require_writable(target, inputs[1]);
+  const Array& to = array_of(target);
+  const Array& other = array_of(inputs[1]);
+  const DType dtype = result_type(inputs);
+  if (kind(dtype) > kind(to.dtype()) || !op.dtypes.contains(to.dtype())) {
+    fail(ErrorCode::kDType, "the result does not fit the tensor's ", to.dtype());
+  }
+  if (!is_differentiable(dtype) || (!other.is_weak() && other.dtype() != to.dtype()) ||
+      other.may_overlap(to)) {
+    return target.copy_(call(op, inputs));
+  }
+  BorrowedList<Array> arrays;
+  for (const Tensor& x : inputs) arrays.emplace_back(array_of(x));
+  write(op, arrays, to);
+  return target;
+}
+
+bool is_one(const Scalar& number) { return number.complex() == 1.0; }
+
+}  // namespace
+
+const Tensor& Tensor::copy_(const Operand& source) const {
+  const CallScope scope("copy_");
+  require_writable(*this, source.tensor());
+  if (is_complex(source.tensor().dtype()) && !is_complex(dtype())) {
+    fail(ErrorCode::kDType, "copying ", source.tensor().dtype(), " to ", dtype(),
+         " would drop the imaginary part; take real() first");
+  }
+  const Array& to = array_of(*this);
+  const Tensor from =
+      array_of(source.tensor()).may_overlap(to) ? clone(source.tensor()) : source.tensor();
+  write(op<"cast">(), {array_of(from)}, to);
+  return *this;
+}
+
+const Tensor& Tensor::fill_(const Scalar& value) const {
+  const CallScope scope("fill_");
+  return copy_(value);
+}
+
+const Tensor& Tensor::zero_() const {
+  const CallScope scope("zero_");
+  return copy_(0);
+}
+
+const Tensor& Tensor::add_(const Operand& other, const AddOptions& options) const {
+  if (is_one(options.alpha)) return update("add_", op<"add">(), {*this, other.tensor()});
+  return update("add_", op<"add_scaled">(),
+                {*this, other.tensor(), Operand(options.alpha).tensor()});
+}
+
+const Tensor& Tensor::sub_(const Operand& other, const AddOptions& options) const {
+  const CallScope scope("sub_");
+  return add_(other, {.alpha = -options.alpha});
+}
+
+const Tensor& Tensor::mul_(const Operand& other) const {
+  return update("mul_", op<"mul">(), {*this, other.tensor()});
+}
+
+const Tensor& Tensor::div_(const Operand& other) const {
+  return update("div_", op<"div">(), {*this, other.tensor()});
+}
+
+}  // namespace twingrad

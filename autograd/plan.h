@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "twingrad/autograd/tensor_impl.h"
+
+namespace twingrad::detail {
+
+/// The part of a tape that lies between some outputs and some targets, in the order to run it. A
+/// plan writes nothing to the nodes, so several threads can sweep shared ones at once.
+class Plan {
+ public:
+  static constexpr std::int32_t kNoSlot = -1;
+
+  struct Visit {
+    Node* node = nullptr;
+    std::int32_t first_slot = 0;   ///< Output k's cotangent has slot `first_slot + k`.
+    std::int32_t first_input = 0;  ///< Where its inputs start in `input_slots_`.
+    bool is_target = false;
+    bool runs = false;  ///< Whether a target lies behind it.
+  };
+
+  /// With no targets, every leaf that requires gradients is one.
+  Plan(std::span<const Tensor> outputs, std::span<const Tensor> targets);
+
+  /// The nodes that run or are targets. Each comes before all that it depends on.
+  std::span<const Visit> visits() const { return visits_; }
+  std::size_t slot_count() const { return slot_count_; }
+  /// For each of the node's inputs, the slot of its gradient, or `kNoSlot` if that is not wanted.
+  const std::int32_t* input_slots(const Visit& visit) const {
+    return input_slots_.data() + visit.first_input;
+  }
+  /// For one of the outputs or targets: `kNoSlot` if it is on no path between the two.
+  std::int32_t slot_of(const Tensor& x) const;
+
+ private:
+  std::int32_t add_visit(Node* node);
+  std::int32_t find_or_add_visit(Node* node);
+  void discover(std::uint64_t earliest);
+  void prune_and_order();
+  std::int32_t slot(std::int32_t visit, std::uint32_t output) const;
+
+  std::vector<Visit> found_;
+  std::vector<Visit> visits_;
+  std::vector<std::int32_t> input_slots_;
+  absl::flat_hash_map<const Node*, std::int32_t> shared_nodes_;
+  std::int32_t slot_count_ = 0;
+};
+
+}  // namespace twingrad::detail

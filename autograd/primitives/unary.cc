@@ -1,0 +1,65 @@
+#include "twingrad/autograd/primitives/unary.h"
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/creation.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+Tensor rounded(const Op& op, const Tensor& x) {
+  const CallScope scope(op.name);
+  return is_integer(x.dtype()) ? clone(x) : call(op, {x});
+}
+
+bool is_real(const Tensor& x) { return x.defined() && !is_complex(array_of(x).dtype()); }
+
+}  // namespace
+
+Tensor neg(const Tensor& x) { return call(op<"neg">(), {x}); }
+Tensor abs(const Tensor& x) { return call(op<"abs">(), {x}); }
+Tensor sign(const Tensor& x) { return call(op<"sign">(), {x}); }
+Tensor reciprocal(const Tensor& x) { return call(op<"reciprocal">(), {x}); }
+Tensor square(const Tensor& x) { return call(op<"square">(), {x}); }
+Tensor sqrt(const Tensor& x) { return call(op<"sqrt">(), {x}); }
+Tensor rsqrt(const Tensor& x) { return call(op<"rsqrt">(), {x}); }
+Tensor exp(const Tensor& x) { return call(op<"exp">(), {x}); }
+Tensor expm1(const Tensor& x) { return call(op<"expm1">(), {x}); }
+Tensor log(const Tensor& x) { return call(op<"log">(), {x}); }
+Tensor log1p(const Tensor& x) { return call(op<"log1p">(), {x}); }
+Tensor sin(const Tensor& x) { return call(op<"sin">(), {x}); }
+Tensor cos(const Tensor& x) { return call(op<"cos">(), {x}); }
+Tensor tan(const Tensor& x) { return call(op<"tan">(), {x}); }
+Tensor asin(const Tensor& x) { return call(op<"asin">(), {x}); }
+Tensor acos(const Tensor& x) { return call(op<"acos">(), {x}); }
+Tensor atan(const Tensor& x) { return call(op<"atan">(), {x}); }
+Tensor sinh(const Tensor& x) { return call(op<"sinh">(), {x}); }
+Tensor cosh(const Tensor& x) { return call(op<"cosh">(), {x}); }
+Tensor tanh(const Tensor& x) { return call(op<"tanh">(), {x}); }
+Tensor asinh(const Tensor& x) { return call(op<"asinh">(), {x}); }
+Tensor acosh(const Tensor& x) { return call(op<"acosh">(), {x}); }
+Tensor atanh(const Tensor& x) { return call(op<"atanh">(), {x}); }
+Tensor erf(const Tensor& x) { return call(op<"erf">(), {x}); }
+Tensor erfc(const Tensor& x) { return call(op<"erfc">(), {x}); }
+
+Tensor floor(const Tensor& x) { return rounded(op<"floor">(), x); }
+Tensor ceil(const Tensor& x) { return rounded(op<"ceil">(), x); }
+Tensor round(const Tensor& x) { return rounded(op<"round">(), x); }
+
+Tensor isnan(const Tensor& x) { return call(op<"isnan">(), {x}); }
+Tensor isinf(const Tensor& x) { return call(op<"isinf">(), {x}); }
+Tensor isfinite(const Tensor& x) { return call(op<"isfinite">(), {x}); }
+
+Tensor logical_not(const Tensor& x) {
+  const CallScope scope("logical_not");
+  return x == false;  // NOLINT(readability-simplify-boolean-expr): a tensor comparison.
+}
+
+Tensor conj(const Tensor& x) { return is_real(x) ? x : call(op<"conj">(), {x}); }
+Tensor real(const Tensor& x) { return is_real(x) ? x : call(op<"real">(), {x}); }
+Tensor imag(const Tensor& x) { return call(op<"imag">(), {x}); }
+
+}  // namespace twingrad

@@ -1,0 +1,139 @@
+#include "twingrad/autograd/rounding.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/core/philox.h"
+
+namespace twingrad::detail {
+namespace {
+
+// One run may happen to leave an element almost unchanged; all of these hardly will.
+constexpr int kRuns = 6;
+
+// A disturbance replaces this many bits beyond rounding, and a tolerance is this multiple of the
+// noise. The half types have few bits to spare, and round only once in each op.
+int extra_bits(DType precision) { return is_half(precision) ? 1 : 3; }
+double safety_factor(DType precision) { return is_half(precision) ? 4 : 8; }
+
+double largest_finite(DType dtype) {
+  if (dtype == kFloat16) return 65504;
+  return real_type(dtype) == kFloat64 ? std::numeric_limits<double>::max()
+                                      : std::numeric_limits<float>::max();
+}
+
+// The low bits become a hash of the others. Infinities have no low bits, and a NaN stays one.
+template <class Word>
+void replace_low_bits(const Array& array, int count, std::uint64_t seed) {
+  const auto low = [](int bits) { return static_cast<Word>((std::uint64_t{1} << bits) - 1); };
+  const Word replaced = low(count);
+  const Word long_value = low(std::max(count, 2 * fraction_bits(array.dtype()) / 5));
+  Word* const words = array.data<Word>();
+  for (std::int64_t i = 0; i < array.numel() * (is_complex(array.dtype()) ? 2 : 1); ++i) {
+    if ((words[i] & long_value) == 0) continue;
+    const auto kept = static_cast<Word>(words[i] & ~replaced);
+    const auto magnitude = static_cast<Word>(kept << 1);  // So that -x follows x.
+    words[i] = static_cast<Word>(kept | (philox(seed, magnitude)[0] & replaced));
+  }
+}
+
+}  // namespace
+
+Numbers numbers_of(const Tensor& x) {
+  const Observer::Pause unseen;
+  if (!is_complex(x.dtype())) return x.to_vector<double>();
+  Numbers numbers;
+  for (const std::complex<double> z : x.to_vector<std::complex<double>>()) {
+    numbers.insert(numbers.end(), {z.real(), z.imag()});
+  }
+  return numbers;
+}
+
+Tensor tensor_of(const Numbers& numbers, const Shape& shape, DType dtype) {
+  const Observer::Pause unseen;
+  return cast(from_host(numbers.data(), is_complex(dtype) ? kComplex128 : kFloat64, shape, {}),
+              dtype);
+}
+
+Tensor Disturbance::copy_of(const Tensor& x) const {
+  if (!x.defined() || !is_differentiable(x.dtype()) || array_of(x).is_weak()) return x;
+  const Pause unseen;
+  Tensor copy = clone(x.detach());
+  disturb(array_of(copy), 0);
+  return copy;
+}
+
+void Disturbance::observe(const Call& call) {
+  if (call.inlined || call.op.view != nullptr || call.op.has(kExact)) return;
+  for (const Tensor& y : call.outputs) {
+    if (y.defined() && is_differentiable(y.dtype())) disturb(array_of(y), ++calls_);
+  }
+}
+
+void Disturbance::disturb(const Array& array, std::uint64_t salt) const {
+  const std::uint64_t key = seed_ + (salt << 16);
+  const DType dtype = array.dtype();
+  const DType coarser = fraction_bits(dtype) < fraction_bits(precision_) ? dtype : precision_;
+  const int count = fraction_bits(dtype) - fraction_bits(coarser) + extra_bits(coarser);
+  if (is_half(dtype)) return replace_low_bits<std::uint16_t>(array, count, key);
+  if (real_type(dtype) == kFloat32) return replace_low_bits<std::uint32_t>(array, count, key);
+  replace_low_bits<std::uint64_t>(array, count, key);
+}
+
+bool Tolerance::refine() {
+  if (runs_ == kRuns) return false;
+  const Numbers disturbed = rerun_(Disturbance(precision_, ++runs_));
+  for (std::size_t i = 0; i < std::min(noise_.size(), disturbed.size()); ++i) {
+    const double change = std::abs(disturbed[i] - reference_[i]);
+    if (std::isfinite(change)) noise_[i] = std::max(noise_[i], change);
+  }
+  return true;
+}
+
+double Tolerance::at(std::size_t i) const {
+  const double underflow = smallest_normal(precision_) * (precision_ == kFloat16 ? 0x1p-7 : 1);
+  const double rounding = epsilon(precision_) * std::abs(reference_[i]);
+  return safety_factor(precision_) * (noise_[i] + rounding) + underflow +
+         rtol_ * std::abs(reference_[i]) + atol_;
+}
+
+double Tolerance::relative_error(const Numbers& values) const {
+  const double disturbance = std::ldexp(epsilon(precision_), extra_bits(precision_));
+  double error = 0;
+  double size = smallest_normal(precision_);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!std::isfinite(values[i] - reference_[i])) continue;
+    error = std::max(error, std::abs(values[i] - reference_[i]));
+    size = std::max({size, std::abs(reference_[i]), noise_[i] / disturbance});
+  }
+  return error / size;
+}
+
+bool Tolerance::rejects(std::size_t i, double value) const {
+  const double expected = reference_[i];
+  if (std::isfinite(value) && std::isfinite(expected)) return std::abs(value - expected) > at(i);
+  // A finite number may stand against an infinite one only at the edge of the range.
+  const double other = std::isfinite(value) ? value : expected;
+  return std::abs(other) < largest_finite(precision_) / 2;
+}
+
+std::vector<std::size_t> Tolerance::outliers(const Numbers& values) {
+  std::vector<std::size_t> found;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (rejects(i, values[i])) found.push_back(i);
+  }
+  while (!found.empty() && refine()) {
+    std::erase_if(found, [&](std::size_t i) { return !rejects(i, values[i]); });
+  }
+  const auto excess = [&](std::size_t i) {
+    const double ratio = std::abs(values[i] - reference_[i]) / at(i);
+    return std::isnan(ratio) ? std::numeric_limits<double>::infinity() : ratio;
+  };
+  std::stable_sort(found.begin(), found.end(),
+                   [&](std::size_t a, std::size_t b) { return excess(a) > excess(b); });
+  return found;
+}
+
+}  // namespace twingrad::detail

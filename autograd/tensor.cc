@@ -1,0 +1,151 @@
+#include "twingrad/autograd/tensor.h"
+
+#include <mutex>
+#include <ostream>
+
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/tensor_impl.h"
+#include "twingrad/autograd/thread_state.h"
+#include "twingrad/core/backend.h"
+#include "twingrad/core/dtype_traits.h"
+#include "twingrad/core/print.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace detail {
+
+template <>
+void destroy<TensorImpl>(RefCounted* object) noexcept {
+  delete static_cast<TensorImpl*>(object);
+}
+
+void fail_undefined() {
+  fail(ErrorCode::kUndefinedTensor,
+       "got an undefined tensor, such as Tensor() or the grad() of a tensor that has none");
+}
+
+}  // namespace detail
+
+namespace {
+
+const Array& array_for(const char* call, const Tensor& x) {
+  if (x.defined()) return array_of(x);
+  const CallScope scope(call);
+  fail_undefined();
+}
+
+std::string printed(const Tensor& x, int digits) {
+  if (!x.defined()) return "tensor(undefined)";
+  const std::string opening = "tensor(";
+  return text(opening, elements_text(array_of(x), digits, static_cast<int>(opening.size())),
+              x.numel() == 0 || x.numel() > kMostShownInFull ? text(", shape ", x.shape()) : "",
+              ", ", x.dtype(), x.device().is_cpu() ? "" : text(", ", x.device()),
+              x.requires_grad() ? ", requires_grad)" : ")");
+}
+
+}  // namespace
+
+const Shape& Tensor::shape() const { return array_for("shape", *this).shape(); }
+const Shape& Tensor::strides() const { return array_for("strides", *this).strides(); }
+std::int64_t Tensor::dim() const { return array_for("dim", *this).rank(); }
+std::int64_t Tensor::numel() const { return array_for("numel", *this).numel(); }
+DType Tensor::dtype() const { return array_for("dtype", *this).dtype(); }
+Device Tensor::device() const { return array_for("device", *this).device(); }
+bool Tensor::is_contiguous() const { return array_for("is_contiguous", *this).is_contiguous(); }
+void Tensor::mark_modified() const { array_for("mark_modified", *this).mark_modified(); }
+Tensor Tensor::detach() const { return make_tensor(array_for("detach", *this)); }
+std::int64_t Tensor::readable_count() const { return array_for("to_vector", *this).numel(); }
+
+std::int64_t Tensor::size(std::int64_t dim) const {
+  const CallScope scope("size");
+  if (shape().empty()) fail(ErrorCode::kIndex, "a 0-d tensor has no dim ", dim);
+  return shape()[wrap_dim(dim, rank(shape()))];
+}
+
+bool Tensor::requires_grad() const { return on_tape(*this); }
+
+bool Tensor::is_leaf() const {
+  array_for("is_leaf", *this);
+  return !impl_->edge.node || impl_->edge.node->is_leaf();
+}
+
+Tensor Tensor::requires_grad_(bool required) const {
+  const CallScope scope("requires_grad_");
+  checked_array(*this);
+  Ref<Node>& node = impl_->edge.node;
+  if (!is_leaf() && !required) {
+    fail(ErrorCode::kInvalidArgument, "only a leaf can stop requiring gradients; use detach()");
+  }
+  if (required && !node) {
+    require_dtype(dtype(), kInexact);
+    Ref<Node> leaf(new Node(nullptr, device()));
+    leaf->outputs.emplace_back(shape(), dtype());
+    leaf->sequence = ++thread_state.clock;
+    node = std::move(leaf);
+  }
+  if (node && node->frozen == required) node->frozen = !required;
+  return *this;
+}
+
+Tensor Tensor::grad() const {
+  array_for("grad", *this);
+  Node* const node = impl_->edge.node.get();
+  if (node == nullptr) return {};
+  const std::lock_guard lock(node->lock);
+  return node->grad.defined() ? make_tensor(node->grad) : Tensor();
+}
+
+void Tensor::zero_grad() const {
+  array_for("zero_grad", *this);
+  if (Node* const node = impl_->edge.node.get()) {
+    const std::lock_guard lock(node->lock);
+    node->grad = Array();
+  }
+}
+
+void Tensor::read(void* to, DType dtype, bool single) const {
+  const CallScope scope(single ? "item" : "to_vector");
+  if (single && numel() != 1) {
+    fail(ErrorCode::kShape, "expected one element, got shape ", shape(), "; use to_vector");
+  }
+  if (is_complex(this->dtype()) && !is_complex(dtype)) {
+    fail(ErrorCode::kDType, "cannot read ", this->dtype(), " as ", dtype,
+         "; ask for std::complex, or take real() first");
+  }
+  if (numel() == 0) return;
+  const NoGradGuard no_grad;
+  const Tensor dense = contiguous(cast(*this, dtype));
+  device().backend().copy(to, array_of(dense).bytes(), numel() * itemsize(dtype));
+}
+
+void* Tensor::address(DType dtype, bool writable) const {
+  const CallScope scope("data");
+  const Array& array = checked_array(*this);
+  if (dtype != array.dtype()) {
+    fail(ErrorCode::kDType, "the tensor holds ", array.dtype(), ", not ", dtype,
+         "; to_vector converts");
+  }
+  if (!array.is_contiguous()) {
+    fail(ErrorCode::kInvalidArgument, "shape ", shape(), " with strides ", strides(),
+         " is not contiguous; call contiguous first");
+  }
+  if (writable && array.is_read_only()) {
+    fail(ErrorCode::kNotWritable, "the tensor is read-only; use data<const T>()");
+  }
+  return array.bytes();
+}
+
+Operand::Operand(const Scalar& number) : number_(make_tensor(Array::number(number))) {}
+
+Tensor detach(const Tensor& x) { return x.detach(); }
+
+std::ostream& operator<<(std::ostream& out, const Tensor& x) {
+  return out << printed(x, static_cast<int>(std::clamp<std::streamsize>(out.precision(), 1, 17)));
+}
+
+std::string to_string(const Tensor& x) { return printed(x, 6); }
+
+}  // namespace twingrad

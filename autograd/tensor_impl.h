@@ -1,0 +1,55 @@
+// The inside of a `Tensor`. Except where it says so, a function here needs a defined one.
+#pragma once
+
+#include <utility>
+
+#include "twingrad/autograd/node.h"
+#include "twingrad/autograd/tensor.h"
+#include "twingrad/core/operands.h"
+
+namespace twingrad::detail {
+
+struct TensorImpl : RefCounted, Pooled {
+  TensorImpl(Array&& value, Edge&& place) : array(std::move(value)), edge(std::move(place)) {}
+
+  static Tensor make(Array&& array, Edge&& edge) {
+    Tensor tensor;
+    tensor.impl_ = Ref<TensorImpl>(new TensorImpl(std::move(array), std::move(edge)));
+    return tensor;
+  }
+  static const Ref<TensorImpl>& of(const Tensor& tensor) { return tensor.impl_; }
+
+  Array array;
+  Edge edge;
+};
+
+using Tensors = SmallVector<Tensor, 3>;
+using Inputs = Operands<Tensor>;
+
+inline Tensor make_tensor(Array array, Edge edge = {}) {
+  return TensorImpl::make(std::move(array), std::move(edge));
+}
+
+inline const Array& array_of(const Tensor& x) { return TensorImpl::of(x)->array; }
+inline Edge& edge_of(const Tensor& x) { return TensorImpl::of(x)->edge; }
+
+/// False for an undefined tensor.
+inline bool on_tape(const Tensor& x) {
+  return x.defined() && edge_of(x).node && !edge_of(x).node->frozen;
+}
+
+/// Whether `x` is the only way to its contiguous storage, so that writing to it changes nothing
+/// else.
+inline bool is_exclusive(const Tensor& x) {
+  return TensorImpl::of(x).unique() && array_of(x).is_exclusive() && !edge_of(x).node;
+}
+
+[[noreturn]] void fail_undefined();
+
+/// The array of a tensor that a user passed, which may be undefined.
+inline const Array& checked_array(const Tensor& x) {
+  if (!x.defined()) fail_undefined();
+  return array_of(x);
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,74 @@
+#include "twingrad/autograd/twins.h"
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad::detail {
+namespace {
+
+// Gives the exempt elements the reference's own values.
+void overlook_exempt(const Call& call, const Tensor& output, const Numbers& reference,
+                     Numbers& values) {
+  if (call.op.exempt == nullptr) return;
+  const std::vector<bool> exempt =
+      broadcast_to(call.op.exempt(call.inputs, call.attrs), output.shape()).to_vector<bool>();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (exempt[is_complex(output.dtype()) ? i / 2 : i]) values[i] = reference[i];
+  }
+}
+
+}  // namespace
+
+Element::Element(const Numbers& numbers, std::size_t i, const Shape& shape, DType dtype) {
+  const std::size_t flat = is_complex(dtype) ? i / 2 : i;
+  index = unravel(static_cast<std::int64_t>(flat), shape);
+  value = is_complex(dtype) ? std::complex(numbers[2 * flat], numbers[2 * flat + 1]) : numbers[i];
+}
+
+std::string value_text(std::complex<double> value) {
+  constexpr int kDigits = 10;
+  if (value.imag() == 0) return number_text(value.real(), kDigits);
+  return text(number_text(value.real(), kDigits), value.imag() < 0 ? "-" : "+",
+              number_text(std::abs(value.imag()), kDigits), "j");
+}
+
+TwinsDisagree::TwinsDisagree(const char* name, std::size_t k, const Element& from_kernel,
+                             const Element& from_composite)
+    : Error(ErrorCode::kTwinsDisagree,
+            attributed(text("the twins of ", name, " disagree in output ", k, " at ",
+                            from_kernel.index, ": the kernel gives ", value_text(from_kernel.value),
+                            ", the composite ", value_text(from_composite.value)))),
+      op(name),
+      output(k),
+      kernel(from_kernel),
+      composite(from_composite) {}
+
+void require_twins_agree(const Call& call, Device device) {
+  const Observer::Pause unseen;
+  const NoGradGuard no_grad;
+  const BackwardGuard path(Backward::kComposite);
+  const Specs specs = call.op.check(call.inputs, call.attrs);
+  const auto other_twin = call.inlined ? run_kernel : run_composite;
+  const Tensors others = other_twin(call.op, call.inputs, call.attrs, specs, device);
+
+  for (std::size_t k = 0; k < specs.size(); ++k) {
+    if (!others[k].defined()) continue;
+    const DType dtype = specs[k].dtype;
+    const Numbers composite = numbers_of(call.inlined ? call.outputs[k] : others[k]);
+    Numbers kernel = numbers_of(call.inlined ? others[k] : call.outputs[k]);
+    overlook_exempt(call, others[k], composite, kernel);
+    const auto rerun = [&](const Disturbance& disturbance) {
+      Tensors inputs;
+      for (const Tensor& x : call.inputs) inputs.push_back(disturbance.copy_of(x));
+      return numbers_of(run_composite(call.op, borrow_all(inputs), call.attrs, specs, device)[k]);
+    };
+    Tolerance tolerance(composite, is_differentiable(dtype) ? dtype : kFloat64, rerun);
+    const std::vector<std::size_t> wrong = tolerance.outliers(kernel);
+    if (wrong.empty()) continue;
+    throw TwinsDisagree(call.op.name, k, Element(kernel, wrong[0], specs[k].shape, dtype),
+                        Element(composite, wrong[0], specs[k].shape, dtype));
+  }
+}
+
+}  // namespace twingrad::detail

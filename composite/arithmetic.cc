@@ -1,0 +1,169 @@
+// Elementwise ops of two operands, apart from division. No rule undoes broadcasting or promotion:
+// the engine does.
+#include "twingrad/composite/family.h"
+#include "twingrad/composite/unary.h"
+
+namespace twingrad::detail {
+namespace {
+
+void add_rule(Step& s) {
+  s.give(0, s.grad());
+  s.give(1, s.grad());
+}
+
+void sub_rule(Step& s) {
+  s.give(0, s.grad());
+  if (s.wants(1)) s.give(1, -s.grad());
+}
+
+void mul_rule(Step& s) {
+  if (s.wants(0)) s.give(0, s.grad() * conj(s.input(1)));
+  if (s.wants(1)) s.give(1, s.grad() * conj(s.input(0)));
+}
+
+// a + alpha b.
+void add_scaled_rule(Step& s) {
+  s.give(0, s.grad());
+  if (s.wants(1)) s.give(1, s.grad() * conj(s.input(2)));
+  if (s.wants(2)) s.give(2, s.grad() * conj(s.input(1)));
+}
+
+void remainder_rule(Step& s) {
+  s.give(0, s.grad());
+  if (s.wants(1)) s.give(1, -s.grad() * div(s.input(0), s.input(1), {Rounding::kFloor}));
+}
+
+// A saved C++ number as a tensor of the cotangent's precision, for a rule that computes with it.
+Tensor typed_input(const Step& s, std::size_t i) {
+  return cast(s.input(i), compute_type(s.grad().dtype()));
+}
+
+// b a^(b-1). Where b is 0, the power 0^-1 would turn the zero into NaN, at this order or the next.
+Tensor slope_in_base(const Tensor& a, const Tensor& exponent) {
+  if (array_of(exponent).is_weak()) {
+    const Scalar b = number_in(array_of(exponent));
+    if (b.complex() == 0.0) return {};
+    return b * pow(a, is_complex(b.dtype()) ? Scalar(b.complex() - 1.0) : Scalar(b.real() - 1));
+  }
+  const Tensor b = widened(exponent);
+  const Tensor flat = would_record({b}) ? logical_and(b == 0, a == 0) : b == 0;
+  return b * pow(a, where(flat, 0, b - 1));
+}
+
+// a^b log a, which tends to 0 at a = 0 for b > 0.
+Tensor slope_in_exponent(const Tensor& a, const Tensor& b) {
+  const Tensor vanishes = logical_and(a == 0, real(b) >= 0);
+  const Tensor safe = where(vanishes, 1, a);
+  return pow(safe, b) * log(safe);
+}
+
+void pow_rule(Step& s) {
+  const Tensor a = typed_input(s, 0);
+  if (s.wants(0)) {
+    const Tensor slope = slope_in_base(a, s.input(1));
+    if (slope.defined()) s.give(0, s.grad() * conj(slope));
+  }
+  if (s.wants(1)) s.give(1, s.grad() * conj(slope_in_exponent(a, widened(s.input(1)))));
+}
+
+// `loses(a, b)` marks where a is not the result. With a NaN, neither loses.
+template <Tensor (*Loses)(const Operand&, const Operand&)>
+void extremum_rule(Step& s) {
+  const Tensor& a = s.input(0);
+  const Tensor& b = s.input(1);
+  const Tensor share = where(a == b, s.grad() / 2, s.grad());
+  if (s.wants(0)) s.give(0, where(Loses(a, b), 0, share));
+  if (s.wants(1)) s.give(1, where(Loses(b, a), 0, share));
+}
+
+// (x, -y) / (x² + y²), with both scaled by the larger so that the squares stay in range.
+void atan2_rule(Step& s) {
+  const Tensor scale = detach(maximum(abs(typed_input(s, 0)), abs(typed_input(s, 1))));
+  const Tensor y = typed_input(s, 0) / scale;
+  const Tensor x = typed_input(s, 1) / scale;
+  const Tensor common = s.grad() / (square(x) + square(y));
+  if (s.wants(0)) s.give(0, common * x / scale);
+  if (s.wants(1)) s.give(1, -common * y / scale);
+}
+
+// Equal infinities have no gap. Like logsumexp of only -inf, two of those have derivatives 0.
+void logaddexp_rule(Step& s) {
+  const Tensor a = typed_input(s, 0);
+  const Tensor b = typed_input(s, 1);
+  const Tensor same_infinity = logical_and(a == b, isinf(a));
+  const Tensor gap = where(same_infinity, 0, a - b);
+  const Tensor g = where(logical_and(same_infinity, a < 0), 0, s.grad());
+  if (s.wants(0)) s.give(0, g * sigmoid(gap));
+  if (s.wants(1)) s.give(1, g * sigmoid(-gap));
+}
+
+Specs check_complex(Inputs in, const Attrs& attrs) {
+  Specs specs = check_elementwise(in, attrs);
+  specs[0].dtype = complex_type(specs[0].dtype);
+  return specs;
+}
+
+void complex_rule(Step& s) {
+  if (s.wants(0)) s.give(0, real(s.grad()));
+  if (s.wants(1)) s.give(1, imag(s.grad()));
+}
+
+// A selection, because a multiplied mask would turn inf into NaN.
+void where_rule(Step& s) {
+  if (s.wants(1)) s.give(1, where(s.input(0), s.grad(), 0));
+  if (s.wants(2)) s.give(2, where(s.input(0), 0, s.grad()));
+}
+
+Tensor add_times(const Operand& a, const Operand& b, const Scalar& alpha) {
+  return add(a, b, {alpha});
+}
+
+Tensor sub_times(const Operand& a, const Operand& b, const Scalar& alpha) {
+  return sub(a, b, {alpha});
+}
+
+}  // namespace
+
+Rows arithmetic_ops() {
+  return {
+      elementwise("add", "a, b, alpha=1", bind<add_times>(), kAnyType, save_nothing, add_rule,
+                  kLinear),
+      elementwise("sub", "a, b, alpha=1", bind<sub_times>(), kNumbers, save_nothing, sub_rule,
+                  kLinear),
+      elementwise(
+          "add_scaled", "a, b, alpha", invoke_directly, kNumbers,
+          [](InputMask required) { return save_other_factor(required >> 1) << 1; },
+          add_scaled_rule),
+      elementwise("mul", "a, b", bind<mul>(), kAnyType, save_other_factor, mul_rule),
+      elementwise(
+          "remainder", "a, b", bind<remainder>(), kReals,
+          [](InputMask required) { return (required & input_bit(1)) != 0 ? save_inputs(0) : 0; },
+          remainder_rule),
+      elementwise("pow", "base, exponent", bind<pow>(), kNumbers, save_inputs, pow_rule),
+      elementwise("maximum", "a, b", bind<maximum>(), kOrdered, save_inputs, extremum_rule<lt>,
+                  kExact),
+      elementwise("minimum", "a, b", bind<minimum>(), kOrdered, save_inputs, extremum_rule<gt>,
+                  kExact),
+      elementwise("atan2", "y, x", bind<atan2>(), kFloats, save_inputs, atan2_rule),
+      elementwise("logaddexp", "a, b", bind<logaddexp>(), kFloats, save_inputs, logaddexp_rule),
+      {.name = "complex",
+       .signature = "real, imag",
+       .invoke = bind<complex>(),
+       .traits = kElementwise | kLinear,
+       .dtypes = kFloats,
+       .check = check_complex,
+       .backward = complex_rule},
+      elementwise("where", "condition, a, b", bind<where>(), kAnyType, save_first_input, where_rule,
+                  kConditional | kLinear | kExact),
+      predicate("eq", "a, b", bind<eq>(), kAnyType),
+      predicate("ne", "a, b", bind<ne>(), kAnyType),
+      predicate("lt", "a, b", bind<lt>(), kOrdered),
+      predicate("le", "a, b", bind<le>(), kOrdered),
+      {.name = "gt", .signature = "a, b", .invoke = bind<gt>(), .dtypes = kOrdered},
+      {.name = "ge", .signature = "a, b", .invoke = bind<ge>(), .dtypes = kOrdered},
+      {.name = "logical_and", .signature = "a, b", .invoke = bind<logical_and>()},
+      {.name = "logical_or", .signature = "a, b", .invoke = bind<logical_or>()},
+  };
+}
+
+}  // namespace twingrad::detail

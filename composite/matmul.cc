@@ -1,0 +1,77 @@
+// Matrix products. The engine sums the gradient of a broadcast batch.
+#include "twingrad/composite/family.h"
+
+namespace twingrad::detail {
+namespace {
+
+Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
+
+void require_one_dtype(Inputs in) {
+  for (const Tensor& x : in) {
+    if (!x.defined() || x.dtype() == in[0].dtype()) continue;
+    fail(ErrorCode::kDType, "operands must have one dtype, got ", in[0].dtype(), " and ", x.dtype(),
+         "; convert one with cast");
+  }
+}
+
+Shape batch_shape(const Tensor& x) {
+  Shape shape = x.shape();
+  shape.resize(shape.size() - 2);
+  return shape;
+}
+
+Specs check_matmul(Inputs in, const Attrs& /*attrs*/) {
+  require_one_dtype(in);
+  Shape shape = broadcast_shapes(batch_shape(in[0]), batch_shape(in[1]));
+  shape.push_back(in[0].size(-2));
+  shape.push_back(in[1].size(-1));
+  return one_output(shape, in[0].dtype());
+}
+
+void matmul_rule(Step& s) {
+  if (s.wants(0)) s.give(0, matmul(s.grad(), transposed(conj(s.input(1)))));
+  if (s.wants(1)) s.give(1, matmul(transposed(conj(s.input(0))), s.grad()));
+}
+
+Specs check_linear(Inputs in, const Attrs& /*attrs*/) {
+  require_one_dtype(in);
+  return one_output({in[0].shape()[0], in[1].shape()[0]}, in[0].dtype());
+}
+
+Tensors linear_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor product = matmul(in[0], transposed(in[1]));
+  return {in[2].defined() ? product + in[2] : product};
+}
+
+void linear_rule(Step& s) {
+  if (s.wants(0)) s.give(0, matmul(s.grad(), conj(s.input(1))));
+  if (s.wants(1)) s.give(1, matmul(transposed(s.grad()), conj(s.input(0))));
+  s.give(2, s.grad());
+}
+
+}  // namespace
+
+Rows matmul_ops() {
+  return {
+      {.name = "matmul",
+       .signature = "a, b",
+       .invoke = bind<matmul>(),
+       .dtypes = kNumbers,
+       .check = check_matmul,
+       .saves = save_other_factor,
+       .backward = matmul_rule},
+      {.name = "linear",
+       .signature = "x, weight, bias=None",
+       .invoke = bind([](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
+         return linear(x, weight, bias.value_or(Tensor()));
+       }),
+       .dtypes = kNumbers,
+       .optional = input_bit(2),
+       .check = check_linear,
+       .composite = linear_composite,
+       .saves = save_other_factor,
+       .backward = linear_rule},
+  };
+}
+
+}  // namespace twingrad::detail

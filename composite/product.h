@@ -1,0 +1,16 @@
+// The two composite forms of the gradient of y = cumprod(x), for a cotangent g. docs/products.md
+// derives them.
+#pragma once
+
+#include "twingrad/autograd/op.h"
+
+namespace twingrad::detail {
+
+/// Right for any number of zeros, but its own derivative is wrong with two or more. It divides, so
+/// it also loses the gradient once the running product underflows.
+Tensor cumprod_grad_masked(const Tensor& g, const Tensor& x, const Tensor& y, const Attrs& attrs);
+
+/// Never divides, and is right at every order.
+Tensor cumprod_grad_recurrence(const Tensor& g, const Tensor& x, const Attrs& attrs);
+
+}  // namespace twingrad::detail

@@ -1,0 +1,70 @@
+// The primitive reductions. `prod` is with the other products.
+#include "twingrad/composite/family.h"
+
+namespace twingrad::detail {
+namespace {
+
+// A result, or its cotangent, in a shape that broadcasts against the input.
+Tensor aligned(const Step& s, const Tensor& reduced) {
+  const Shape kept = reduced_shape(s.input_shape(0), s.attrs().dims, true);
+  return broadcasts_to(reduced.shape(), kept) ? reduced : reshape(reduced, kept);
+}
+
+void sum_rule(Step& s) { s.give(0, broadcast_to(aligned(s, s.grad()), s.input_shape(0))); }
+
+void mean_rule(Step& s) {
+  s.give(0, broadcast_to(aligned(s, s.grad() / s.attrs().size), s.input_shape(0)));
+}
+
+Tensors mean_composite(Inputs in, const Attrs& attrs) {
+  // The mean of nothing is 0 / 0.
+  const Tensor total =
+      attrs.size == 0 ? sum(in[0], attrs.dims) / 0 : sum(in[0] / attrs.size, attrs.dims);
+  return {reshape(total, attrs.shape)};
+}
+
+// The elements that equal the result share the gradient. A NaN result came from the NaNs.
+void extreme_rule(Step& s) {
+  const Tensor& x = s.input(0);
+  const Tensor chosen = logical_or(x == aligned(s, s.output()), isnan(x));
+  const Tensor ties = sum(chosen, s.attrs().dims, {.keepdim = true});
+  s.give(0, where(chosen, widened(aligned(s, s.grad())) / ties, 0));
+}
+
+template <Tensor (*Reduce)(const Tensor&, const Dims&, const ReduceOptions&)>
+Op extreme(const char* name) {
+  return {.name = name,
+          .signature = "x, dim=None, keepdim=False",
+          .invoke = bind<reduce_with<Reduce>>(),
+          .traits = kExact,
+          .dtypes = kOrdered,
+          .check = check_reshaping,
+          .saves = save_everything,
+          .backward = extreme_rule};
+}
+
+}  // namespace
+
+Rows reduction_ops() {
+  return {
+      {.name = "sum",
+       .signature = "x, dim=None, keepdim=False",
+       .invoke = bind<reduce_with<sum>>(),
+       .traits = kLinear,
+       .check = check_reshaping,
+       .backward = sum_rule},
+      {.name = "sum_to", .signature = "x, size", .invoke = bind<sum_to>()},
+      {.name = "mean",
+       .signature = "x, dim=None, keepdim=False",
+       .invoke = bind<reduce_with<mean>>(),
+       .traits = kLinear,
+       .dtypes = kInexact,
+       .check = check_reshaping,
+       .composite = mean_composite,
+       .backward = mean_rule},
+      extreme<amax>("amax"),
+      extreme<amin>("amin"),
+  };
+}
+
+}  // namespace twingrad::detail

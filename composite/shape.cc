@@ -1,0 +1,231 @@
+#include "twingrad/composite/shape.h"
+
+#include <algorithm>
+
+#include "twingrad/composite/family.h"
+
+namespace twingrad {
+
+using namespace detail;
+using std::int64_t;
+
+namespace {
+
+Tensor roll_one(const Tensor& x, int64_t shift, int64_t dim) {
+  const int64_t size = x.size(dim);
+  const int64_t cut = size == 0 ? 0 : (size - shift % size) % size;
+  return cat({slice(x, dim, cut, size), slice(x, dim, 0, cut)}, dim);
+}
+
+Tensor pad_one(const Tensor& x, int64_t dim, int64_t before, int64_t after, const Scalar& value) {
+  const int64_t size = x.size(dim);
+  const int64_t first = -std::clamp<int64_t>(before, -size - 1, 0);
+  const int64_t last = size + std::clamp<int64_t>(after, -size - 1, 0);
+  if (first > last) {
+    fail(ErrorCode::kShape, "widths ", before, " and ", after, " crop more than the size ", size);
+  }
+  const auto filler = [&](int64_t width) {
+    Shape shape = x.shape();
+    shape[dim] = std::max<int64_t>(width, 0);
+    return broadcast_to(full({}, value, {x.dtype(), x.device()}), shape);
+  };
+  return cat({filler(before), slice(x, dim, first, last), filler(after)}, dim);
+}
+
+// Each element's column less its row.
+Tensor diagonal_numbers(const Tensor& x) {
+  if (x.dim() < 2) fail(ErrorCode::kShape, "expected a matrix or a batch of them, got ", x.shape());
+  return positions(x.size(-1), x) - unsqueeze(positions(x.size(-2), x), 1);
+}
+
+template <Tensor (*Triangle)(const Tensor&, const TriangleOptions&)>
+Tensor triangle_with(const Tensor& x, int64_t diagonal) {
+  return Triangle(x, {diagonal});
+}
+
+Argument invoke_split(const Arguments& a) {
+  const auto x = a.get<Tensor>(0);
+  const auto dim = a.get<int64_t>(2);
+  return a.holds<Scalar>(1) ? split(x, a.get<int64_t>(1), dim) : split(x, a.get<Shape>(1), dim);
+}
+
+}  // namespace
+
+Tensor squeeze(const Tensor& x, const Dims& dims) {
+  const CallScope scope("squeeze");
+  Dims dropped;
+  for (const int64_t dim : wrap_dims(dims, x.dim())) {
+    if (x.shape()[dim] == 1) dropped.push_back(dim);
+  }
+  return reshape(x, reduced_shape(x.shape(), dropped, false));
+}
+
+Tensor unsqueeze(const Tensor& x, int64_t dim) {
+  const CallScope scope("unsqueeze");
+  Shape shape = x.shape();
+  shape.insert(wrap_dim(dim, x.dim() + 1), 1);
+  return reshape(x, shape);
+}
+
+Tensor flatten(const Tensor& x, const FlattenOptions& options) {
+  const CallScope scope("flatten");
+  const int64_t first = wrap_dim(options.start_dim, x.dim());
+  const int64_t last = wrap_dim(options.end_dim, x.dim());
+  if (first > last) fail(ErrorCode::kIndex, "start_dim ", first, " comes after end_dim ", last);
+  if (x.dim() == 0) return reshape(x, {1});
+  Shape shape = x.shape();
+  for (int64_t d = first; d < last; ++d) shape.erase(first);
+  shape[first] = extent(x.shape(), first, last + 1);
+  return reshape(x, shape);
+}
+
+Tensor narrow(const Tensor& x, int64_t dim, int64_t start, int64_t length) {
+  const CallScope scope("narrow");
+  const int64_t size = x.size(dim);
+  const int64_t first = start < 0 ? start + size : start;
+  if (first < 0 || length < 0 || length > size - first) {
+    fail(ErrorCode::kIndex, length, " positions from ", start, " on do not fit dim ", dim,
+         " of shape ", x.shape());
+  }
+  return slice(x, dim, first, first + length);
+}
+
+Tensor select(const Tensor& x, int64_t dim, int64_t index) {
+  const CallScope scope("select");
+  const int64_t size = x.size(dim);
+  if (index < -size || index >= size) {
+    fail(ErrorCode::kIndex, "index ", index, " is out of range for dim ", dim, " of shape ",
+         x.shape());
+  }
+  return squeeze(narrow(x, dim, index, 1), dim);
+}
+
+std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t dim) {
+  const CallScope scope("split");
+  if (size < 1) fail(ErrorCode::kInvalidArgument, "the size must be 1 or more, got ", size);
+  Shape sizes;
+  int64_t left = x.size(dim);
+  for (; left > size; left -= size) sizes.push_back(size);
+  sizes.push_back(left);
+  return split(x, sizes, dim);
+}
+
+std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int64_t dim) {
+  const CallScope scope("split");
+  const int64_t whole = x.size(dim);
+  std::vector<Tensor> pieces;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > whole - start) break;
+    pieces.push_back(slice(x, dim, start, start + size));
+    start += size;
+  }
+  if (pieces.size() != sizes.size() || start != whole) {
+    fail(ErrorCode::kShape, "sizes ", sizes, " do not add up to the ", whole, " of dim ", dim);
+  }
+  return pieces;
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
+  const CallScope scope("stack");
+  std::vector<Tensor> slabs;
+  for (const Tensor& x : tensors) {
+    if (x.shape() != tensors[0].shape()) {
+      fail(ErrorCode::kShape, "tensor ", slabs.size(), " has shape ", x.shape(),
+           ", but tensor 0 has ", tensors[0].shape());
+    }
+    slabs.push_back(unsqueeze(x, dim));
+  }
+  return cat(slabs, dim);
+}
+
+Tensor flip(const Tensor& x, const Dims& dims) {
+  const CallScope scope("flip");
+  Tensor flipped = x;
+  for (const int64_t dim : dims.empty() ? dims : wrap_dims(dims, x.dim())) {
+    const int64_t size = x.size(dim);
+    flipped = call(op<"slice">(), {flipped}, {.windows = {{dim, size - 1, size, -1}}});
+  }
+  return clone(flipped);
+}
+
+Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
+  const CallScope scope("roll");
+  if (shifts.size() != std::max<std::size_t>(dims.size(), 1)) {
+    fail(ErrorCode::kInvalidArgument, "expected a shift for each dim, got ", shifts, " and ", dims);
+  }
+  if (dims.empty()) return reshape(roll_one(flatten(x), shifts[0], 0), x.shape());
+  Tensor rolled = x;
+  for (std::size_t i = 0; i < dims.size(); ++i) rolled = roll_one(rolled, shifts[i], dims[i]);
+  return rolled;
+}
+
+Tensor pad(const Tensor& x, const Shape& widths, const PadOptions& options) {
+  const CallScope scope("pad");
+  if (widths.size() % 2 != 0 || rank(widths) > 2 * x.dim()) {
+    fail(ErrorCode::kInvalidArgument, "expected up to ", x.dim(), " pairs of widths, got ", widths);
+  }
+  Tensor padded = widths.empty() ? clone(x) : x;
+  for (int64_t pair = 0; 2 * pair < rank(widths); ++pair) {
+    padded =
+        pad_one(padded, x.dim() - 1 - pair, widths[2 * pair], widths[2 * pair + 1], options.value);
+  }
+  return padded;
+}
+
+Tensor tril(const Tensor& x, const TriangleOptions& options) {
+  const CallScope scope("tril");
+  return where(diagonal_numbers(x) <= options.diagonal, x, false);
+}
+
+Tensor triu(const Tensor& x, const TriangleOptions& options) {
+  const CallScope scope("triu");
+  return where(diagonal_numbers(x) >= options.diagonal, x, false);
+}
+
+// In a flattened matrix, a diagonal steps by one more than a row.
+Tensor diagonal(const Tensor& x, const DiagonalOptions& options) {
+  const CallScope scope("diagonal");
+  const int64_t rows = x.size(options.dim1);
+  const int64_t columns = x.size(options.dim2);
+  const Dims dims{wrap_dim(options.dim1, x.dim()), wrap_dim(options.dim2, x.dim())};
+  if (dims[0] == dims[1]) fail(ErrorCode::kInvalidArgument, "dim1 and dim2 are both ", dims[0]);
+  const int64_t row = -std::clamp<int64_t>(options.offset, -rows, 0);
+  const int64_t column = std::clamp<int64_t>(options.offset, 0, columns);
+  const int64_t length = std::min(rows - row, columns - column);
+  const int64_t start = row * columns + column;
+  return clone(
+      slice(merged_last(x, dims), -1, start, start + length * (columns + 1), {columns + 1}));
+}
+
+Rows detail::shape_ops() {
+  return {
+      {.name = "squeeze", .signature = "x, dim=None", .invoke = bind<squeeze>()},
+      {.name = "unsqueeze", .signature = "x, dim", .invoke = bind<unsqueeze>()},
+      {.name = "flatten",
+       .signature = "x, start_dim=0, end_dim=-1",
+       .invoke = bind([](const Tensor& x, int64_t first, int64_t last) {
+         return flatten(x, {first, last});
+       })},
+      {.name = "narrow", .signature = "x, dim, start, length", .invoke = bind<narrow>()},
+      {.name = "select", .signature = "x, dim, index", .invoke = bind<select>()},
+      {.name = "split", .signature = "x, split_size_or_sections, dim=0", .invoke = invoke_split},
+      {.name = "stack", .signature = "tensors, dim=0", .invoke = bind<stack>()},
+      {.name = "flip", .signature = "x, dims", .invoke = bind<flip>()},
+      {.name = "roll", .signature = "x, shifts, dims=None", .invoke = bind<roll>()},
+      {.name = "pad",
+       .signature = "x, pad, value=0",
+       .invoke = bind([](const Tensor& x, const Shape& widths, const Scalar& value) {
+         return pad(x, widths, {value});
+       })},
+      {.name = "tril", .signature = "x, diagonal=0", .invoke = bind<triangle_with<tril>>()},
+      {.name = "triu", .signature = "x, diagonal=0", .invoke = bind<triangle_with<triu>>()},
+      {.name = "diagonal",
+       .signature = "x, offset=0, dim1=0, dim2=1",
+       .invoke = bind([](const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
+         return diagonal(x, {offset, dim1, dim2});
+       })},
+  };
+}
+
+}  // namespace twingrad

@@ -1,0 +1,141 @@
+// The ops run along the last dim; the public functions move other dims there.
+#include "twingrad/composite/softmax.h"
+
+#include <limits>
+
+#include "twingrad/composite/family.h"
+#include "twingrad/composite/shape.h"
+#include "twingrad/composite/statistics.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Tensor row_sum(const Tensor& x) { return sum(x, -1, {.keepdim = true}); }
+
+Tensor row_peak(const Tensor& x) {
+  return x.numel() == 0 ? row_sum(x) : amax(x, -1, {.keepdim = true});
+}
+
+Tensor along(const Op& op, const Tensor& x, std::int64_t dim) {
+  const CallScope scope(op.name);
+  if (wrap_dim(dim, x.dim()) >= x.dim() - 1) return call(op, {x});
+  return contiguous(transpose(call(op, {transpose(x, dim, -1)}), dim, -1));
+}
+
+Tensors softmax_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor terms = exp(in[0] - row_peak(in[0]));
+  return {terms / row_sum(terms)};
+}
+
+// Only the output is needed, so the input can be freed.
+Tensors softmax_grad_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor& g = in[0];
+  const Tensor& y = in[1];
+  return {y * (g - row_sum(g * y))};
+}
+
+Tensors log_softmax_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor shifted = in[0] - row_peak(in[0]);
+  return {shifted - log(row_sum(exp(shifted)))};
+}
+
+Tensors log_softmax_grad_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor& g = in[0];
+  const Tensor& y = in[1];
+  return {g - exp(y) * row_sum(g)};
+}
+
+Shape one_per_row(const Tensor& x) { return reduced_shape(x.shape(), x.dim() - 1, true); }
+
+Specs check_logsumexp(Inputs in, const Attrs& /*attrs*/) {
+  return one_output(one_per_row(in[0]), in[0].dtype());
+}
+
+Tensors logsumexp_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor peak = row_peak(in[0]);
+  const Tensor shift = where(isinf(peak), 0, peak);
+  return {log(row_sum(exp(in[0] - shift))) + shift};
+}
+
+Specs check_logsumexp_grad(Inputs in, const Attrs& /*attrs*/) {
+  require_like("g", in[0], one_per_row(in[1]), in[1].dtype());
+  return one_output(in[1].shape(), in[1].dtype());
+}
+
+// exp(x - y) would serve, but for large x it inherits the rounding of y.
+Tensors logsumexp_grad_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor& g = in[0];
+  const Tensor& x = in[1];
+  const Tensor is_empty = all(x == -kInfinity, -1, {.keepdim = true});
+  return {where(is_empty, 0, g) * softmax(where(is_empty, 0, x), -1)};
+}
+
+Op backward_row(const char* name, const char* signature, decltype(Op::check) check,
+                decltype(Op::composite) composite) {
+  return {.name = name,
+          .signature = signature,
+          .invoke = invoke_directly,
+          .traits = kBackward,
+          .dtypes = kFloats,
+          .check = check,
+          .composite = composite};
+}
+
+template <Name GradName>
+void from_output(Step& s) {
+  s.give(0, call(op<GradName>(), {s.grad(), s.output()}));
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, std::int64_t dim) { return along(op<"softmax">(), x, dim); }
+Tensor log_softmax(const Tensor& x, std::int64_t dim) { return along(op<"log_softmax">(), x, dim); }
+
+Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
+  const CallScope scope("logsumexp");
+  const Dims wrapped = wrap_dims(dims, x.dim());
+  return reshape(call(op<"logsumexp">(), {merged_last(inexact(x), wrapped)}),
+                 reduced_shape(x.shape(), wrapped, options.keepdim));
+}
+
+Rows detail::softmax_ops() {
+  return {
+      {.name = "softmax",
+       .signature = "x, dim",
+       .invoke = bind<softmax>(),
+       .dtypes = kFloats,
+       .check = check_alike,
+       .composite = softmax_composite,
+       .saves = save_output,
+       .backward = from_output<"softmax_grad">},
+      backward_row("softmax_grad", "g, y", check_alike, softmax_grad_composite),
+      {.name = "log_softmax",
+       .signature = "x, dim",
+       .invoke = bind<log_softmax>(),
+       .dtypes = kFloats,
+       .check = check_alike,
+       .composite = log_softmax_composite,
+       .saves = save_output,
+       .backward = from_output<"log_softmax_grad">},
+      backward_row("log_softmax_grad", "g, y", check_alike, log_softmax_grad_composite),
+      {.name = "logsumexp",
+       .signature = "x, dim=None, keepdim=False",
+       .invoke = bind<reduce_with<logsumexp>>(),
+       .dtypes = kFloats,
+       .check = check_logsumexp,
+       .composite = logsumexp_composite,
+       .saves = save_inputs,
+       .backward =
+           [](Step& s) {
+             s.give(0, call(op<"logsumexp_grad">(), {s.grad(), s.input(0)}));
+           }},
+      backward_row("logsumexp_grad", "g, x", check_logsumexp_grad, logsumexp_grad_composite),
+  };
+}
+
+}  // namespace twingrad

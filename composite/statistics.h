@@ -1,0 +1,27 @@
+// Reductions that are defined from the primitive ones.
+#pragma once
+
+#include "twingrad/autograd/primitives/reduction.h"
+
+namespace twingrad {
+
+struct VarOptions {
+  /// The divisor is the number of elements less this.
+  double correction = 1;
+  bool keepdim = false;
+};
+
+Tensor var(const Tensor& x, const Dims& dims = {}, const VarOptions& options = {});
+/// Of a constant, it is 0 with all derivatives 0.
+Tensor std(const Tensor& x, const Dims& dims = {}, const VarOptions& options = {});
+
+/// The vector p-norm, scaled so that no power leaves the range; `p` may be 0, negative or infinite.
+/// At zeros all its derivatives are 0, so `square(norm(x))` lacks its curvature there, which
+/// `sum(square(x))` has.
+Tensor norm(const Tensor& x, double p = 2, const Dims& dims = {},
+            const ReduceOptions& options = {});
+
+Tensor any(const Tensor& x, const Dims& dims = {}, const ReduceOptions& options = {});
+Tensor all(const Tensor& x, const Dims& dims = {}, const ReduceOptions& options = {});
+
+}  // namespace twingrad

@@ -1,0 +1,34 @@
+#include "twingrad/composite/family.h"
+
+namespace twingrad::detail {
+
+std::vector<Op> builtin_ops() {
+  Rows all;
+  for (const auto family :
+       {arithmetic_ops, creation_ops, divide_ops, loss_ops, matmul_ops, product_ops, reduction_ops,
+        shape_ops, softmax_ops, statistics_ops, unary_ops, view_ops}) {
+    const Rows rows = family();
+    all.insert(all.end(), rows.begin(), rows.end());
+  }
+  return all;
+}
+
+Op elementwise(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
+               InputMask (*saves)(InputMask), void (*backward)(Step&), std::uint32_t traits) {
+  return {.name = name,
+          .signature = signature,
+          .invoke = invoke,
+          .traits = kElementwise | traits,
+          .dtypes = dtypes,
+          .check = check_elementwise,
+          .saves = saves,
+          .backward = backward};
+}
+
+Op predicate(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes) {
+  Op row = elementwise(name, signature, invoke, dtypes, save_nothing, nullptr);
+  row.check = check_predicate;
+  return row;
+}
+
+}  // namespace twingrad::detail

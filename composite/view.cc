@@ -1,0 +1,83 @@
+// The primitives that rearrange elements. All are linear, and each rule is the op's adjoint:
+// broadcast and sum, slice and unslice.
+#include "twingrad/composite/family.h"
+
+namespace twingrad::detail {
+namespace {
+
+using std::int64_t;
+
+void permute_rule(Step& s) {
+  const Dims& order = s.attrs().dims;
+  Dims inverse = order;
+  for (int64_t d = 0; d < rank(order); ++d) inverse[order[d]] = d;
+  s.give(0, permute(s.grad(), inverse));
+}
+
+// For `cat` and `unslice`, which both put input i in window i.
+void windows_rule(Step& s) {
+  for (std::size_t i = 0; i < s.input_count(); ++i) {
+    if (!s.wants(i)) continue;
+    s.give(i, call(op<"slice">(), {s.grad()}, {.windows = {s.attrs().windows[i]}}));
+  }
+}
+
+Tensor unslice(const Tensor& x, int64_t dim, int64_t start, int64_t size) {
+  const int64_t length = x.size(dim);
+  if (start < 0 || size < length || start > size - length) {
+    fail(ErrorCode::kIndex, length, " positions from ", start, " on do not fit in ", size);
+  }
+  Attrs attrs{.shape = x.shape(), .windows = {{wrap_dim(dim, x.dim()), start, length}}};
+  attrs.shape[attrs.windows[0].dim] = size;
+  return call(op<"unslice">(), {x}, attrs);
+}
+
+}  // namespace
+
+Rows view_ops() {
+  return {
+      {.name = "reshape",
+       .signature = "x, shape",
+       .invoke = bind<reshape>(),
+       .traits = kLinear,
+       .view = [](const Array& x,
+                  const Attrs& a) { return x.view(a.shape, reshaped_strides(x, a.shape).value()); },
+       .backward = [](Step& s) { s.give(0, reshape(s.grad(), s.input_shape(0))); }},
+      {.name = "permute",
+       .signature = "x, dims",
+       .invoke = bind<permute>(),
+       .traits = kLinear,
+       .view = [](const Array& x, const Attrs& attrs) { return permuted(x, attrs.dims); },
+       .backward = permute_rule},
+      {.name = "transpose", .signature = "x, dim0, dim1", .invoke = bind<transpose>()},
+      {.name = "broadcast_to",
+       .signature = "x, size",
+       .invoke = bind<broadcast_to>(),
+       .traits = kLinear,
+       .view = [](const Array& x, const Attrs& attrs) { return broadcast(x, attrs.shape); },
+       .backward = [](Step& s) { s.give(0, s.grad()); }},
+      {.name = "slice",
+       .signature = "x, dim, start, end, step=1",
+       .invoke = bind([](const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step) {
+         return slice(x, dim, start, end, {step});
+       }),
+       .traits = kLinear,
+       .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
+       .backward = [](Step& s) { s.give_window(0, s.grad(), s.attrs().windows[0]); }},
+      // Zeros of `attrs.shape`, with each input added into its window.
+      {.name = "unslice",
+       .signature = "x, dim, start, size",
+       .invoke = bind<unslice>(),
+       .traits = kLinear,
+       .check = check_reshaping,
+       .backward = windows_rule},
+      {.name = "cat",
+       .signature = "tensors, dim=0",
+       .invoke = bind<cat>(),
+       .traits = kLinear | kExact,
+       .check = check_from_attrs,
+       .backward = windows_rule},
+  };
+}
+
+}  // namespace twingrad::detail
