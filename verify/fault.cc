@@ -1,0 +1,73 @@
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/observer.h"
+#include "twingrad/verify/checker.h"
+#include "twingrad/verify/tower.h"
+
+namespace twingrad::detail {
+namespace {
+
+// A long tape repeats its ops, and each suspect costs a whole check.
+constexpr int kSuspectsPerOp = 32;
+
+struct Suspect {
+  const Op* op;
+  std::vector<Tensor> inputs;
+  Attrs attrs;
+};
+
+class Recorder final : public Observer {
+ public:
+  std::vector<Suspect> suspects;
+
+ private:
+  void observe(const Call& call) override {
+    if (std::none_of(call.outputs.begin(), call.outputs.end(), on_tape)) return;
+    if (++calls_[&call.op] > kSuspectsPerOp) return;
+    suspects.push_back({&call.op, {call.inputs.begin(), call.inputs.end()}, call.attrs});
+  }
+
+  absl::flat_hash_map<const Op*, int> calls_;
+};
+
+CheckReport check_alone(const Suspect& suspect, CheckOptions options) {
+  // C++ numbers stay in the closure, where the checks cannot change their dtype.
+  const auto is_number = [](const Tensor& x) { return x.defined() && array_of(x).is_weak(); };
+  options.wrt.emplace();
+  for (std::size_t i = 0; i < suspect.inputs.size(); ++i) {
+    if (on_tape(suspect.inputs[i])) options.wrt->push_back(static_cast<int>(i));
+  }
+  const auto run = [&](std::vector<Tensor> inputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (is_number(suspect.inputs[i])) inputs[i] = suspect.inputs[i];
+    }
+    const Tensors outputs = call_all(*suspect.op, borrow_all(inputs), suspect.attrs);
+    return std::vector<Tensor>(outputs.begin(), outputs.end());
+  };
+  return run_checks(run, suspect.inputs, options);
+}
+
+}  // namespace
+
+void find_op_at_fault(const Function& f, const std::vector<Tensor>& inputs,
+                      const CheckOptions& options, CheckReport& report) {
+  Finding& finding = *report.finding;
+  if (!finding.op.empty()) return;
+  std::vector<Suspect> suspects;
+  {
+    Recorder recorder;
+    Tower(f, inputs.size(), variables_of(inputs, options), options.seed).evaluate(inputs, 0);
+    suspects = std::move(recorder.suspects);
+  }
+  CheckOptions alone = options;
+  alone.order = std::max(finding.order, 1);
+  for (const Suspect& suspect : suspects) {
+    if (check_alone(suspect, alone).verdict != Verdict::kFail) continue;
+    finding.op = suspect.op->name;
+    return;
+  }
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,54 @@
+#include "twingrad/verify/gradcheck.h"
+
+#include <algorithm>
+
+#include "twingrad/core/dtype_traits.h"
+#include "twingrad/verify/checker.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+std::vector<std::size_t> detail::variables_of(const std::vector<Tensor>& inputs,
+                                              const CheckOptions& options) {
+  const auto can_vary = [&](std::size_t i) {
+    return inputs[i].defined() && is_differentiable(inputs[i].dtype());
+  };
+  std::vector<std::size_t> variables;
+  for (std::size_t i = 0; !options.wrt && i < inputs.size(); ++i) {
+    if (can_vary(i)) variables.push_back(i);
+  }
+  for (const int i : options.wrt.value_or(std::vector<int>())) {
+    if (i < 0 || static_cast<std::size_t>(i) >= inputs.size()) {
+      fail(ErrorCode::kIndex, "wrt names input ", i, ", but there are ", inputs.size());
+    }
+    if (!can_vary(i)) fail(ErrorCode::kDType, "input ", i, " is not floating or complex");
+    if (std::count(variables.begin(), variables.end(), i) == 0) variables.push_back(i);
+  }
+  return variables;
+}
+
+CheckReport gradcheck(const Function& f, const std::vector<Tensor>& inputs,
+                      const CheckOptions& options) {
+  const CallScope scope("gradcheck");
+  constexpr int kHighestOrder = 8;  // Each order doubles the variables.
+  if (options.order < 1 || options.order > kHighestOrder) {
+    fail(ErrorCode::kInvalidArgument, "the order must be 1 to ", kHighestOrder, ", got ",
+         options.order);
+  }
+  if (!(options.rtol >= 0 && options.atol >= 0)) {
+    fail(ErrorCode::kInvalidArgument, "rtol and atol must be 0 or more");
+  }
+  if (variables_of(inputs, options).empty()) {
+    fail(ErrorCode::kDType, "there is no floating or complex input to differentiate for");
+  }
+  CheckReport report = run_checks(f, inputs, options);
+  if (report.verdict == Verdict::kFail) {
+    find_op_at_fault(f, inputs, options, report);
+  } else if (report.orders.empty()) {
+    fail(ErrorCode::kDType, "the function has no floating or complex output");
+  }
+  return report;
+}
+
+}  // namespace twingrad

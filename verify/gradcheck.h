@@ -1,0 +1,38 @@
+// Are a function's derivatives right? `gradcheck` holds the kernel path against the composite path,
+// and both against finite differences, at each order:
+//
+//   CheckReport report = gradcheck([](const Tensor& x) { return cumprod(x, 0); }, {x}, {.order =
+//   3}); if (!report.ok()) std::cerr << report;
+//
+// The number of evaluations in a pass does not grow with the size of the inputs. Tolerances follow
+// the dtype and the size of the terms that cancel. docs/verifier.md gives the method.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "twingrad/autograd/function.h"
+#include "twingrad/verify/report.h"
+
+namespace twingrad {
+
+struct CheckOptions {
+  /// The highest derivative to check.
+  int order = 2;
+  /// The positions of the inputs to differentiate for. By default, all floating and complex ones.
+  std::optional<std::vector<int>> wrt{};
+  /// Seeds the cotangents, the directions and any random op in the function.
+  std::uint64_t seed = 0;
+  /// Widen each tolerance by rtol |expected| + atol, for a function that only approximates.
+  double rtol = 0;
+  double atol = 0;
+  /// Whether a second run must give the same bits.
+  bool check_determinism = true;
+};
+
+/// The inputs need not require gradients. No `.grad()` and no random stream changes.
+CheckReport gradcheck(const Function& f, const std::vector<Tensor>& inputs,
+                      const CheckOptions& options = {});
+
+}  // namespace twingrad

@@ -1,0 +1,48 @@
+// Matrix products, softmax and the losses.
+#include "twingrad/verify/samples/sample.h"
+
+namespace twingrad::detail {
+
+void add_layer_samples(SampleTable& table) {
+  add(table, "matmul", [](Maker& m) -> Samples {
+    return {{m.any({2, 3}), m.strided({3, 2})}, {m.any({3}), m.any({3})},
+            {m.any({3}), m.any({2, 3, 2})},     {m.any({2, 2, 3}), m.any({3})},
+            {m.any({2, 0}), m.any({0, 2})},     {m.any({2, 1, 2, 3}), m.any({2, 3, 1})}};
+  });
+  add(table, "linear", [](Maker& m) -> Samples {
+    return {{m.any({2, 3}), m.any({4, 3}), m.any({4})},
+            {m.any({2, 1, 3}), m.strided({2, 3})},
+            {m.any({3}), m.any({2, 3}), m.any({2})}};
+  });
+
+  add(table, "softmax log_softmax", [](Maker& m) -> Samples {
+    return {{m.any({2, 19}), 1}, {m.any({3, 2}), 0}, {m.any({}), 0}, {m.any({2, 0}), -1}};
+  });
+  add(table, "softmax_grad log_softmax_grad", [](Maker& m) -> Samples {
+    return {{m.any({2, 19}), m.strided({2, 19})}};
+  });
+  add(table, "logsumexp_grad", [](Maker& m) -> Samples {
+    return {{m.any({2, 1}), m.any({2, 19})}};
+  });
+
+  add(table, "mse_loss", [](Maker& m) -> Samples {
+    return {{m.any({2, 3}), m.any({2, 3})}, {m.any({2, 3}), m.any({3}), "none"}};
+  });
+  add(table, "cross_entropy", [](Maker& m) -> Samples {
+    return {{m.any({3, 19}), m.indices({3}, 19)},
+            {m.any({4}), m.indices({}, 4), {}, {}, "sum"},
+            {m.any({2, 3, 2}), m.indices({2, 2}, 3), m.positive({3}), 1, "none"},
+            {m.any({6, 3}), m.indices({6}, 3), m.positive({3}), 7, "mean", 0.25},
+            {m.any({2, 3}), m.positive({2, 3}), m.positive({3}), {}, "mean", 0.25}};
+  });
+  add(table, "cross_entropy_grad", [](Maker& m) -> Samples {
+    return {{m.any({3}), m.any({3, 19}), m.indices({3}, 19)}};
+  });
+  add(table, "checked_index", [](Maker& m) -> Samples { return {{m.indices({2, 3}, 4), 4}}; });
+  add(table, "binary_cross_entropy_with_logits", [](Maker& m) -> Samples {
+    return {{m.with_zeros({2, 3}, {0}), m.within({2, 3}, 0, 1)},
+            {m.any({2, 3}), m.within({2, 3}, 0, 1), m.positive({3}), "sum", m.positive({3})}};
+  });
+}
+
+}  // namespace twingrad::detail

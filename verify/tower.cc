@@ -1,0 +1,78 @@
+#include "twingrad/verify/tower.h"
+
+#include "twingrad/autograd/grad.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/core/random.h"
+
+namespace twingrad::detail {
+
+Numbers numbers_of(const std::vector<Tensor>& tensors) {
+  Numbers all;
+  for (const Tensor& x : tensors) {
+    const Numbers numbers = numbers_of(x);
+    all.insert(all.end(), numbers.begin(), numbers.end());
+  }
+  return all;
+}
+
+Point widest(const Point& point) {
+  Point wide;
+  for (const Tensor& x : point) wide.push_back(x.defined() ? cast(x, widest_type(x.dtype())) : x);
+  return wide;
+}
+
+Point disturbed(const Point& point, const Disturbance& disturbance) {
+  Point copy;
+  for (const Tensor& x : point) copy.push_back(disturbance.copy_of(x));
+  return copy;
+}
+
+Tower::Tower(const Function& f, std::size_t inputs, std::vector<std::size_t> variables,
+             std::uint64_t seed)
+    : f_(f), seed_(seed), variables_{std::move(variables)}, ends_{inputs} {}
+
+void Tower::add_level(std::size_t count) {
+  std::vector<std::size_t> next = variables_.back();
+  for (std::size_t i = 0; i < count; ++i) next.push_back(ends_.back() + i);
+  variables_.push_back(std::move(next));
+  ends_.push_back(ends_.back() + count);
+}
+
+std::vector<Tensor> Tower::evaluate(const Point& point, int level, Route route) {
+  ++evaluations_;
+  const GradModeGuard recording(true);
+  const BackwardGuard path(route.path);
+  const GeneratorGuard same_draws{Generator(seed_)};
+  Point leaves = point;
+  for (const std::size_t i : variables(std::max(level, 1))) {
+    leaves[i] = point[i].detach().requires_grad_();
+  }
+  std::vector<Tensor> values =
+      f_({leaves.begin(), leaves.begin() + static_cast<std::ptrdiff_t>(input_count())});
+  std::erase_if(values,
+                [](const Tensor& y) { return !y.defined() || !is_differentiable(y.dtype()); });
+
+  for (int pass = 1; pass <= level; ++pass) {
+    if (first_cotangent(pass) + values.size() != ends_[pass]) {
+      fail(ErrorCode::kInvalidArgument,
+           "the number of the function's outputs changes between calls");
+    }
+    GradOptions options{.create_graph = pass < level || route.create_graph, .allow_unused = true};
+    std::vector<Tensor> outputs;
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      if (!values[k].requires_grad()) continue;
+      outputs.push_back(values[k]);
+      options.grad_outputs.push_back(leaves[first_cotangent(pass) + k]);
+    }
+    values.clear();
+    for (const std::size_t i : variables(pass)) values.push_back(leaves[i]);
+    if (!outputs.empty()) {
+      values = grad(outputs, values, options);
+    } else {
+      for (Tensor& x : values) x = zeros_like(x);
+    }
+  }
+  return values;
+}
+
+}  // namespace twingrad::detail

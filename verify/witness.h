@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/rounding.h"
+
+namespace twingrad::detail {
+
+/// What the verifier needs to know about the ops of one evaluation.
+class Witness final : public Observer {
+ public:
+  /// The coarsest dtype on the tape.
+  DType precision = kFloat64;
+  /// The first dedicated backward kernel that ran, if any did.
+  std::string backward_kernel;
+  /// The first op that met inputs for which its twins are known to differ, if any did.
+  std::string exempt_op;
+
+ private:
+  void observe(const Call& call) override {
+    const auto see = [this](const Tensor& x) {
+      if (on_tape(x) && epsilon(x.dtype()) > epsilon(precision)) precision = real_type(x.dtype());
+    };
+    std::for_each(call.inputs.begin(), call.inputs.end(), see);
+    std::for_each(call.outputs.begin(), call.outputs.end(), see);
+    if (backward_kernel.empty() && call.op.has(kBackward) && !call.inlined) {
+      backward_kernel = call.op.name;
+    }
+    if (exempt_op.empty() && call.op.exempt != nullptr) {
+      const NoGradGuard no_grad;
+      const Numbers exempt = numbers_of(call.op.exempt(call.inputs, call.attrs));
+      if (std::count(exempt.begin(), exempt.end(), 1.0) > 0) exempt_op = call.op.name;
+    }
+  }
+};
+
+}  // namespace twingrad::detail
