@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.21)
+project(
+  twingrad
+  VERSION 0.1.0
+  DESCRIPTION "Automatic differentiation whose backward kernels are checked against composite twins"
+  LANGUAGES C CXX)
+
+option(TWINGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TWINGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TWINGRAD_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TWINGRAD_USE_BLAS "Hand large matrix products to a CBLAS, if one is found" ON)
+option(TWINGRAD_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/settings.cmake)
+include(cmake/library.cmake)
+
+if(TWINGRAD_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(TWINGRAD_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(TWINGRAD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

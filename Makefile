@@ -1,0 +1,24 @@
+# Thin wrappers over the CMake presets, which first install any missing Debian or Ubuntu package.
+# Plain `cmake --preset release` does the same build and never installs anything.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+.PHONY: run test build configure clean
+
+run: configure
+	cmake --build --preset release --parallel $(JOBS) --target tour
+	build/release/examples/tour
+
+test: build
+	@cmake/packages.sh test || true
+	ctest --preset release --parallel $(JOBS)
+
+build: configure
+	cmake --build --preset release --parallel $(JOBS)
+
+configure:
+	@cmake/packages.sh build
+	cmake --preset release --log-level=WARNING
+
+clean:
+	rm -rf build

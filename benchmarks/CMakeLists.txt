@@ -1,0 +1,4 @@
+find_package(benchmark CONFIG REQUIRED)
+
+twingrad_executable(twingrad_workloads workloads_main.cc workload_inputs.cc dense_workloads.cc)
+target_link_libraries(twingrad_workloads PRIVATE benchmark::benchmark)

@@ -1,0 +1,100 @@
+#include <numbers>
+
+#include "workload.h"
+
+namespace workloads {
+namespace {
+
+using tg::Tensor;
+
+Tensor mlp(const Tensors& parameters, Tensor h, Tensor (*activation)(const Tensor&)) {
+  for (std::size_t k = 0; k < parameters.size(); k += 2) {
+    h = tg::linear(k == 0 ? h : activation(h), parameters[k], parameters[k + 1]);
+  }
+  return h;
+}
+
+void descend(const Tensors& parameters, const Tensors& gradients) {
+  const tg::NoGradGuard no_grad;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    parameters[i].sub_(gradients[i], {.alpha = 0.01});
+  }
+}
+
+// The value, then its gradients.
+Tensors with_gradients(const Tensor& value, const Tensors& inputs) {
+  Tensors results = tg::grad(value, inputs);
+  results.insert(results.begin(), value.detach());
+  return results;
+}
+
+// 3,000 scalar operations: the cost of the tape itself.
+Step scalar_chain() {
+  const auto leaf = [](double value) { return tg::tensor(value).requires_grad_(); };
+  return [a = leaf(0.9), c = leaf(0.1), start = leaf(0.5)] {
+    Tensor y = start;
+    for (int i = 0; i < 1000; ++i) y = tg::sin(y) * a + c;
+    return with_gradients(y, {a, c, start});
+  };
+}
+
+Step tiny_mlp() {
+  return [x = uniform(1, {32, 2}), target = uniform(2, {32, 1}), p = layers({2, 16, 16, 1})] {
+    const Tensor loss = tg::mse_loss(mlp(p, x, tg::tanh), target);
+    descend(p, tg::grad(loss, p));
+    return Tensors{loss.detach()};
+  };
+}
+
+Step cumprod_grad() {
+  const tg::Shape shape{2048, 1024};
+  const Tensor x = tg::where(integers(2, shape, 2048) == 0, 0, uniform(1, shape, 0.05, 1));
+  return [x = x.requires_grad_(), g = uniform(3, shape)] {
+    const Tensor y = tg::cumprod(x, 1);
+    return Tensors{y.detach(), tg::grad(y, x, {.grad_outputs = g})};
+  };
+}
+
+Step divide_double_grad() {
+  const tg::Shape shape{2048, 1024};
+  return [x = uniform(1, shape).requires_grad_(), y = uniform(2, shape, 1, 2).requires_grad_(),
+          g = uniform(3, shape).requires_grad_(), u = uniform(4, shape), v = uniform(5, shape)] {
+    const Tensors first = tg::grad(x / y, {x, y}, {.grad_outputs = g, .create_graph = true});
+    return tg::grad(first, {x, y, g}, {.grad_outputs = {u, v}});
+  };
+}
+
+Step mlp_step() {
+  return [x = uniform(1, {256, 784}), labels = integers(2, {256}, 10),
+          p = layers({784, 512, 512, 10})] {
+    const Tensor loss = tg::cross_entropy(mlp(p, x, tg::relu), labels);
+    const Tensors gradients = tg::grad(loss, p);
+    descend(p, gradients);
+    return Tensors{loss.detach(), gradients[0]};
+  };
+}
+
+// The residual of Burgers' equation, and its parameter gradients: three nested backward passes.
+Step pinn_burgers() {
+  const tg::Shape points{10'000, 1};
+  return
+      [x = uniform(1, points).requires_grad_(), t = uniform(2, points, 0.5, 0.5).requires_grad_(),
+       ones = tg::ones(points), p = layers({2, 20, 20, 20, 20, 20, 20, 20, 20, 1}, 2)] {
+        const tg::GradOptions nested{.grad_outputs = ones, .create_graph = true};
+        const Tensor u = mlp(p, tg::cat({x, t}, 1), tg::tanh);
+        const Tensors first = tg::grad(u, {x, t}, nested);
+        const Tensor u_xx = tg::grad(first[0], x, nested);
+        const Tensor residual = first[1] + u * first[0] - 0.01 / std::numbers::pi * u_xx;
+        return with_gradients(tg::mean(tg::square(residual)), p);
+      };
+}
+
+}  // namespace
+
+std::vector<Workload> dense_workloads() {
+  return {{"scalar_chain", scalar_chain}, {"tiny_mlp", tiny_mlp},
+          {"cumprod_grad", cumprod_grad}, {"divide_double_grad", divide_double_grad},
+          {"mlp_step", mlp_step},         {"pinn_burgers", pinn_burgers}};
+}
+
+}  // namespace workloads

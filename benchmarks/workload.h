@@ -1,0 +1,38 @@
+// The workloads that twingrad is compared with its peers on. Each builds its inputs, untimed, and
+// returns one whole step: recording, forward and backward.
+#pragma once
+
+#include <twingrad/twingrad.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace workloads {
+
+namespace tg = twingrad;
+
+using Tensors = std::vector<tg::Tensor>;
+using Step = std::function<Tensors()>;
+
+struct Workload {
+  std::string name;
+  Step (*prepare)();
+};
+
+std::vector<Workload> dense_workloads();
+
+// The peers make the same inputs from the same seeds.
+
+/// float32 within `bound` of `centre`.
+tg::Tensor uniform(std::uint64_t seed, const tg::Shape& shape, double bound = 1, double centre = 0);
+/// int64 in [0, limit).
+tg::Tensor integers(std::uint64_t seed, const tg::Shape& shape, std::int64_t limit);
+/// Weights [out, in] and biases [out], alternating, which require gradients.
+Tensors layers(const std::vector<std::int64_t>& widths, double gain = 1);
+
+/// A random projection of the elements, so that signs and positions count.
+double checksum(const tg::Tensor& x);
+
+}  // namespace workloads

@@ -1,0 +1,33 @@
+// Registers each workload as NAME/eager. The counters checksum0, checksum1, ... describe the
+// results of the third step from a fresh state, so that a peer can confirm that it did the same
+// work.
+#include <benchmark/benchmark.h>
+
+#include "workload.h"
+
+namespace {
+
+void run(benchmark::State& state, const workloads::Workload& workload) {
+  const workloads::Step step = workload.prepare();
+  step();
+  step();
+  int index = 0;
+  for (const twingrad::Tensor& result : step()) {
+    state.counters["checksum" + std::to_string(index++)] = workloads::checksum(result);
+  }
+  while (state.KeepRunning()) benchmark::DoNotOptimize(step());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::AddCustomContext("simd_target", twingrad::simd_target());
+  for (const workloads::Workload& workload : workloads::dense_workloads()) {
+    benchmark::RegisterBenchmark((workload.name + "/eager").c_str(), run, workload)
+        ->Unit(benchmark::kMicrosecond);
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+}

@@ -1,0 +1,62 @@
+# The library, and what it needs.
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+
+set(twingrad_folders core kernels autograd composite verify)
+
+# Sources include "twingrad/core/array.h", as users of the installed headers do.
+set(twingrad_include_dir ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${twingrad_include_dir}/twingrad)
+foreach(entry IN LISTS twingrad_folders ITEMS twingrad.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${twingrad_include_dir}/twingrad/${entry} SYMBOLIC)
+endforeach()
+
+list(TRANSFORM twingrad_folders APPEND /*.cc OUTPUT_VARIABLE twingrad_patterns)
+file(GLOB_RECURSE twingrad_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     ${twingrad_patterns})
+
+add_library(twingrad ${twingrad_sources})
+add_library(twingrad::twingrad ALIAS twingrad)
+twingrad_configure(twingrad)
+set_target_properties(twingrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(twingrad PUBLIC $<BUILD_INTERFACE:${twingrad_include_dir}>)
+target_link_libraries(twingrad PRIVATE Threads::Threads absl::flat_hash_map absl::function_ref
+                                       absl::str_format absl::strings Eigen3::Eigen hwy::hwy)
+
+# Without contraction, a formula rounds as it is written, in every loop and on every target.
+target_compile_options(twingrad PRIVATE -ffp-contract=off -fno-math-errno
+                                        -fno-semantic-interposition)
+# Scalable vectors cannot be members of a Pack. The other targets add build time and little speed.
+target_compile_definitions(
+  twingrad PRIVATE EIGEN_DONT_PARALLELIZE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+# Integer tensors wrap around on overflow.
+set(twingrad_kernel_sources ${twingrad_sources})
+list(FILTER twingrad_kernel_sources INCLUDE REGEX "^kernels/")
+set_source_files_properties(${twingrad_kernel_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
+
+if(TWINGRAD_USE_BLAS)
+  include(CheckCXXSymbolExists)
+  include(CMakePushCheckState)
+  if(NOT DEFINED BLA_VENDOR)
+    set(BLA_VENDOR OpenBLAS)
+  endif()
+  find_package(BLAS)
+  if(BLAS_FOUND)
+    cmake_push_check_state(RESET)
+    set(CMAKE_REQUIRED_LIBRARIES BLAS::BLAS)
+    check_cxx_symbol_exists(cblas_sgemm cblas.h TWINGRAD_HAVE_CBLAS)
+    check_cxx_symbol_exists(openblas_get_corename cblas.h TWINGRAD_HAVE_OPENBLAS)
+    cmake_pop_check_state()
+  endif()
+  if(BLAS_FOUND AND TWINGRAD_HAVE_CBLAS)
+    target_link_libraries(twingrad PRIVATE BLAS::BLAS)
+    set_property(
+      SOURCE kernels/cpu/gemm_blas.cc PROPERTY COMPILE_DEFINITIONS TWINGRAD_HAVE_CBLAS
+      $<$<BOOL:${TWINGRAD_HAVE_OPENBLAS}>:TWINGRAD_HAVE_OPENBLAS>)
+  endif()
+endif()

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <twingrad/twingrad.h>
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace examples {
+
+/// `--name VALUE`, stored through `target`, whose present value is the default.
+struct Flag {
+  const char* name;
+  std::variant<int*, std::string*, twingrad::Backward*> target;
+  const char* help;
+};
+
+/// The whole of an example's `main`: reads the flags, answers `--help`, and runs `body`. Returns
+/// the exit status, which is 2 after bad usage or an exception. If `positional` is given, one
+/// argument without a flag goes there.
+int run_example(int argc, char** argv, const char* summary, const std::vector<Flag>& flags,
+                const std::function<void()>& body, std::string* positional = nullptr);
+
+}  // namespace examples

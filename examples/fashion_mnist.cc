@@ -1,0 +1,110 @@
+// Trains a 784-256-10 classifier on Fashion-MNIST (Xiao, Rasul and Vollgraf 2017; MIT licence).
+#include <twingrad/twingrad.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+#include <numbers>
+#include <stdexcept>
+
+#include "common/adam.h"
+#include "common/command_line.h"
+#include "common/idx.h"
+#include "common/mlp.h"
+
+namespace tg = twingrad;
+
+namespace {
+
+constexpr std::int64_t kClasses = 10;
+constexpr std::int64_t kBatch = 128;
+
+struct Settings {
+  std::string data = "/usr/share/datasets/fashion-mnist";
+  int epochs = 5;
+  int seed = 0;
+  tg::Backward backward = tg::Backward::kKernel;
+};
+
+struct Split {
+  tg::Tensor images;  // [n, pixels], in [0, 1].
+  tg::Tensor labels;
+};
+
+Split load(const std::filesystem::path& folder, const std::string& prefix) {
+  if (!std::filesystem::is_directory(folder)) {
+    throw std::runtime_error(folder.string() +
+                             " is not a folder; install dataset-fashion-mnist, or give --data");
+  }
+  const tg::Tensor images = examples::read_idx(folder / (prefix + "-images-idx3-ubyte"), 3);
+  const tg::Tensor labels = examples::read_idx(folder / (prefix + "-labels-idx1-ubyte"), 1);
+  if (images.numel() == 0 || images.size(0) != labels.size(0) ||
+      tg::amax(labels).item<std::int64_t>() >= kClasses) {
+    throw std::runtime_error("the " + prefix + " files in " + folder.string() +
+                             " do not hold images with one label of 0 to 9 each");
+  }
+  return {tg::flatten(images.div_(255), {.start_dim = 1}), tg::cast(labels, tg::kInt64)};
+}
+
+tg::Tensor rows(const tg::Tensor& x, const tg::Tensor& positions) {
+  std::vector<tg::Tensor> chosen;
+  for (const auto i : positions.to_vector<std::int64_t>()) chosen.push_back(tg::narrow(x, 0, i, 1));
+  return tg::cat(chosen);
+}
+
+// A row counts as right if only its label has the largest logit.
+double accuracy(const examples::Mlp& network, const Split& split) {
+  const tg::NoGradGuard no_grad;
+  const tg::Tensor logits = network(split.images);
+  const tg::Tensor predicted = logits == tg::amax(logits, 1, {.keepdim = true});
+  const tg::Tensor right =
+      tg::all(predicted == (tg::unsqueeze(split.labels, 1) == tg::arange(kClasses)), 1);
+  return tg::mean(tg::cast(right, tg::kFloat64)).item<double>();
+}
+
+void train(const Settings& settings) {
+  const Split training = load(settings.data, "train");
+  const Split test = load(settings.data, "t10k");
+  const std::int64_t count = training.images.size(0);
+  std::printf("%lld training images; %s kernels on %d threads\n", static_cast<long long>(count),
+              tg::simd_target().c_str(), tg::num_threads());
+
+  tg::manual_seed(settings.seed);
+  const tg::BackwardGuard path(settings.backward);
+  const examples::Mlp network({training.images.size(1), 256, kClasses}, tg::relu);
+  examples::Adam optimizer(network.parameters());
+  const auto start = std::chrono::steady_clock::now();
+  double seen = 0;
+  for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
+    double total_loss = 0;
+    for (const tg::Tensor& batch : tg::split(tg::randperm(count), kBatch)) {
+      const tg::Tensor loss =
+          tg::cross_entropy(network(rows(training.images, batch)), rows(training.labels, batch));
+      loss.backward();
+      const double progress = seen / static_cast<double>(count) / settings.epochs;
+      optimizer.step(1e-3 * (1 + std::cos(std::numbers::pi * progress)));
+      seen += static_cast<double>(batch.numel());
+      total_loss += loss.item<double>() * static_cast<double>(batch.numel());
+    }
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    std::printf("epoch %d  loss %.4f  %.1f s\n", epoch, total_loss / static_cast<double>(count),
+                elapsed.count());
+    std::fflush(stdout);
+  }
+  std::printf("test accuracy: %.3f\n", accuracy(network, test));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Settings settings;
+  return examples::run_example(
+      argc, argv, "Trains a classifier on Fashion-MNIST. The folder may be given without --data.",
+      {{"data", &settings.data, "folder of the four IDX files, gzipped or not"},
+       {"epochs", &settings.epochs, "passes over the training set"},
+       {"seed", &settings.seed, "seed of the weights and the shuffling"},
+       {"backward", &settings.backward, "kernel, composite or both"}},
+      [&] { train(settings); }, &settings.data);
+}

@@ -1,0 +1,62 @@
+#include "tests/support.h"
+
+namespace twingrad {
+namespace {
+
+Tensor grid() { return reshape(arange(6), {2, 3}); }
+
+TEST(Shape, ViewsShareStorageAndReshapeCopiesOnlyIfItMust) {
+  const Tensor x = zeros({4, 6});
+  reshape(slice(x, 1, 0, 6, {.step = 2}), {2, 2, 3}).fill_(1);
+  EXPECT_TRUE(has_values(sum(x), {12}));
+  reshape(transpose(x, 0, 1), {24}).fill_(5);
+  EXPECT_TRUE(has_values(sum(x), {12}));
+}
+
+TEST(Shape, ReshapeKeepsRowMajorOrderUnderAnyStrides) {
+  const Tensor base = reshape(arange(96), {4, 1, 6, 4});
+  for (const Tensor& x : {slice(base, 3, 1, 3), slice(base, 0, 0, 4, {.step = 2}),
+                          narrow(permute(base, {2, 1, 0, 3}), 0, 0, 3),
+                          broadcast_to(select(base, 0, 0), {2, 6, 4})}) {
+    for (const Shape& shape :
+         {Shape{48}, Shape{2, 24}, Shape{4, 6, 2}, Shape{3, 1, 16}, Shape{24, 2}}) {
+      EXPECT_TRUE(has_values(reshape(x, shape), x.to_vector<double>())) << x.strides() << shape;
+    }
+  }
+}
+
+TEST(Shape, RearrangementsPutEachElementInItsPlace) {
+  EXPECT_TRUE(has_values(flip(grid(), 1), {2, 1, 0, 5, 4, 3}));
+  EXPECT_TRUE(has_values(roll(grid(), 1, 1), {2, 0, 1, 5, 3, 4}));
+  EXPECT_TRUE(has_values(roll(grid(), -7), {1, 2, 3, 4, 5, 0}));
+  EXPECT_TRUE(has_values(pad(grid(), {-1, 1, 1, 0}, {.value = 9}), {9, 9, 9, 1, 2, 9, 4, 5, 9}));
+  EXPECT_TRUE(has_values(tril(grid() + 1), {1, 0, 0, 4, 5, 0}));
+  EXPECT_TRUE(has_values(triu(grid() + 1, {.diagonal = 1}), {0, 2, 3, 0, 0, 6}));
+  EXPECT_TRUE(has_values(diagonal(grid(), {.offset = 1}), {1, 5}));
+  EXPECT_TRUE(has_values(diagonal(grid(), {.offset = 1, .dim1 = 1, .dim2 = 0}), {3}));
+  EXPECT_TRUE(has_values(stack({grid(), -grid()}, -1), {0, 0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5}));
+  EXPECT_TRUE(has_values(split(grid(), 2, 1)[1], {2, 5}));
+  EXPECT_TRUE(has_values(slice(grid(), -1, -100, 100, {.step = 2}), {0, 2, 3, 5}));
+  EXPECT_EQ(squeeze(zeros({1, 2, 1}), {0, 1}).shape(), (Shape{2, 1}));
+  EXPECT_EQ(flatten(zeros({2, 3, 4, 5}), {1, 2}).shape(), (Shape{2, 12, 5}));
+  EXPECT_EQ(cat({grid(), ones({1, 3})}).dtype(), kFloat32);
+}
+
+TEST(Shape, BadArgumentsAreRefused) {
+  EXPECT_FAILS(reshape(grid(), {4, -1}), kShape, "reshape", "6 elements");
+  EXPECT_FAILS(reshape(grid(), {-1, -1}), kShape, "reshape", "only one");
+  EXPECT_FAILS(permute(grid(), {0, 0}), kInvalidArgument, "permute", "twice");
+  EXPECT_FAILS(broadcast_to(grid(), {3, 3}), kShape, "broadcast_to");
+  EXPECT_FAILS(select(grid(), 0, 2), kIndex, "select", "index 2");
+  EXPECT_FAILS(narrow(grid(), 1, 2, 2), kIndex, "narrow");
+  EXPECT_FAILS(slice(grid(), 0, 0, 1, {.step = 0}), kInvalidArgument, "slice", "step");
+  EXPECT_FAILS(split(grid(), {1, 1}, 1), kShape, "split", "add up");
+  EXPECT_FAILS(cat({grid(), ones({2, 2})}), kShape, "cat", "tensor 1");
+  EXPECT_FAILS(stack({}), kInvalidArgument, "stack", "no tensors");
+  EXPECT_FAILS(pad(grid(), {-2, -2}), kShape, "pad", "crop");
+  EXPECT_FAILS(unsqueeze(zeros(std::vector<std::int64_t>(32, 1)), 0), kShape, "unsqueeze",
+               "32 dims");
+}
+
+}  // namespace
+}  // namespace twingrad

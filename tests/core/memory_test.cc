@@ -1,0 +1,70 @@
+#include <thread>
+
+#include "tests/support.h"
+
+namespace twingrad {
+namespace {
+
+constexpr std::int64_t kMiB = 1 << 20;
+
+Tensor megabytes(std::int64_t count) { return zeros({count * kMiB / 4}); }
+
+TEST(Memory, StatsFollowLiveTensorsAndTheirPeak) {
+  const std::int64_t before = memory_stats().allocated_bytes;
+  reset_peak_memory();
+  {
+    const Tensor x = megabytes(4);
+    const Tensor view = slice(x, 0, 1, 5);
+    EXPECT_NEAR(memory_stats().allocated_bytes - before, 4 * kMiB, 2048);
+  }
+  EXPECT_EQ(memory_stats().allocated_bytes, before);
+  EXPECT_NEAR(memory_stats().peak_bytes - before, 4 * kMiB, 2048);
+}
+
+TEST(Memory, AFreedBlockIsReusedAndAligned) {
+  const float* const first = megabytes(3).data<float>();
+  EXPECT_EQ(megabytes(3).data<float>(), first);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(first) % 64, 0U);
+}
+
+TEST(Memory, TheCacheStaysWithinItsLimit) {
+  empty_cache();
+  const std::int64_t previous = set_cache_limit(8 * kMiB);
+  for (std::int64_t size = 1; size < 12; ++size) {
+    megabytes(size);
+    EXPECT_LE(memory_stats().cached_bytes, 9 * kMiB);
+  }
+  EXPECT_GT(memory_stats().cached_bytes, kMiB);
+  set_cache_limit(previous);
+}
+
+TEST(Memory, AThreadKeepsABoundedShareOfSmallBlocks) {
+  empty_cache();
+  const std::int64_t others = memory_stats().cached_bytes;
+  std::vector<Tensor> many(10'000);
+  for (Tensor& x : many) x = zeros({1000});
+  many.clear();
+  EXPECT_LE(memory_stats().cached_bytes - others, 4 * kMiB);
+}
+
+TEST(Memory, TensorsMayBeFreedOnAnotherThread) {
+  const std::int64_t before = memory_stats().allocated_bytes;
+  Tensor y;
+  std::thread([&] { y = exp(variable({1, 2, 3}) * megabytes(1).numel()); }).join();
+  EXPECT_GT(memory_stats().allocated_bytes, before);
+  std::thread([&] { y = Tensor(); }).join();
+  EXPECT_EQ(memory_stats().allocated_bytes, before);
+}
+
+TEST(Memory, AnImpossibleAllocationIsAnError) {
+  EXPECT_FAILS(zeros({1 << 28, 1 << 28}), kOutOfMemory, "zeros", "cannot allocate");
+  EXPECT_FAILS(ones({1 << 30, 1 << 30, 1 << 30}), kOverflow, "ones", "overflows");
+  EXPECT_FAILS(zeros({0, std::int64_t{1} << 62, 8}), kOverflow, "zeros");
+  EXPECT_FAILS(zeros({2, -1}), kShape, "zeros", "negative");
+  const Tensor column = broadcast_to(ones({1}), {1 << 30, 1});
+  EXPECT_FAILS(column * transpose(column, 0, 1), kOverflow, "mul");
+  EXPECT_TRUE(has_values(ones({2}) + 1, {2, 2}));
+}
+
+}  // namespace
+}  // namespace twingrad

@@ -1,0 +1,104 @@
+#include <sched.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "tests/support.h"
+#include "twingrad/core/fail.h"
+#include "twingrad/core/parallel.h"
+
+namespace twingrad {
+namespace {
+
+using detail::kWorkPerPiece;
+using detail::parallel_for;
+
+TEST(Threads, GuardsNestAndBelongToTheirThread) {
+  const int initial = num_threads();
+  {
+    const ThreadsGuard outer(7);
+    {
+      const ThreadsGuard inner(1);
+      EXPECT_EQ(num_threads(), 1);
+    }
+    EXPECT_EQ(num_threads(), 7);
+    std::thread([&] { EXPECT_EQ(num_threads(), initial); }).join();
+  }
+  set_num_threads(3);
+  EXPECT_EQ(num_threads(), 3);
+  set_num_threads(initial);
+  EXPECT_FAILS(set_num_threads(0), kInvalidArgument, "set_num_threads", "got 0");
+}
+
+// Each of these needs a process that has not yet asked for its threads.
+class ThreadsDeathTest : public testing::Test {
+  void SetUp() override { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
+};
+
+[[noreturn]] void exit_with_thread_count(const char* setting) {
+  setenv("TWINGRAD_NUM_THREADS", setting, 1);
+  try {
+    std::_Exit(num_threads());
+  } catch (const Error& error) {
+    std::cerr << error.what();
+    std::_Exit(0);
+  }
+}
+
+void keep_one_cpu() {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof(one), &one);
+}
+
+TEST_F(ThreadsDeathTest, TheEnvironmentSetsTheDefault) {
+  EXPECT_EXIT(exit_with_thread_count("5"), testing::ExitedWithCode(5), "");
+  EXPECT_EXIT(exit_with_thread_count("many"), testing::ExitedWithCode(0), "TWINGRAD_NUM_THREADS");
+}
+
+TEST_F(ThreadsDeathTest, OtherwiseItIsTheCpusThatTheProcessMayUse) {
+  EXPECT_EXIT((keep_one_cpu(), exit_with_thread_count("")), testing::ExitedWithCode(1), "");
+}
+
+TEST(ParallelFor, CoversEachItemOnceOnSeveralThreads) {
+  const ThreadsGuard threads(3);
+  std::vector<std::atomic<int>> visits(1001);
+  std::mutex mutex;
+  std::set<std::thread::id> workers;
+  parallel_for(1001, kWorkPerPiece, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) ++visits[i];
+    // Every piece waits until a second thread has joined in.
+    for (bool alone = true; alone; std::this_thread::yield()) {
+      const std::lock_guard lock(mutex);
+      workers.insert(std::this_thread::get_id());
+      alone = workers.size() < 2;
+    }
+  });
+  EXPECT_TRUE(std::all_of(visits.begin(), visits.end(), [](const auto& n) { return n == 1; }));
+}
+
+TEST(ParallelFor, OneThreadMeansTheCallerAlone) {
+  const ThreadsGuard threads(1);
+  int pieces = 0;
+  parallel_for(1000, kWorkPerPiece, [&, caller = std::this_thread::get_id()](auto, auto) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    ++pieces;
+  });
+  EXPECT_EQ(pieces, 1);
+}
+
+TEST(ParallelFor, AWorkersErrorReachesTheCallerUnderItsName) {
+  const ThreadsGuard threads(2);
+  const detail::CallScope scope("caller");
+  const auto refuse = [](std::int64_t begin, std::int64_t /*end*/) {
+    if (begin > 0) detail::fail(ErrorCode::kIndex, "a late piece");
+  };
+  EXPECT_FAILS(parallel_for(100, kWorkPerPiece, refuse), kIndex, "caller", "a late piece");
+}
+
+}  // namespace
+}  // namespace twingrad

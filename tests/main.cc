@@ -1,0 +1,20 @@
+// `--simd=AVX2`, `SSE4` or `Scalar` runs the tests as on a machine that has no better target.
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <map>
+#include <string>
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  if (argc > 1) {
+    const std::map<std::string, std::int64_t> targets = {
+        {"--simd=AVX2", HWY_AVX2}, {"--simd=SSE4", HWY_SSE4}, {"--simd=Scalar", HWY_STATIC_TARGET}};
+    constexpr int kUsage = 2;
+    constexpr int kSkipped = 77;
+    if (!targets.contains(argv[1])) return kUsage;
+    if ((hwy::SupportedTargets() & targets.at(argv[1])) == 0) return kSkipped;
+    hwy::SetSupportedTargetsForTest(targets.at(argv[1]));
+  }
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,58 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "twingrad/verify/check_op.h"
+#include "twingrad/verify/samples/sample.h"
+
+namespace twingrad::detail {
+namespace {
+
+class OpSweep : public testing::TestWithParam<DType> {};
+
+TEST_P(OpSweep, EveryOpPassesToThirdOrder) {
+  // TWINGRAD_TEST_SEED draws other samples, cotangents and steps.
+  const char* const seed = std::getenv("TWINGRAD_TEST_SEED");
+  const CheckOptions options{.order = 3, .seed = seed != nullptr ? std::stoull(seed) : 0};
+  int checked = 0;
+  for (const Op& op : op_table()) {
+    if (!has_samples_in(op, GetParam())) continue;
+    for (const auto& [call, report] : check_op(op, GetParam(), options)) {
+      EXPECT_TRUE(report.ok()) << call << "\n" << report;
+      ++checked;
+    }
+  }
+  EXPECT_GT(checked, 100);
+}
+
+INSTANTIATE_TEST_SUITE_P(AllDTypes, OpSweep,
+                         testing::Values(kFloat64, kFloat32, kFloat16, kBFloat16, kComplex128,
+                                         kComplex64),
+                         testing::PrintToStringParamName());
+
+TEST(OpTable, EveryOpHasSamplesAndEverySampleAnOp) {
+  for (const Op& op : op_table()) {
+    EXPECT_TRUE(sample_table().contains(op.name)) << op.name;
+    EXPECT_TRUE(has_samples_in(op, kFloat64) || has_samples_in(op, kComplex128)) << op.name;
+  }
+  for (const auto& [name, samples] : sample_table()) EXPECT_NE(find_op(name), nullptr) << name;
+}
+
+TEST(OpTable, NamesAreUnique) {
+  for (const Op& op : op_table()) EXPECT_EQ(find_op(op.name), &op) << op.name;
+}
+
+TEST(OpTable, EveryBackwardOpHasBothTwins) {
+  for (const Op& op : op_table()) {
+    if (!op.has(kBackward)) continue;
+    EXPECT_NE(op.kernel, nullptr) << op.name;
+    EXPECT_NE(op.composite, nullptr) << op.name;
+  }
+}
+
+TEST(OpTable, AnOpHasAKernelExactlyIfItHasACheck) {
+  for (const Op& op : op_table()) EXPECT_EQ(op.kernel != nullptr, op.check != nullptr) << op.name;
+}
+
+}  // namespace
+}  // namespace twingrad::detail
