@@ -1,0 +1,74 @@
+#include "twingrad/autograd/files.h"
+
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/tensor_impl.h"
+#include "twingrad/core/backend.h"
+#include "twingrad/core/io/npy.h"
+#include "twingrad/core/io/safetensors.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+Array on_host(const Tensor& x) {
+  const Tensor dense = contiguous(x.detach());
+  if (x.device().is_cpu()) return array_of(dense);
+  Array copy = Array::empty(x.shape(), x.dtype());
+  x.device().backend().copy(copy.bytes(), array_of(dense).bytes(), x.numel() * itemsize(x.dtype()));
+  return copy;
+}
+
+}  // namespace
+
+void detail::stage_npy(AtomicFile& file, const Tensor& x) {
+  write_npy(file, on_host(x.dtype() == kBFloat16 ? cast(x.detach(), kFloat32) : x));
+}
+
+void detail::stage_safetensors(AtomicFile& file, const NamedTensors& tensors,
+                               const SafetensorsOptions& options) {
+  std::map<std::string, Array> arrays;
+  for (const auto& [name, x] : tensors) arrays[name] = on_host(x);
+  write_safetensors(file, arrays, options.metadata);
+}
+
+Tensor load_npy(const std::filesystem::path& path) {
+  const CallScope scope("load_npy");
+  return contiguous(make_tensor(read_npy(InputFile(path))));
+}
+
+void save_npy(const std::filesystem::path& path, const Tensor& x) {
+  const CallScope scope("save_npy");
+  AtomicFile file(path);
+  stage_npy(file, x);
+  file.commit();
+}
+
+NamedTensors load_safetensors(const std::filesystem::path& path) {
+  const CallScope scope("load_safetensors");
+  const SafetensorsReader reader(path);
+  NamedTensors tensors;
+  for (const auto& [name, entry] : reader.entries()) tensors[name] = make_tensor(reader.read(name));
+  return tensors;
+}
+
+Tensor load_safetensors(const std::filesystem::path& path, const std::string& name) {
+  const CallScope scope("load_safetensors");
+  return make_tensor(SafetensorsReader(path).read(name));
+}
+
+std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path) {
+  const CallScope scope("load_safetensors_metadata");
+  return SafetensorsReader(path).metadata();
+}
+
+void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
+                      const SafetensorsOptions& options) {
+  const CallScope scope("save_safetensors");
+  AtomicFile file(path);
+  stage_safetensors(file, tensors, options);
+  file.commit();
+}
+
+}  // namespace twingrad
