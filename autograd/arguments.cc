@@ -34,7 +34,39 @@ std::string number_literal(const Scalar& number) {
   return text("complex(", number.real(), ", ", number.complex().imag(), ")");
 }
 
+void collect_numbers(const Argument& data, const Shape& shape, std::size_t depth,
+                     std::vector<Scalar>& numbers) {
+  const auto* const list = data.get<Argument::List>();
+  if (depth == shape.size() && data.get<Scalar>() != nullptr) {
+    numbers.push_back(*data.get<Scalar>());
+  } else if (depth < shape.size() && list != nullptr && std::ssize(*list) == shape[depth]) {
+    for (const Argument& element : *list) collect_numbers(element, shape, depth + 1, numbers);
+  } else {
+    fail(ErrorCode::kShape, "expected numbers in nested lists of shape ", shape, ", got ", data,
+         " at depth ", depth);
+  }
+}
+
 }  // namespace
+
+Tensor tensor_from_lists(const Argument& data) {
+  Shape shape;
+  for (const auto* list = data.get<Argument::List>(); list != nullptr;
+       list = list->empty() ? nullptr : list->front().get<Argument::List>()) {
+    shape.push_back(std::ssize(*list));
+  }
+  std::vector<Scalar> numbers;
+  collect_numbers(data, shape, 0, numbers);
+  DType dtype = numbers.empty() ? kFloat64 : kBool;
+  std::vector<std::int64_t> integers;
+  std::vector<std::complex<double>> others;
+  for (const Scalar& number : numbers) {
+    dtype = promote_types(dtype, number.dtype());
+    integers.push_back(number.integer());
+    others.push_back(number.complex());
+  }
+  return cast(is_differentiable(dtype) ? tensor(others, shape) : tensor(integers, shape), dtype);
+}
 
 Argument::Argument(Tensor tensor) {
   if (tensor.defined()) value_ = std::move(tensor);

@@ -49,6 +49,9 @@ class Argument {
 /// As Python would write it, with a tensor as its dtype and shape.
 std::string to_string(const Argument& argument);
 
+/// A number, or nested lists of numbers, as bool, int64, float64 or complex128.
+Tensor tensor_from_lists(const Argument& data);
+
 using Keywords = std::vector<std::pair<std::string, Argument>>;
 
 /// A value for each parameter of an op's signature.
@@ -58,11 +61,8 @@ class Arguments {
 
   const Op& op() const { return op_; }
   std::size_t size() const { return values_.size(); }
+  const Argument& operator[](std::size_t i) const { return values_[i]; }
   bool is_none(std::size_t i) const { return values_[i].is_none(); }
-  template <class T>
-  bool holds(std::size_t i) const {
-    return values_[i].get<T>() != nullptr;
-  }
 
   /// Argument i as a T, or an error that names the parameter.
   template <class T>

@@ -100,21 +100,41 @@ Tensors run_view(const Op& op, Inputs inputs, const Attrs& attrs) {
   return outputs;
 }
 
+Tensors values_of(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
+  if (op.view != nullptr) return run_view(op, inputs, attrs);
+  if (op.composite == nullptr || (op.has_kernel() && !thread_state.unfused)) {
+    return run_kernel(op, inputs, attrs, device);
+  }
+  const NoGradGuard no_grad;
+  Tensors outputs = run_composite(op, inputs, attrs, device);
+  for (Tensor& y : outputs) {
+    if (y.defined()) y = exclusive(std::move(y));
+  }
+  return outputs;
+}
+
 Tensors run(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found) {
   const bool recording = found.required != 0;
   const Backward path = thread_state.path;
   const bool inlined =
-      op.composite != nullptr && (op.kernel == nullptr || (recording && op.backward == nullptr) ||
+      op.composite != nullptr && ((op.backward == nullptr && (recording || !op.has_kernel())) ||
                                   (path == Backward::kComposite && op.has(kBackward)));
-  const auto compute = inlined ? run_composite : run_kernel;
-  Tensors outputs = op.view != nullptr
-                        ? run_view(op, inputs, attrs)
-                        : compute(op, inputs, attrs, op.check(inputs, attrs), found.device);
-  if (path == Backward::kBoth && op.composite != nullptr && op.kernel != nullptr) {
+  Tensors outputs = (inlined ? run_composite : values_of)(op, inputs, attrs, found.device);
+  if (path == Backward::kBoth && op.composite != nullptr && op.has_kernel()) {
     require_twins_agree({op, inputs, attrs, outputs, inlined}, found.device);
   }
   if (recording && !inlined) record(op, inputs, attrs, found, outputs);
   if (thread_state.observer != nullptr) Observer::notify_all({op, inputs, attrs, outputs, inlined});
+  return outputs;
+}
+
+[[gnu::noinline]] Tensors run_promoted(const Op& op, Inputs inputs, const Attrs& attrs,
+                                       const Survey& found) {
+  const Promoted converted = promoted(op, inputs);
+  Tensors outputs = run(op, borrow_all(converted.inputs), attrs, found);
+  for (Tensor& y : outputs) {
+    if (converted.rounded && y.defined() && y.dtype() == kFloat32) y = cast(y, *converted.rounded);
+  }
   return outputs;
 }
 
@@ -124,8 +144,7 @@ Tensors call_all(const Op& op, Inputs inputs, const Attrs& attrs) {
   const CallScope scope(op.name);
   const Survey found = survey(op, inputs, attrs);
   if (found.ready || !op.has(kElementwise)) return run(op, inputs, attrs, found);
-  const Tensors converted = promoted(op, inputs);
-  return run(op, borrow_all(converted), attrs, found);
+  return run_promoted(op, inputs, attrs, found);
 }
 
 bool would_record(Inputs inputs) {
@@ -138,8 +157,15 @@ const Kernel& kernel_on(Device device, const Op& op) {
   return *kernel;
 }
 
-Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
-                   Device device) {
+Tensor exclusive(Tensor x) {
+  if (is_exclusive(x)) return x;
+  const CallScope scope("clone");
+  return clone(x.detach());
+}
+
+Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
+  if (op.function != nullptr) return op.function(inputs, attrs);
+  const Specs specs = op.check(inputs, attrs);
   const Kernel& kernel = kernel_on(device, op);
   BorrowedList<Array> in;
   for (const Tensor& x : inputs) in.emplace_back(x.defined() ? array_of(x) : kAbsent);
@@ -156,8 +182,9 @@ Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, const Specs&
 }
 
 // Like a kernel, a composite computes half types in float32 and rounds once.
-Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
-                      Device device) {
+Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
+  if (op.check == nullptr) return op.composite(inputs, attrs);
+  const Specs specs = op.check(inputs, attrs);
   Tensors wide;
   for (const Tensor& x : inputs) wide.push_back(x.defined() ? widened(x) : x);
   Tensors outputs = op.composite(borrow_all(wide), attrs);

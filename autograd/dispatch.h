@@ -18,11 +18,12 @@ bool would_record(Inputs inputs);
 /// The op's kernel on `device`. Throws if it has none there.
 const Kernel& kernel_on(Device device, const Op& op);
 
-/// The outputs that `specs` describes, from the kernel alone or the composite alone. Only the
-/// composite's ops are recorded.
-Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
-                   Device device);
-Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, const Specs& specs,
-                      Device device);
+/// The outputs from the kernel alone, or from the composite alone. Only the composite's ops are
+/// recorded.
+Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device device);
+Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, Device device);
+
+/// `x` on no tape, in contiguous storage that nothing else shares.
+Tensor exclusive(Tensor x);
 
 }  // namespace twingrad::detail

@@ -12,6 +12,9 @@
 namespace twingrad {
 namespace detail {
 
+/// The result of a function that must have just one.
+Tensor only_output(const std::vector<Tensor>& outputs);
+
 template <std::size_t>
 using TensorParameter = const Tensor&;
 
@@ -23,7 +26,7 @@ constexpr bool takes_tensors(std::index_sequence<Input...> /*inputs*/) {
 // A function's own signature decides how many tensors it takes; 0 if it takes none of 1 to 16.
 template <class F, std::size_t Count = 1>
 constexpr std::size_t tensor_arity() {
-  if constexpr (Count > 16) {
+  if constexpr (Count > 16 || requires { F::kTakesAnyNumber; }) {
     return 0;
   } else if constexpr (takes_tensors<F>(std::make_index_sequence<Count>())) {
     return Count;

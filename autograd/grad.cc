@@ -77,7 +77,9 @@ void require_variables(std::span<const Tensor> inputs) {
 Tensor owned(Tensor gradient, const Node& node, std::uint32_t output) {
   const Node::Output& like = node.outputs[output];
   if (!gradient.defined()) return zeros(like.shape, {.dtype = like.dtype, .device = node.device});
-  return is_exclusive(gradient) ? std::move(gradient) : clone(gradient);
+  const bool is_own = TensorImpl::of(gradient).unique() && array_of(gradient).is_exclusive();
+  return is_own && (is_grad_enabled() || !edge_of(gradient).node) ? std::move(gradient)
+                                                                  : clone(gradient);
 }
 
 // Allocates nothing and uses no other thread, so it cannot fail after the first leaf has changed.
@@ -117,9 +119,7 @@ std::vector<Tensor> grad(const TensorList& outputs, const std::vector<Tensor>& i
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     Tensor& gradient = gradients[i];
     const Edge& edge = edge_of(inputs[i]);
-    gradient = options.create_graph && on_tape(gradient)
-                   ? contiguous(gradient)
-                   : owned(std::move(gradient), *edge.node, edge.output);
+    gradient = owned(std::move(gradient), *edge.node, edge.output);
     if (options.create_graph) gradient = call(op<"anchor">(), {gradient, inputs[i]});
   }
   return gradients;
@@ -136,7 +136,7 @@ Tensor grad(const TensorList& outputs, const Tensor& input, const GradOptions& o
 
 void Tensor::backward() const { backward(BackwardOptions{}); }
 
-void Tensor::backward(const Tensor& gradient) const {
+void Tensor::backward_from(const Tensor& gradient) const {
   const CallScope scope("backward");
   checked_array(gradient);
   backward({.gradient = gradient});

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "twingrad/autograd/thread_state.h"
+#include "twingrad/core/fail.h"
 
 namespace twingrad {
 
@@ -11,7 +12,9 @@ using detail::thread_state;
 bool is_grad_enabled() { return thread_state.grad_enabled; }
 
 GradModeGuard::GradModeGuard(bool enabled)
-    : outer_(std::exchange(thread_state.grad_enabled, enabled)) {}
+    : outer_(std::exchange(thread_state.grad_enabled, enabled)) {
+  if (outer_ && !enabled && detail::current_call == nullptr) thread_state.escaped = true;
+}
 
 GradModeGuard::~GradModeGuard() { thread_state.grad_enabled = outer_; }
 

@@ -1,6 +1,7 @@
 // The few calls that write to an existing tensor. Each checks everything first, and raises the
 // storage's version so that a backward pass through the old value throws.
 #include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/promotion.h"
 #include "twingrad/core/shape_rules.h"
@@ -60,6 +61,11 @@ const Tensor& update(const char* name, const Op& op, Inputs inputs) {
   return target;
 }
 
+// A leaf is left to the in-place call, which refuses it: a new tensor would silently replace it.
+bool rebinds(const Tensor& target, const Operand& other) {
+  return would_record({target, other.tensor()}) && !(on_tape(target) && target.is_leaf());
+}
+
 bool is_one(const Scalar& number) { return number.complex() == 1.0; }
 
 }  // namespace
@@ -70,6 +76,9 @@ const Tensor& Tensor::copy_(const Operand& source) const {
   if (is_complex(source.tensor().dtype()) && !is_complex(dtype())) {
     fail(ErrorCode::kDType, "copying ", source.tensor().dtype(), " to ", dtype(),
          " would drop the imaginary part; take real() first");
+  }
+  if (const Array& number = array_of(source.tensor()); number.is_weak()) {
+    require_representable(number_in(number), dtype());
   }
   const Array& to = array_of(*this);
   const Tensor from =
@@ -105,6 +114,30 @@ const Tensor& Tensor::mul_(const Operand& other) const {
 
 const Tensor& Tensor::div_(const Operand& other) const {
   return update("div_", op<"div">(), {*this, other.tensor()});
+}
+
+Tensor& Tensor::operator+=(const Operand& other) {
+  if (rebinds(*this, other)) return *this = *this + other;
+  add_(other);
+  return *this;
+}
+
+Tensor& Tensor::operator-=(const Operand& other) {
+  if (rebinds(*this, other)) return *this = *this - other;
+  sub_(other);
+  return *this;
+}
+
+Tensor& Tensor::operator*=(const Operand& other) {
+  if (rebinds(*this, other)) return *this = *this * other;
+  mul_(other);
+  return *this;
+}
+
+Tensor& Tensor::operator/=(const Operand& other) {
+  if (rebinds(*this, other)) return *this = *this / other;
+  div_(other);
+  return *this;
 }
 
 }  // namespace twingrad

@@ -7,12 +7,15 @@
 #include <cstdint>
 #include <memory>
 #include <thread>
+#include <vector>
 
 #include "twingrad/core/array.h"
 #include "twingrad/kernels/kernel.h"
 
 namespace twingrad::detail {
 
+class Hook;
+class Replay;
 struct Node;
 struct Op;
 template <>
@@ -63,22 +66,36 @@ struct Node : RefCounted, Pooled {
     explicit PooledAttrs(const Attrs& attrs) : Attrs(attrs) {}
   };
 
+  /// What few nodes need.
+  struct Extras {
+    std::vector<std::shared_ptr<Hook>> hooks;
+    /// Where the saved values come from if the node has given them up, and its position there.
+    std::shared_ptr<const Replay> replay;
+    std::size_t position = 0;
+  };
+
   Node(const Op* recorded, Device place) : op(recorded), device(place) {}
 
   bool is_leaf() const { return op == nullptr; }
   const Attrs& attrs() const { return own_attrs ? *own_attrs : kNoAttrs; }
+
+  Extras& extras_to_write() {
+    if (!extras) extras = std::make_unique<Extras>();
+    return *extras;
+  }
 
   const Op* op;
   /// Exceeds the sequence of every input's node, whichever thread made that.
   std::uint64_t sequence = 0;
   Device device;
   std::unique_ptr<PooledAttrs> own_attrs;
+  std::unique_ptr<Extras> extras;
   SmallVector<Input, 2> inputs;
   SmallVector<Output, 1> outputs;
 
   bool has_saved = false;
   bool frozen = false;  ///< A leaf that no longer requires gradients.
-  SpinLock lock;        ///< Guards the saved values, `freed` and `grad`.
+  SpinLock lock;        ///< Guards the saved values, the extras, `freed` and `grad`.
   bool freed = false;
   Array grad;  ///< What `backward` has accumulated in a leaf.
 

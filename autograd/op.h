@@ -59,6 +59,12 @@ constexpr InputMask save_other_factor(InputMask required) {
   return (required & 1U) << 1 | (required & 2U) >> 1;
 }
 
+/// For an output that solves a system whose coefficients are the first input. Only their own
+/// gradient needs the solution.
+constexpr InputMask save_for_linear_system(InputMask required) {
+  return input_bit(0) | ((required & input_bit(0)) != 0 ? kOutputsBit : 0);
+}
+
 struct Op {
   const char* name = "";
 
@@ -78,8 +84,11 @@ struct Op {
   /// In place of a check and a kernel, for an op that only changes strides.
   Array (*view)(const Array&, const Attrs&) = nullptr;
 
+  /// In place of a check and a kernel, for a user's kernel, which makes its own outputs.
+  Tensors (*function)(Inputs, const Attrs&) = nullptr;
+
   /// The same outputs from other ops. An undefined output is zeros. Without a `backward`, this is
-  /// what gets recorded and differentiated.
+  /// what gets recorded and differentiated; without a kernel, it gives the value.
   Tensors (*composite)(Inputs, const Attrs&) = nullptr;
   /// Marks the output elements at which kernel and composite are known to differ.
   Tensor (*exempt)(Inputs, const Attrs&) = nullptr;
@@ -90,6 +99,7 @@ struct Op {
   /// The CPU's kernel. The table fills this in by name; other back ends are asked at each call.
   const Kernel* kernel = nullptr;
 
+  bool has_kernel() const { return kernel != nullptr || function != nullptr; }
   bool has(Trait trait) const { return (traits & trait) != 0; }
 };
 

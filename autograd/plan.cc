@@ -31,6 +31,12 @@ Plan::Plan(std::span<const Tensor> outputs, std::span<const Tensor> targets) {
   prune_and_order();
 }
 
+bool Plan::reaches_others() const {
+  return reaches_older_ || std::any_of(found_.begin(), found_.end(), [](const Visit& visit) {
+           return visit.node->is_leaf() && !visit.is_target;
+         });
+}
+
 std::int32_t Plan::slot_of(const Tensor& x) const {
   const auto visit = shared_nodes_.find(edge_of(x).node.get());
   return visit == shared_nodes_.end() ? kNoSlot : slot(visit->second, edge_of(x).output);
@@ -61,6 +67,7 @@ void Plan::discover(std::uint64_t earliest) {
       const Ref<Node>& source = input.edge.node;
       if (!source || source->sequence < earliest) {
         input_slots_.push_back(kNoSlot);
+        reaches_older_ = reaches_older_ || source;
       } else {
         // A node with one reference can be reached only this once, which spares most lookups.
         input_slots_.push_back(source.unique() ? add_visit(source.get())

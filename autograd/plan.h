@@ -28,6 +28,8 @@ class Plan {
 
   /// The nodes that run or are targets. Each comes before all that it depends on.
   std::span<const Visit> visits() const { return visits_; }
+  /// Whether the outputs depend on any variable but the targets, or on one behind them.
+  bool reaches_others() const;
   std::size_t slot_count() const { return slot_count_; }
   /// For each of the node's inputs, the slot of its gradient, or `kNoSlot` if that is not wanted.
   const std::int32_t* input_slots(const Visit& visit) const {
@@ -48,6 +50,7 @@ class Plan {
   std::vector<std::int32_t> input_slots_;
   absl::flat_hash_map<const Node*, std::int32_t> shared_nodes_;
   std::int32_t slot_count_ = 0;
+  bool reaches_older_ = false;
 };
 
 }  // namespace twingrad::detail

@@ -39,7 +39,7 @@ DType result_type(Inputs inputs, std::size_t first) {
   return combine_ranks(by_rank[0], combine_ranks(by_rank[1], by_rank[2])).value_or(kFloat32);
 }
 
-Tensors promoted(const Op& op, Inputs inputs) {
+Promoted promoted(const Op& op, Inputs inputs) {
   const std::size_t first = op.has(kConditional) ? 1 : 0;
   if (first == 1 && inputs[0].dtype() != kBool) {
     fail(ErrorCode::kDType, "expected a bool condition, got ", inputs[0].dtype());
@@ -50,10 +50,19 @@ Tensors promoted(const Op& op, Inputs inputs) {
   }
   require_dtype(dtype, op.dtypes);
 
+  bool has_tensor = false;
+  bool has_wider = false;
+  for (std::size_t i = first; i < inputs.size(); ++i) {
+    if (!inputs[i].defined() || array_of(inputs[i]).is_weak()) continue;
+    has_tensor = true;
+    has_wider = has_wider || (inputs[i].dim() == 0 && inputs[i].dtype() != dtype);
+  }
+  if (!has_tensor && first == 0) dtype = widest_type(dtype);
+  const std::optional<DType> rounded =
+      is_half(dtype) && has_wider ? std::optional(dtype) : std::nullopt;
+  if (rounded) dtype = kFloat32;
+
   // The kernel takes its dtype from a tensor, so one number must become one if there is no other.
-  bool has_tensor = std::any_of(inputs.begin() + first, inputs.end(), [](const Tensor& x) {
-    return x.defined() && !array_of(x).is_weak();
-  });
   Tensors converted;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& x = inputs[i];
@@ -67,7 +76,7 @@ Tensors promoted(const Op& op, Inputs inputs) {
       converted.push_back(cast(x, dtype));
     }
   }
-  return converted;
+  return {converted, rounded};
 }
 
 Tensor widened(const Tensor& x) { return cast(x, compute_type(x.dtype())); }

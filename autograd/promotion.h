@@ -2,6 +2,8 @@
 // lower rank changes the result only if it is of a higher kind: bool, integer, floating, complex.
 #pragma once
 
+#include <optional>
+
 #include "twingrad/autograd/op.h"
 
 namespace twingrad::detail {
@@ -9,10 +11,17 @@ namespace twingrad::detail {
 /// The common dtype of the defined inputs from `first` on.
 DType result_type(Inputs inputs, std::size_t first = 0);
 
+struct Promoted {
+  Tensors inputs;
+  /// The half type that float32 results must be rounded to, if any.
+  std::optional<DType> rounded;
+};
+
 /// The inputs of an elementwise op, cast to their common dtype; to float32 if that is an integer
-/// type and the op takes none. C++ numbers stay as they are, so that a half-precision op meets them
-/// in float32.
-Tensors promoted(const Op& op, Inputs inputs);
+/// type and the op takes none. Nothing loses precision before the op has run: C++ numbers stay as
+/// they are, arithmetic on numbers alone is in float64, and a half type meets a wider 0-d tensor in
+/// float32.
+Promoted promoted(const Op& op, Inputs inputs);
 
 /// The dtype that a C++ number of this kind gives a tensor.
 constexpr DType default_type(DType number) {

@@ -1,10 +1,12 @@
 #include "twingrad/autograd/rounding.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/step.h"
 #include "twingrad/core/philox.h"
 
 namespace twingrad::detail {
@@ -24,24 +26,36 @@ double largest_finite(DType dtype) {
                                       : std::numeric_limits<float>::max();
 }
 
-// The low bits become a hash of the others. Infinities have no low bits, and a NaN stays one.
+// The low bits become a hash of the others. Zeros, infinities and NaN stay.
 template <class Word>
-void replace_low_bits(const Array& array, int count, std::uint64_t seed) {
+void replace_low_bits(const Array& array, int count, std::uint64_t seed, bool short_values_too) {
   const auto low = [](int bits) { return static_cast<Word>((std::uint64_t{1} << bits) - 1); };
+  const int fraction = fraction_bits(array.dtype());
   const Word replaced = low(count);
-  const Word long_value = low(std::max(count, 2 * fraction_bits(array.dtype()) / 5));
+  const Word tail = low(std::max(count, 2 * fraction / 5));
+  const Word magnitude = low(8 * sizeof(Word) - 1);
+  const auto infinity = static_cast<Word>(magnitude & ~low(fraction));
   Word* const words = array.data<Word>();
   for (std::int64_t i = 0; i < array.numel() * (is_complex(array.dtype()) ? 2 : 1); ++i) {
-    if ((words[i] & long_value) == 0) continue;
+    if ((words[i] & magnitude) == 0 || (words[i] & magnitude) >= infinity) continue;
+    if (!short_values_too && (words[i] & tail) == 0) continue;
     const auto kept = static_cast<Word>(words[i] & ~replaced);
-    const auto magnitude = static_cast<Word>(kept << 1);  // So that -x follows x.
-    words[i] = static_cast<Word>(kept | (philox(seed, magnitude)[0] & replaced));
+    words[i] = static_cast<Word>(kept | (philox(seed, kept)[0] & replaced));
   }
+}
+
+// Whether every element has at most 8 significant bits, as counts and most literals do.
+bool is_short(const Tensor& x) {
+  if (!x.defined() || !is_differentiable(x.dtype())) return true;
+  const Numbers numbers = numbers_of(x);
+  return std::all_of(numbers.begin(), numbers.end(),
+                     [](double number) { return std::bit_cast<std::uint64_t>(number) << 19 == 0; });
 }
 
 }  // namespace
 
 Numbers numbers_of(const Tensor& x) {
+  const CallScope scope("to_vector");
   const Observer::Pause unseen;
   if (!is_complex(x.dtype())) return x.to_vector<double>();
   Numbers numbers;
@@ -61,25 +75,29 @@ Tensor Disturbance::copy_of(const Tensor& x) const {
   if (!x.defined() || !is_differentiable(x.dtype()) || array_of(x).is_weak()) return x;
   const Pause unseen;
   Tensor copy = clone(x.detach());
-  disturb(array_of(copy), 0);
+  disturb(array_of(copy), 0, false);
   return copy;
 }
 
 void Disturbance::observe(const Call& call) {
-  if (call.inlined || call.op.view != nullptr || call.op.has(kExact)) return;
+  const bool is_step = call.op.backward == zero_gradient;
+  if (call.inlined || call.op.view != nullptr || call.op.has(kExact) || is_step) return;
+  const bool may_round = !std::all_of(call.inputs.begin(), call.inputs.end(), is_short);
   for (const Tensor& y : call.outputs) {
-    if (y.defined() && is_differentiable(y.dtype())) disturb(array_of(y), ++calls_);
+    if (y.defined() && is_differentiable(y.dtype())) disturb(array_of(y), ++calls_, may_round);
   }
 }
 
-void Disturbance::disturb(const Array& array, std::uint64_t salt) const {
-  const std::uint64_t key = seed_ + (salt << 16);
+// `precision_` is the coarsest that any variable passes through. A coarser array is a constant,
+// whose rounding is the same in every evaluation.
+void Disturbance::disturb(const Array& array, std::uint64_t salt, bool short_values_too) const {
   const DType dtype = array.dtype();
-  const DType coarser = fraction_bits(dtype) < fraction_bits(precision_) ? dtype : precision_;
-  const int count = fraction_bits(dtype) - fraction_bits(coarser) + extra_bits(coarser);
-  if (is_half(dtype)) return replace_low_bits<std::uint16_t>(array, count, key);
-  if (real_type(dtype) == kFloat32) return replace_low_bits<std::uint32_t>(array, count, key);
-  replace_low_bits<std::uint64_t>(array, count, key);
+  if (fraction_bits(dtype) < fraction_bits(precision_)) return;
+  const int count = fraction_bits(dtype) - fraction_bits(precision_) + extra_bits(precision_);
+  const auto replace = is_half(dtype)                 ? replace_low_bits<std::uint16_t>
+                       : real_type(dtype) == kFloat32 ? replace_low_bits<std::uint32_t>
+                                                      : replace_low_bits<std::uint64_t>;
+  replace(array, count, seed_ + (salt << 16), short_values_too);
 }
 
 bool Tolerance::refine() {

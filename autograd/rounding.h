@@ -17,22 +17,28 @@ using Numbers = std::vector<double>;
 Numbers numbers_of(const Tensor& x);
 Tensor tensor_of(const Numbers& numbers, const Shape& shape, DType dtype);
 
-/// While it lives, each op's results lose a few bits more than rounding to `precision` would cost.
-/// Equal values in one result stay equal, and short values such as 0 and 1.5 and the results of
-/// exact ops are left alone. So ties, copies and masks behave as before.
+/// While it lives, fused ops run their composites, and each op's results lose a few bits more than
+/// rounding to `precision` would cost. What was not rounded is left alone: zeros, the results of
+/// exact ops, and short values such as 1.5 that come from short values. Equal values in one result
+/// stay equal. So ties, copies and masks behave as before.
 class Disturbance final : public Observer {
  public:
-  Disturbance(DType precision, std::uint64_t seed) : precision_(precision), seed_(seed) {}
+  Disturbance(DType precision, std::uint64_t seed)
+      : precision_(precision),
+        seed_(seed),
+        was_unfused_(std::exchange(thread_state.unfused, true)) {}
+  ~Disturbance() override { thread_state.unfused = was_unfused_; }
 
   /// A disturbed copy of an input, on no tape.
   Tensor copy_of(const Tensor& x) const;
 
  private:
   void observe(const Call& call) override;
-  void disturb(const Array& array, std::uint64_t salt) const;
+  void disturb(const Array& array, std::uint64_t salt, bool short_values_too) const;
 
   DType precision_;
   std::uint64_t seed_;
+  bool was_unfused_;
   std::uint64_t calls_ = 0;
 };
 

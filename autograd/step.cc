@@ -10,29 +10,30 @@
 
 namespace twingrad::detail {
 
-Step::Step(Node& node, Tensors&& grads, const std::int32_t* slots, Cotangents& cotangents,
-           bool retain)
+Step::Step(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots,
+           Cotangents& cotangents, bool retain)
     : node_(node), grads_(std::move(grads)), slots_(slots), cotangents_(cotangents) {
   saved_.resize(node.inputs.size() + node.outputs.size());
-  if (node.has_saved) unpack(retain);
+  if (node.has_saved) unpack(holder, retain);
 }
 
 // When the sweep is itself recorded, a saved value gets back its place on the tape.
-void Step::unpack(bool retain) {
+void Step::unpack(Node& holder, bool retain) {
   const bool recording = thread_state.grad_enabled;
   const std::lock_guard lock(node_.lock);
   if (node_.freed) fail_freed(node_);  // By another thread, since the sweep checked.
   node_.freed = !retain;
-  const auto take = [retain](Saved& saved) {
-    return retain ? saved.array : std::move(saved.array);
+  if (node_.freed && node_.extras) node_.extras->replay.reset();
+  const auto take = [keep = retain && &holder == &node_](Saved& saved) {
+    return keep ? saved.array : std::move(saved.array);
   };
   for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
-    Node::Input& input = node_.inputs[i];
-    if (!input.saved.array.defined()) continue;
-    saved_[i] = make_tensor(take(input.saved), recording ? input.edge : Edge());
+    Saved& saved = holder.inputs[i].saved;
+    if (!saved.array.defined()) continue;
+    saved_[i] = make_tensor(take(saved), recording ? node_.inputs[i].edge : Edge());
   }
   for (std::uint32_t k = 0; k < node_.outputs.size(); ++k) {
-    Node::Output& output = node_.outputs[k];
+    Node::Output& output = holder.outputs[k];
     if (!output.saved.array.defined()) continue;
     const bool linked = recording && is_differentiable(output.dtype);
     saved_[input_count() + k] =

@@ -13,12 +13,16 @@ class Cotangents;
 class Step {
  public:
   /// `slots[i]` is where input i's gradient goes, or negative if it is not wanted. The saved values
-  /// are taken out of the node unless `retain` is set.
-  Step(Node& node, Tensors&& grads, const std::int32_t* slots, Cotangents& cotangents, bool retain);
+  /// are taken out of `holder`, which is the node unless it was replayed; `retain` keeps the node
+  /// usable.
+  Step(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots, Cotangents& cotangents,
+       bool retain);
 
   const Op& op() const { return *node_.op; }
   const Attrs& attrs() const { return node_.attrs(); }
   std::size_t input_count() const { return node_.inputs.size(); }
+
+  std::size_t output_count() const { return node_.outputs.size(); }
 
   /// The cotangent of an output, with its shape and dtype. Undefined means zero.
   const Tensor& grad(std::size_t output = 0) const { return grads_[output]; }
@@ -42,7 +46,7 @@ class Step {
     const Edge& edge = node_.inputs[i].edge;
     return edge.node->outputs[edge.output];
   }
-  void unpack(bool retain);
+  void unpack(Node& holder, bool retain);
 
   Node& node_;
   Tensors grads_;

@@ -3,33 +3,30 @@
 #include <mutex>
 
 #include "twingrad/autograd/cotangents.h"
+#include "twingrad/autograd/replay.h"
 #include "twingrad/autograd/step.h"
+#include "twingrad/autograd/thread_state.h"
 
 namespace twingrad::detail {
 namespace {
 
-void require_fresh(const Node& node, const Saved& saved, const char* role, std::size_t index) {
-  if (!saved.is_stale()) return;
-  fail(ErrorCode::kStaleValue, role, " ", index, " of ", node.op->name, " (shape ",
-       saved.array.shape(), ") was changed in place after it was saved for the backward pass; ",
-       "change it after backward, or give ", node.op->name, " a clone");
-}
-
 void require_runnable(Node& node) {
   if (node.op->backward == nullptr) {
     fail(ErrorCode::kNoGradient, node.op->name,
-         " has no backward rule and no composite, so it cannot be differentiated");
+         " cannot be differentiated; give the op a composite, ",
+         "or a backward made only of twingrad's ops, which reads, detaches and saves nothing");
   }
   if (!node.has_saved) return;
   const std::lock_guard lock(node.lock);
   if (node.freed) fail_freed(node);
-  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    require_fresh(node, node.inputs[i].saved, "input", i);
-  }
-  for (std::size_t k = 0; k < node.outputs.size(); ++k) {
-    require_fresh(node, node.outputs[k].saved, "output", k);
-  }
+  require_fresh(node);
 }
+
+// Leaves `thread_state.rule` as it was found.
+struct RuleScope {
+  const Op* outer = thread_state.rule;
+  ~RuleScope() { thread_state.rule = outer; }
+};
 
 }  // namespace
 
@@ -45,17 +42,21 @@ std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
   }
 
   std::vector<Tensor> results(plan.slot_count());
+  Replays replays;
+  const RuleScope scope;
   for (const Plan::Visit& visit : plan.visits()) {
     Node& node = *visit.node;
     Tensors grads;
     bool any = false;
     for (std::int32_t slot = visit.first_slot; grads.size() < node.outputs.size(); ++slot) {
-      const Tensor& grad = grads.emplace_back(cotangents.take(slot));
-      any = any || grad.defined();
-      if (visit.is_target) results[slot] = grad;
+      any = grads.emplace_back(cotangents.take(slot)).defined() || any;
     }
+    if (node.extras) run_hooks(node, grads);
+    if (visit.is_target) std::copy(grads.begin(), grads.end(), results.begin() + visit.first_slot);
     if (!visit.runs || !any) continue;
-    Step step(node, std::move(grads), plan.input_slots(visit), cotangents, retain_graph);
+    Node& holder = node.extras ? replays.holder_for(node) : node;
+    Step step(node, holder, std::move(grads), plan.input_slots(visit), cotangents, retain_graph);
+    thread_state.rule = node.op;
     node.op->backward(step);
   }
   return results;

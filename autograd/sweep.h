@@ -15,4 +15,7 @@ namespace twingrad::detail {
 std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
                           std::vector<Tensor> seeds, bool retain_graph);
 
+/// Passes the cotangents of a node's outputs through their hooks. Defined in hooks.cc.
+void run_hooks(Node& node, Tensors& grads);
+
 }  // namespace twingrad::detail

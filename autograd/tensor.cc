@@ -4,6 +4,7 @@
 #include <ostream>
 
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/autograd/thread_state.h"
 #include "twingrad/core/backend.h"
@@ -37,6 +38,11 @@ const Array& array_for(const char* call, const Tensor& x) {
   fail_undefined();
 }
 
+// The library's own calls come from inside a named one.
+void note_escape(const Tensor& x) {
+  if (current_call == nullptr && on_tape(x)) thread_state.escaped = true;
+}
+
 std::string printed(const Tensor& x, int digits) {
   if (!x.defined()) return "tensor(undefined)";
   const std::string opening = "tensor(";
@@ -56,8 +62,18 @@ DType Tensor::dtype() const { return array_for("dtype", *this).dtype(); }
 Device Tensor::device() const { return array_for("device", *this).device(); }
 bool Tensor::is_contiguous() const { return array_for("is_contiguous", *this).is_contiguous(); }
 void Tensor::mark_modified() const { array_for("mark_modified", *this).mark_modified(); }
-Tensor Tensor::detach() const { return make_tensor(array_for("detach", *this)); }
-std::int64_t Tensor::readable_count() const { return array_for("to_vector", *this).numel(); }
+Tensor Tensor::detach() const {
+  note_escape(*this);
+  return make_tensor(array_for("detach", *this));
+}
+std::int64_t Tensor::readable_count() const {
+  const CallScope scope("to_vector");
+  // A broadcast view can be far larger than any memory.
+  if (numel() > std::int64_t{1} << 40) {
+    fail(ErrorCode::kOutOfMemory, "out of memory: shape ", shape(), " is too large to copy");
+  }
+  return numel();
+}
 
 std::int64_t Tensor::size(std::int64_t dim) const {
   const CallScope scope("size");
@@ -107,6 +123,7 @@ void Tensor::zero_grad() const {
 }
 
 void Tensor::read(void* to, DType dtype, bool single) const {
+  note_escape(*this);
   const CallScope scope(single ? "item" : "to_vector");
   if (single && numel() != 1) {
     fail(ErrorCode::kShape, "expected one element, got shape ", shape(), "; use to_vector");
@@ -117,18 +134,24 @@ void Tensor::read(void* to, DType dtype, bool single) const {
   }
   if (numel() == 0) return;
   const NoGradGuard no_grad;
+  if (dtype == kInt32 && this->dtype() == kInt64) {
+    for (const Tensor& bound : {amin(*this), amax(*this)}) {
+      require_representable(bound.item<std::int64_t>(), dtype);
+    }
+  }
   const Tensor dense = contiguous(cast(*this, dtype));
   device().backend().copy(to, array_of(dense).bytes(), numel() * itemsize(dtype));
 }
 
-void* Tensor::address(DType dtype, bool writable) const {
+void* Tensor::address(DType dtype, bool writable, bool any_strides) const {
+  note_escape(*this);
   const CallScope scope("data");
   const Array& array = checked_array(*this);
   if (dtype != array.dtype()) {
     fail(ErrorCode::kDType, "the tensor holds ", array.dtype(), ", not ", dtype,
          "; to_vector converts");
   }
-  if (!array.is_contiguous()) {
+  if (!any_strides && !array.is_contiguous()) {
     fail(ErrorCode::kInvalidArgument, "shape ", shape(), " with strides ", strides(),
          " is not contiguous; call contiguous first");
   }

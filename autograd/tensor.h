@@ -2,6 +2,7 @@
 // the same tensor. Ops are free functions that return new tensors.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
@@ -25,6 +26,7 @@ template <>
 void destroy<TensorImpl>(RefCounted* object) noexcept;
 }  // namespace detail
 
+class HookHandle;
 class Operand;
 struct BackwardOptions;
 
@@ -62,12 +64,18 @@ class Tensor {
   /// Adds this scalar's gradient to the `grad()` of every leaf that it depends on. If it throws, no
   /// `grad()` has changed.
   void backward() const;
-  void backward(const Tensor& gradient) const;
+  template <std::same_as<Tensor> T>  // So that `{}` means the options.
+  void backward(const T& gradient) const {
+    backward_from(gradient);
+  }
   void backward(const BackwardOptions& options) const;
   /// The sum of the gradients from `backward` so far, detached. Undefined if there are none.
   Tensor grad() const;
   /// Makes `grad()` undefined again.
   void zero_grad() const;
+  /// See hooks.h.
+  template <class F>
+  HookHandle register_hook(F hook) const;
 
   // Reading. `item` and `to_vector` convert to T, except from complex to real.
 
@@ -97,7 +105,12 @@ class Tensor {
   /// After writing through the pointer, call `mark_modified`.
   template <class T>
   T* data() const {
-    return static_cast<T*>(address(dtype_of<T>(), !std::is_const_v<T>));
+    return static_cast<T*>(address(dtype_of<T>(), !std::is_const_v<T>, false));
+  }
+  /// The same for any tensor: the address of its first element, from which `strides()` count.
+  template <class T>
+  T* strided_data() const {
+    return static_cast<T*>(address(dtype_of<T>(), !std::is_const_v<T>, true));
   }
 
   // Writing. These are never recorded: where gradients are required, they need a `NoGradGuard`. A
@@ -110,15 +123,22 @@ class Tensor {
   const Tensor& sub_(const Operand& other, const AddOptions& options = {}) const;
   const Tensor& mul_(const Operand& other) const;
   const Tensor& div_(const Operand& other) const;
+  /// Where the op would be recorded, these make this handle a new tensor, as in `loss += term`.
+  /// Elsewhere they write in place, as in `w -= step` under a `NoGradGuard`.
+  Tensor& operator+=(const Operand& other);
+  Tensor& operator-=(const Operand& other);
+  Tensor& operator*=(const Operand& other);
+  Tensor& operator/=(const Operand& other);
   /// Declares that the host has written to the storage.
   void mark_modified() const;
 
  private:
   friend struct detail::TensorImpl;
 
+  void backward_from(const Tensor& gradient) const;
   std::int64_t readable_count() const;
   void read(void* to, DType dtype, bool single) const;
-  void* address(DType dtype, bool writable) const;
+  void* address(DType dtype, bool writable, bool any_strides) const;
 
   detail::Ref<detail::TensorImpl> impl_;
 };

@@ -7,6 +7,7 @@
 namespace twingrad::detail {
 
 class Observer;
+struct Op;
 
 struct ThreadState {
   bool grad_enabled = true;
@@ -14,6 +15,12 @@ struct ThreadState {
   /// The sequence number of the last node that this thread made.
   std::uint64_t clock = 0;
   Observer* observer = nullptr;
+  /// Whether fused ops take their values from their composites, to show their intermediates.
+  bool unfused = false;
+  /// The op whose backward rule is running, if any.
+  const Op* rule = nullptr;
+  /// Set when user code takes a value off the tape. See custom_op.cc.
+  bool escaped = false;
 };
 
 inline constinit thread_local ThreadState thread_state;

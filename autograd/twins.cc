@@ -18,6 +18,22 @@ void overlook_exempt(const Call& call, const Tensor& output, const Numbers& refe
   }
 }
 
+std::string form_of(const Tensors& outputs) {
+  std::string form;
+  for (const Tensor& y : outputs) {
+    form += text(form.empty() ? "" : ", ", y.defined() ? text(y.dtype(), y.shape()) : "none");
+  }
+  return form;
+}
+
+void require_same_form(const Call& call, const Tensors& others) {
+  const std::string kernel = form_of(call.inlined ? others : call.outputs);
+  const std::string composite = form_of(call.inlined ? call.outputs : others);
+  if (kernel == composite) return;
+  fail(ErrorCode::kTwinsDisagree, "the kernel of ", call.op.name, " gives ", kernel,
+       ", but its composite gives ", composite);
+}
+
 }  // namespace
 
 Element::Element(const Numbers& numbers, std::size_t i, const Shape& shape, DType dtype) {
@@ -48,26 +64,28 @@ void require_twins_agree(const Call& call, Device device) {
   const Observer::Pause unseen;
   const NoGradGuard no_grad;
   const BackwardGuard path(Backward::kComposite);
-  const Specs specs = call.op.check(call.inputs, call.attrs);
-  const auto other_twin = call.inlined ? run_kernel : run_composite;
-  const Tensors others = other_twin(call.op, call.inputs, call.attrs, specs, device);
 
-  for (std::size_t k = 0; k < specs.size(); ++k) {
+  const auto other_twin = call.inlined ? run_kernel : run_composite;
+  const Tensors others = other_twin(call.op, call.inputs, call.attrs, device);
+
+  require_same_form(call, others);
+
+  for (std::size_t k = 0; k < others.size(); ++k) {
     if (!others[k].defined()) continue;
-    const DType dtype = specs[k].dtype;
+    const DType dtype = others[k].dtype();
     const Numbers composite = numbers_of(call.inlined ? call.outputs[k] : others[k]);
     Numbers kernel = numbers_of(call.inlined ? others[k] : call.outputs[k]);
     overlook_exempt(call, others[k], composite, kernel);
     const auto rerun = [&](const Disturbance& disturbance) {
       Tensors inputs;
       for (const Tensor& x : call.inputs) inputs.push_back(disturbance.copy_of(x));
-      return numbers_of(run_composite(call.op, borrow_all(inputs), call.attrs, specs, device)[k]);
+      return numbers_of(run_composite(call.op, borrow_all(inputs), call.attrs, device)[k]);
     };
     Tolerance tolerance(composite, is_differentiable(dtype) ? dtype : kFloat64, rerun);
     const std::vector<std::size_t> wrong = tolerance.outliers(kernel);
     if (wrong.empty()) continue;
-    throw TwinsDisagree(call.op.name, k, Element(kernel, wrong[0], specs[k].shape, dtype),
-                        Element(composite, wrong[0], specs[k].shape, dtype));
+    throw TwinsDisagree(call.op.name, k, Element(kernel, wrong[0], others[k].shape(), dtype),
+                        Element(composite, wrong[0], others[k].shape(), dtype));
   }
 }
 

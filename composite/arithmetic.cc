@@ -35,7 +35,8 @@ void remainder_rule(Step& s) {
 
 // A saved C++ number as a tensor of the cotangent's precision, for a rule that computes with it.
 Tensor typed_input(const Step& s, std::size_t i) {
-  return cast(s.input(i), compute_type(s.grad().dtype()));
+  const Tensor typed = cast(s.input(i), compute_type(s.grad().dtype()));
+  return array_of(typed).is_weak() ? clone(typed) : typed;
 }
 
 // b a^(b-1). Where b is 0, the power 0^-1 would turn the zero into NaN, at this order or the next.

@@ -22,6 +22,11 @@ Tensor from_tensor(const Tensor& x, MaybeDType dtype) {
   return Factory(x, {dtype});
 }
 
+Argument invoke_tensor(const Arguments& a) {
+  const Tensor exact = tensor_from_lists(a[0]);
+  return cast(exact, a.is_none(1) ? default_type(exact.dtype()) : a.get<DType>(1));
+}
+
 }  // namespace
 
 Rows creation_ops() {
@@ -43,6 +48,7 @@ Rows creation_ops() {
        .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
        .backward = pass_on},
 
+      {.name = "tensor", .signature = "data, dtype=None", .invoke = invoke_tensor},
       {.name = "full",
        .signature = "size, fill_value, dtype=None",
        .invoke = bind([](const Shape& shape, const Scalar& value, MaybeDType dtype) {
@@ -92,6 +98,16 @@ Rows creation_ops() {
        .invoke = bind<from_shape<randn>>(),
        .traits = kRandom,
        .check = check_from_attrs},
+      {.name = "rand_like",
+       .signature = "x, dtype=None",
+       .invoke = bind<from_tensor<rand_like>>(),
+       .traits = kRandom,
+       .dtypes = kInexact},
+      {.name = "randn_like",
+       .signature = "x, dtype=None",
+       .invoke = bind<from_tensor<randn_like>>(),
+       .traits = kRandom,
+       .dtypes = kInexact},
       {.name = "randint",
        .signature = "low, high, size, dtype=None",
        .invoke = bind([](int64_t low, int64_t high, const Shape& shape, MaybeDType dtype) {

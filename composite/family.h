@@ -10,6 +10,7 @@
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/index.h"
 #include "twingrad/autograd/primitives/matmul.h"
 #include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/autograd/primitives/scan.h"
@@ -26,8 +27,13 @@ using Rows = std::vector<Op>;
 Rows arithmetic_ops();
 Rows creation_ops();
 Rows divide_ops();
+Rows einsum_ops();
+Rows index_ops();
+Rows layer_ops();
+Rows linalg_ops();
 Rows loss_ops();
 Rows matmul_ops();
+Rows order_ops();
 Rows product_ops();
 Rows reduction_ops();
 Rows shape_ops();
@@ -46,6 +52,21 @@ Op predicate(const char* name, const char* signature, Invoke invoke, DTypeSet dt
 inline Tensor inexact(const Tensor& x) {
   return is_differentiable(x.dtype()) ? x : cast(x, kFloat32);
 }
+
+/// An undefined weight is 1.
+inline Tensor weighted(const Tensor& x, const Tensor& weight) {
+  return weight.defined() ? x * weight : x;
+}
+
+/// For a matrix or a batch of them.
+inline Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
+inline Shape batch_shape(const Tensor& x) {
+  Shape shape = x.shape();
+  shape.resize(shape.size() - 2);
+  return shape;
+}
+
+Shape common_batch(const Tensor& a, const Tensor& b);
 
 /// 0 to count - 1 as int64, on the device of `like`.
 inline Tensor positions(std::int64_t count, const Tensor& like) {

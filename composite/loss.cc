@@ -18,12 +18,10 @@ Tensor reduced(const Tensor& losses, Reduction reduction) {
   return reduction == Reduction::kSum ? sum(losses) : mean(losses);
 }
 
-Tensor weighted(const Tensor& x, const Tensor& weight) { return weight.defined() ? x * weight : x; }
-
 // The cross_entropy op has the classes along the last dim, and checked labels.
 
 Tensor checked_labels(const Tensor& labels, const Tensor& logits) {
-  return call(op<"checked_index">(), {labels}, {.size = logits.size(-1)});
+  return checked_index(labels, logits.size(-1));
 }
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes) {
@@ -195,15 +193,6 @@ Rows detail::loss_ops() {
               pos_weight.value_or(Tensor())});
        }),
        .dtypes = kFloats},
-      // An int64 copy of indices that all lie in [0, size).
-      {.name = "checked_index",
-       .signature = "index, size",
-       .invoke = bind([](const Tensor& index, std::int64_t size) {
-         return call(op<"checked_index">(), {index}, {.size = size});
-       }),
-       .dtypes = kIntegers,
-       .check = [](Inputs in,
-                   const Attrs& /*attrs*/) { return one_output(in[0].shape(), kInt64); }},
   };
 }
 

@@ -4,8 +4,6 @@
 namespace twingrad::detail {
 namespace {
 
-Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
-
 void require_one_dtype(Inputs in) {
   for (const Tensor& x : in) {
     if (!x.defined() || x.dtype() == in[0].dtype()) continue;
@@ -14,15 +12,9 @@ void require_one_dtype(Inputs in) {
   }
 }
 
-Shape batch_shape(const Tensor& x) {
-  Shape shape = x.shape();
-  shape.resize(shape.size() - 2);
-  return shape;
-}
-
 Specs check_matmul(Inputs in, const Attrs& /*attrs*/) {
   require_one_dtype(in);
-  Shape shape = broadcast_shapes(batch_shape(in[0]), batch_shape(in[1]));
+  Shape shape = common_batch(in[0], in[1]);
   shape.push_back(in[0].size(-2));
   shape.push_back(in[1].size(-1));
   return one_output(shape, in[0].dtype());
@@ -50,6 +42,15 @@ void linear_rule(Step& s) {
 }
 
 }  // namespace
+
+Shape common_batch(const Tensor& a, const Tensor& b) {
+  for (std::int64_t d = -3; d >= -std::min(a.dim(), b.dim()); --d) {
+    if (a.size(d) == b.size(d) || a.size(d) == 1 || b.size(d) == 1) continue;
+    fail(ErrorCode::kShape, "the batch dims of shapes ", a.shape(), " and ", b.shape(),
+         " do not broadcast");
+  }
+  return broadcast_shapes(batch_shape(a), batch_shape(b));
+}
 
 Rows matmul_ops() {
   return {

@@ -50,10 +50,6 @@ void linear_scan_rule(Step& s) {
   s.give(1, lambda);
 }
 
-InputMask save_for_linear_scan(InputMask required) {
-  return input_bit(0) | ((required & input_bit(0)) != 0 ? kOutputsBit : 0);
-}
-
 void cumprod_rule(Step& s) {
   s.give(0, call(op<"cumprod_grad">(), {s.grad(), s.input(0), s.output()}, s.attrs()));
 }
@@ -155,7 +151,7 @@ Rows product_ops() {
          return linear_scan(a, b, dim, {reverse});
        }),
        .check = check_alike,
-       .saves = save_for_linear_scan,
+       .saves = save_for_linear_system,
        .backward = linear_scan_rule},
       {.name = "prod",
        .signature = "x, dim=None, keepdim=False",

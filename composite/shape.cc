@@ -46,7 +46,8 @@ Tensor triangle_with(const Tensor& x, int64_t diagonal) {
 Argument invoke_split(const Arguments& a) {
   const auto x = a.get<Tensor>(0);
   const auto dim = a.get<int64_t>(2);
-  return a.holds<Scalar>(1) ? split(x, a.get<int64_t>(1), dim) : split(x, a.get<Shape>(1), dim);
+  return a[1].get<Scalar>() != nullptr ? split(x, a.get<int64_t>(1), dim)
+                                       : split(x, a.get<Shape>(1), dim);
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct Deviations {
     freedom = std::max(count - correction, 0.0);
   }
 
+  Tensor unless_empty(const Tensor& spread) const { return count > 0 ? spread : spread * NAN; }
+
   Tensor values;
   double count = 1;
   double freedom = 0;
@@ -37,19 +39,35 @@ Tensor powers(const Tensor& x, double p) {
   return pow(square(real(x)) + square(imag(x)), p / 2);
 }
 
-// The norm is homogeneous, so dividing by a constant first changes none of its derivatives.
+// (x, p), with the dims kept. Dividing by the leading element first keeps the powers in range.
+Tensors scaled_norm_composite(Inputs in, const Attrs& attrs) {
+  const double p = number_in(array_of(in[1])).real();
+  const Tensor leading = (p > 0 ? amax : amin)(abs(in[0]), attrs.dims, kKeep);
+  const Tensor scale = where(logical_or(leading == 0, isinf(leading)), 1, leading);
+  return {pow(sum(powers(in[0] / scale, p), attrs.dims, kKeep), 1 / p) * scale};
+}
+
+// g u |u|^(p-2) with u = x / norm, which is never large. It is 0 where the norm is.
+void scaled_norm_rule(Step& s) {
+  const double p = number_in(array_of(s.input(1))).real();
+  const Tensor& x = s.input(0);
+  const Tensor flat = p < 2 ? logical_or(s.output() == 0, x == 0) : s.output() == 0;
+  const Tensor u = where(flat, 1, x) / where(s.output() == 0, 1, s.output());
+  const bool has_kink = !is_complex(x.dtype()) && std::fmod(p, 2) != 0;
+  const Tensor slope = has_kink ? sign(u) * pow(abs(u), p - 1) : u * powers(u, p - 2);
+  s.give(0, s.grad() * where(flat, 0, slope));
+}
+
 Tensor scaled_norm(const Tensor& x, double p, const Dims& dims) {
-  const Tensor leading = (p > 0 ? amax : amin)(abs(detach(x)), dims, kKeep);
-  const Tensor is_zero = leading == 0;
-  const Tensor scale = where(logical_or(is_zero, isinf(leading)), 1, leading);
-  const Tensor total = sum(powers(where(is_zero, 1, x / scale), p), dims, kKeep);
-  return where(is_zero, 0, pow(total, 1 / p) * scale);
+  Attrs attrs{.dims = wrap_dims(dims, x.dim())};
+  attrs.shape = reduced_shape(x.shape(), attrs.dims, true);
+  return call(op<"norm">(), {x, Operand(p).tensor()}, attrs);
 }
 
 Tensor kept_norm(const Tensor& x, double p, const Dims& dims) {
   if (p == 1 || x.numel() == 0) return sum(abs(x), dims, kKeep);
   if (std::isinf(p)) return (p > 0 ? amax : amin)(abs(x), dims, kKeep);
-  if (p == 0) return sum(sign(abs(x)), dims, kKeep);
+  if (p == 0) return sum(where(isnan(x), 1, sign(abs(x))), dims, kKeep);
   return scaled_norm(x, p, dims);
 }
 
@@ -63,13 +81,15 @@ Tensor spread_with(const Tensor& x, const Dims& dims, double correction, bool ke
 Tensor var(const Tensor& x, const Dims& dims, const VarOptions& options) {
   const CallScope scope("var");
   const Deviations d(x, dims, options.correction);
-  return cast(mean(square(d.values), dims, {options.keepdim}) * (d.count / d.freedom), x.dtype());
+  return cast(d.unless_empty(sum(d.values * (d.values / d.freedom), dims, {options.keepdim})),
+              x.dtype());
 }
 
 Tensor std(const Tensor& x, const Dims& dims, const VarOptions& options) {
   const CallScope scope("std");
   const Deviations d(x, dims, options.correction);
-  return cast(norm(d.values, 2, dims, {options.keepdim}) / std::sqrt(d.freedom), x.dtype());
+  return cast(d.unless_empty(norm(d.values / std::sqrt(d.freedom), 2, dims, {options.keepdim})),
+              x.dtype());
 }
 
 Tensor norm(const Tensor& x, double p, const Dims& dims, const ReduceOptions& options) {
@@ -106,7 +126,14 @@ Rows detail::statistics_ops() {
        .invoke = bind([](const Tensor& x, double p, const Dims& dims, bool keepdim) {
          return norm(x, p, dims, {keepdim});
        }),
-       .dtypes = kInexact},
+       .dtypes = kInexact,
+       .check =
+           [](Inputs in, const Attrs& attrs) {
+             return one_output(attrs.shape, real_type(in[0].dtype()));
+           },
+       .composite = scaled_norm_composite,
+       .saves = save_everything,
+       .backward = scaled_norm_rule},
       {.name = "any",
        .signature = "x, dim=None, keepdim=False",
        .invoke = bind<reduce_with<any>>()},

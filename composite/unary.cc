@@ -21,7 +21,9 @@ Tensor softplus(const Tensor& x, const SoftplusOptions& options) {
   const CallScope scope("softplus");
   if (options.beta == 1) return call(op<"softplus">(), {x});
   if (options.beta == 0) fail(ErrorCode::kInvalidArgument, "beta must not be 0");
-  return cast(softplus(widened(x) * options.beta) / options.beta, inexact(x).dtype());
+  // Far beyond the last trace of curvature, beta x alone might overflow.
+  const Tensor scaled = widened(x) * options.beta;
+  return cast(where(scaled > 1000, x, softplus(scaled) / options.beta), inexact(x).dtype());
 }
 
 Tensor leaky_relu(const Tensor& x, const LeakyReluOptions& options) {

@@ -75,6 +75,10 @@ class Array {
     return reinterpret_cast<T*>(header_->data);
   }
 
+  /// The same for all copies of this handle, while it lives.
+  const void* id() const { return header_.get(); }
+  /// The same for all views of one storage, while it lives.
+  const void* storage_id() const { return &storage(); }
   bool is_read_only() const { return storage().read_only; }
   /// Rises at every write to the storage, through any view.
   std::uint32_t version() const { return storage().version.load(std::memory_order_relaxed); }

@@ -21,6 +21,9 @@ enum class ErrorCode {
   kStaleValue,     ///< A value that the backward pass needs was changed in place.
   kTwinsDisagree,  ///< Under `Backward::kBoth`, a kernel and its composite differ.
   kInternal,       ///< A fault in twingrad or in a backward rule.
+  kSingular,       ///< A matrix has no inverse, or no Cholesky factor.
+  kAnomaly,        ///< Under an `AnomalyGuard`, an op made a NaN.
+  kFile,           ///< A file cannot be read or written, or its content is not valid.
 };
 
 /// Every failure throws this. `what()` starts with the function that the caller used.

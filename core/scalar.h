@@ -15,7 +15,9 @@ class Scalar {
   Scalar(T value)
       : dtype_(std::same_as<T, bool> ? kBool : kInt64),
         integer_(static_cast<std::int64_t>(value)),
-        value_(static_cast<double>(value)) {}
+        value_(static_cast<double>(value)) {
+    if (std::is_unsigned_v<T> && integer_ < 0) *this = Scalar(real());  // Beyond int64.
+  }
   template <std::floating_point T>
   Scalar(T value) : dtype_(kFloat64), value_(static_cast<double>(value)) {}
   template <std::floating_point T>

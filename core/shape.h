@@ -20,6 +20,8 @@ class Shape : public detail::SmallVector<std::int64_t, 4> {
   Shape(std::initializer_list<std::int64_t> sizes) : SmallVector(sizes) {}
   Shape(const std::vector<std::int64_t>& sizes) { append(sizes.begin(), sizes.end()); }
 
+  operator std::vector<std::int64_t>() const { return {begin(), end()}; }
+
   friend bool operator==(const Shape& a, const Shape& b) {
     if (a.size() != b.size()) return false;
     for (std::size_t d = 0; d < a.size(); ++d) {

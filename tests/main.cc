@@ -5,8 +5,20 @@
 #include <map>
 #include <string>
 
+#include "twingrad/core/random.h"
+
+namespace {
+
+// A test draws the same numbers whichever tests ran before it.
+class Reseeder : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo& /*test*/) override { twingrad::manual_seed(0); }
+};
+
+}  // namespace
+
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
+  testing::UnitTest::GetInstance()->listeners().Append(new Reseeder);
   if (argc > 1) {
     const std::map<std::string, std::int64_t> targets = {
         {"--simd=AVX2", HWY_AVX2}, {"--simd=SSE4", HWY_SSE4}, {"--simd=Scalar", HWY_STATIC_TARGET}};

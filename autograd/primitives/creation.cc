@@ -52,6 +52,10 @@ Tensor draw_inexact(const Op& op, const Shape& shape, double complex_scale,
   return finished(x, dtype, options);
 }
 
+}  // namespace
+
+namespace detail {
+
 void require_representable(const Scalar& value, DType dtype) {
   if (is_complex(value.dtype()) && !is_complex(dtype)) {
     fail(ErrorCode::kDType, "a complex number does not fit ", dtype);
@@ -63,10 +67,6 @@ void require_representable(const Scalar& value, DType dtype) {
     fail(ErrorCode::kOverflow, "the number ", value.real(), " does not fit ", dtype);
   }
 }
-
-}  // namespace
-
-namespace detail {
 
 Tensor from_host(const void* values, DType dtype, const Shape& shape,
                  const TensorOptions& options) {
@@ -89,10 +89,17 @@ Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
   if (options.deleter) release = [data, deleter = options.deleter] { deleter(data); };
   // The handle is made first, so that nothing can fail once the deleter is armed.
   Tensor blob = make_tensor(Array());
-  TensorImpl::of(blob)->array =
-      Array::borrow(data, shape, options.strides.value_or(contiguous_strides(shape)), dtype,
-                    options.device, read_only, std::move(release));
+  TensorImpl::of(blob)->array = Array::borrow(
+      data, shape, options.strides.empty() ? contiguous_strides(shape) : options.strides, dtype,
+      options.device, read_only, std::move(release));
   return blob;
+}
+
+void* writable_address(const char* call, const Tensor& x) {
+  const CallScope scope(call);
+  if (checked_array(x).is_read_only())
+    fail(ErrorCode::kNotWritable, "the tensor is read-only; clone it first");
+  return array_of(x).bytes();
 }
 
 void require_count(std::size_t count, const Shape& shape) {
@@ -200,6 +207,16 @@ Tensor rand(const Shape& shape, const TensorOptions& options) {
 
 Tensor randn(const Shape& shape, const TensorOptions& options) {
   return draw_inexact(op<"randn">(), shape, std::numbers::sqrt2 / 2, options);
+}
+
+Tensor rand_like(const Tensor& x, const TensorOptions& options) {
+  const CallScope scope("rand_like");
+  return rand(x.shape(), like(x, options));
+}
+
+Tensor randn_like(const Tensor& x, const TensorOptions& options) {
+  const CallScope scope("randn_like");
+  return randn(x.shape(), like(x, options));
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,

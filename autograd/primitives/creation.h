@@ -20,7 +20,7 @@ struct TensorOptions {
 
 struct BlobOptions {
   /// In elements. By default, contiguous.
-  std::optional<Shape> strides{};
+  Shape strides{};
   Device device{};
   /// Called with the pointer when the last tensor on it is gone, on whichever thread frees that. It
   /// must not throw. It is not called if `from_blob` throws.
@@ -32,6 +32,9 @@ namespace detail {
 Tensor from_host(const void* values, DType dtype, const Shape& shape, const TensorOptions& options);
 Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
                    const BlobOptions& options);
+void require_representable(const Scalar& value, DType dtype);
+/// The address of the first element, for any dtype and strides.
+void* writable_address(const char* call, const Tensor& x);
 void require_count(std::size_t count, const Shape& shape);
 [[noreturn]] void fail_ragged(std::int64_t size, std::int64_t expected);
 
@@ -102,8 +105,8 @@ Tensor tensor(const std::vector<T>& values, const Shape& shape, const TensorOpti
 
 /// A 1-D tensor.
 template <detail::Storable T>
-Tensor tensor(const std::vector<T>& values) {
-  return tensor(values, {static_cast<std::int64_t>(values.size())});
+Tensor tensor(const std::vector<T>& values, const TensorOptions& options = {}) {
+  return tensor(values, Shape{static_cast<std::int64_t>(values.size())}, options);
 }
 
 /// A tensor on the host's own memory, which is never copied. A const pointer makes it read-only.
@@ -138,6 +141,8 @@ Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options
 Tensor rand(const Shape& shape, const TensorOptions& options = {});
 /// Standard normal.
 Tensor randn(const Shape& shape, const TensorOptions& options = {});
+Tensor rand_like(const Tensor& x, const TensorOptions& options = {});
+Tensor randn_like(const Tensor& x, const TensorOptions& options = {});
 /// Uniform in [low, high). int64 by default.
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
                const TensorOptions& options = {});

@@ -48,5 +48,6 @@ Tensor real(const Tensor& x);
 Tensor imag(const Tensor& x);
 
 inline Tensor operator-(const Tensor& x) { return neg(x); }
+inline Tensor operator!(const Tensor& x) { return logical_not(x); }
 
 }  // namespace twingrad

@@ -16,7 +16,10 @@ class CpuBackend final : public Backend {
     add_elementwise_kernels(kernels_);
     add_fill_kernels(kernels_);
     add_index_kernels(kernels_);
+    add_layer_norm_kernels(kernels_);
+    add_linalg_kernels(kernels_);
     add_matmul_kernels(kernels_);
+    add_order_kernels(kernels_);
     add_reduce_kernels(kernels_);
     add_scan_kernels(kernels_);
     add_softmax_kernels(kernels_);

@@ -1,6 +1,7 @@
 // Kernels that read or write at positions given by a tensor.
 #include <algorithm>
 
+#include "twingrad/core/parallel.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/copy.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
@@ -23,8 +24,96 @@ void checked_index_kernel(Arrays in, Arrays out, const Attrs& attrs) {
        ", but the indexed dim has size ", limit, "; indices must lie in [0, ", limit, ")");
 }
 
+// The kernels below index along `attrs.dim`. An index has one entry for each position along it
+// (`index_select`), or one for each element (`gather`).
+class Positions {
+ public:
+  Positions(const Array& index, bool per_element, const Axis& indexed, std::int64_t size)
+      : index_(index.data<std::int64_t>()),
+        per_element_(per_element),
+        axis_(indexed),
+        size_(size) {}
+
+  /// Calls `f(at, target, count)` for runs of `count` elements, at `at` in the array that the index
+  /// runs along and at `target` in the one that it points into. It covers positions `begin`
+  /// to `end - 1` of one outer slab.
+  template <class F>
+  void for_each_run(std::int64_t outer, std::int64_t begin, std::int64_t end, const F& f) const {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::int64_t at = (outer * axis_.length + i) * axis_.inner;
+      if (!per_element_) {
+        f(at, (outer * size_ + index_[i]) * axis_.inner, axis_.inner);
+        continue;
+      }
+      for (std::int64_t k = 0; k < axis_.inner; ++k) {
+        f(at + k, (outer * size_ + index_[at + k]) * axis_.inner + k, 1);
+      }
+    }
+  }
+
+ private:
+  const std::int64_t* index_;
+  bool per_element_;
+  Axis axis_;
+  std::int64_t size_;
+};
+
+template <bool PerElement>
+void take_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  if (out[0].numel() == 0) return;
+  const Array x = in[0].is_contiguous() ? in[0] : copy_of(in[0], in[0].dtype());
+  const Axis axis(out[0].shape(), attrs.dim);
+  const Positions positions(in[1], PerElement, axis, x.shape()[attrs.dim]);
+  visit_dtype<kAnyType>(x.dtype(), [&]<class T>() {
+    const auto copy_run = [from = x.data<T>(), to = out[0].data<T>()](auto at, auto target,
+                                                                      auto n) {
+      if (n == 1) {
+        to[at] = from[target];
+      } else {
+        std::copy_n(from + target, n, to + at);
+      }
+    };
+    parallel_for(
+        axis.outer * axis.length, axis.inner + 4, [&](std::int64_t begin, std::int64_t end) {
+          for (std::int64_t outer = begin / axis.length; outer * axis.length < end; ++outer) {
+            const std::int64_t first = outer * axis.length;
+            positions.for_each_run(outer, std::max(begin, first) - first,
+                                   std::min(end - first, axis.length), copy_run);
+          }
+        });
+  });
+}
+
+// Adds in the order of the index, and in double precision, so that a crowded target does not drift.
+template <bool PerElement>
+void put_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  const DType wide = widest_type(out[0].dtype());
+  const Array totals = wide == out[0].dtype() ? out[0] : Array::empty(out[0].shape(), wide);
+  clear(totals);
+  const Axis axis(in[0].shape(), attrs.dim);
+  const Positions positions(in[1], PerElement, axis, out[0].shape()[attrs.dim]);
+  visit_dtype<kComputeNumbers>(in[0].dtype(), [&]<class T>() {
+    const auto add_run = [from = in[0].data<T>(), to = totals.data<Wide<T>>()](auto at, auto target,
+                                                                               auto n) {
+      for (std::int64_t k = 0; k < n; ++k) to[target + k] += from[at + k];
+    };
+    parallel_for(axis.outer, axis.length * axis.inner, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t outer = begin; outer < end; ++outer) {
+        positions.for_each_run(outer, 0, axis.length, add_run);
+      }
+    });
+  });
+  if (wide != out[0].dtype()) copy(totals, out[0]);
+}
+
 }  // namespace
 
-void add_index_kernels(KernelTable& table) { table.add("checked_index", checked_index_kernel); }
+void add_index_kernels(KernelTable& table) {
+  table.add("checked_index", checked_index_kernel);
+  table.add("index_select", take_kernel<false>);
+  table.add("gather", take_kernel<true>);
+  table.add_dense("index_select_adjoint", put_kernel<false>);
+  table.add_dense("gather_adjoint", put_kernel<true>);
+}
 
 }  // namespace twingrad::detail::cpu

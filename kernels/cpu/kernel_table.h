@@ -18,6 +18,11 @@ inline constexpr DTypeSet kComputeInexact = kComputeFloats | kComplexes;
 inline constexpr DTypeSet kComputeOrdered = kComputeFloats | kIntegers | DTypeSet{kBool};
 inline constexpr DTypeSet kComputeNumbers = kComputeInexact | kIntegers;
 
+/// The type for a sum of T that is taken term by term, where single precision would drift.
+template <class T>
+using Wide = std::conditional_t<std::is_integral_v<T>, T,
+                                std::conditional_t<kIsComplex<T>, std::complex<double>, double>>;
+
 class KernelTable {
  public:
   void add(std::string_view op, std::unique_ptr<Kernel> kernel);
@@ -38,7 +43,10 @@ void add_copy_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_fill_kernels(KernelTable& table);
 void add_index_kernels(KernelTable& table);
+void add_layer_norm_kernels(KernelTable& table);
+void add_linalg_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
+void add_order_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
 void add_scan_kernels(KernelTable& table);
 void add_softmax_kernels(KernelTable& table);

@@ -10,11 +10,6 @@ using scalar::conj;
 
 constexpr DTypeSet kScanTypes = kComputeInexact | DTypeSet{kInt64};
 
-// A running sum in single precision would drift.
-template <class T>
-using Wide = std::conditional_t<std::is_integral_v<T>, T,
-                                std::conditional_t<kIsComplex<T>, std::complex<double>, double>>;
-
 template <class T>
 bool is_finite(T x) {
   return !scalar::isnan(x) && !scalar::isinf(x);
@@ -44,7 +39,7 @@ void cumsum_kernel(Arrays in, Arrays out, const Attrs& attrs) {
 
 void cumprod_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   visit_dtype<kScanTypes>(in[0].dtype(), [&]<class T>() {
-    running(in[0].data<T>(), out[0].data<T>(), Axis(in[0].shape(), attrs.dim), attrs, T(1),
+    running(in[0].data<T>(), out[0].data<T>(), Axis(in[0].shape(), attrs.dim), attrs, Wide<T>(1),
             std::multiplies());
   });
 }
@@ -69,6 +64,7 @@ void linear_scan_kernel(Arrays in, Arrays out, const Attrs& attrs) {
 // or g shifted by one for an exclusive product. P is read from the output y, so nothing divides.
 template <class T>
 struct CumprodGrad {
+  using W = Wide<T>;
   const T* g;
   const T* x;
   const T* y;
@@ -80,17 +76,17 @@ struct CumprodGrad {
     const Lines back = lines.reversed();
     const std::int64_t shift = exclusive ? 0 : -lines.step;  // From x[i] to G[i-1] and to P[i].
     const std::int64_t last = lines.length - 1;
-    Carry<T> lambda(lines, 0);
+    Carry<W> lambda(lines, 0);
     if (!exclusive) back.forward(0, 1, [&](std::int64_t k, std::int64_t at) { lambda[k] = g[at]; });
     back.forward(0, last, [&](std::int64_t k, std::int64_t at) {
-      dx[at] = conj(y[at + shift]) * lambda[k];
-      lambda[k] = g[at + shift] + conj(x[at]) * lambda[k];
+      dx[at] = T(conj(W(y[at + shift])) * lambda[k]);
+      lambda[k] = W(g[at + shift]) + conj(W(x[at])) * lambda[k];
     });
-    lines.forward(0, 1, [&](std::int64_t k, std::int64_t at) { dx[at] = lambda[k]; });
+    lines.forward(0, 1, [&](std::int64_t k, std::int64_t at) { dx[at] = T(lambda[k]); });
 
     // Whatever overflowed has stayed in λ or y to the end of its line.
     for (std::int64_t k = 0; k < lines.width; ++k) {
-      if (is_finite(dx[lines.at(0, k)]) && is_finite(y[lines.at(last, k)])) continue;
+      if (is_finite(lambda[k]) && is_finite(y[lines.at(last, k)])) continue;
       redo_with_absorbing_zeros({lines.at(0, k), lines.step, lines.length, {}, {}}, shift);
     }
   }
@@ -104,14 +100,14 @@ struct CumprodGrad {
       if (!is_finite(x[at]) || !is_finite(g[at])) return;
       if (x[at] == T(0)) first_zero = i;
     }
-    const auto times = [](T a, T b) { return a == T(0) || b == T(0) ? T(0) : conj(a) * b; };
-    T lambda = exclusive ? T(0) : g[line.at(line.length - 1, 0)];
+    const auto times = [](W a, W b) { return a == W(0) || b == W(0) ? W(0) : conj(a) * b; };
+    W lambda = exclusive ? T(0) : g[line.at(line.length - 1, 0)];
     for (std::int64_t i = line.length - 1; i > 0; --i) {
       const std::int64_t at = line.at(i, 0);
-      dx[at] = i > first_zero ? T(0) : times(y[at + shift], lambda);
-      lambda = g[at + shift] + times(x[at], lambda);
+      dx[at] = i > first_zero ? T(0) : T(times(y[at + shift], lambda));
+      lambda = W(g[at + shift]) + times(x[at], lambda);
     }
-    dx[line.first] = lambda;
+    dx[line.first] = T(lambda);
   }
 };
 
@@ -130,18 +126,18 @@ void prod_grad_kernel(Arrays in, Arrays out, const Attrs& attrs) {
     T* const dx = out[0].data<T>();
     const Axis axis(in[1].shape(), attrs.dim);
     for_each_bundle(axis, false, [&](const auto& lines) {
-      Carry<T> before(lines, 1);
+      Carry<Wide<T>> before(lines, 1);
       lines.forward(0, lines.length, [&](std::int64_t k, std::int64_t at) {
-        dx[at] = before[k];
+        dx[at] = T(before[k]);
         before[k] *= x[at];
       });
       Carry<T> g(lines, 0);
       lines.forward(0, 1, [&](std::int64_t k, std::int64_t at) {
         g[k] = in[0].data<T>()[at / (axis.length * axis.inner) * axis.inner + at % axis.inner];
       });
-      Carry<T> after(lines, 1);
+      Carry<Wide<T>> after(lines, 1);
       lines.reversed().forward(0, lines.length, [&](std::int64_t k, std::int64_t at) {
-        dx[at] = g[k] * conj(dx[at] * after[k]);
+        dx[at] = T(Wide<T>(g[k]) * conj(Wide<T>(dx[at]) * after[k]));
         after[k] *= x[at];
       });
     });

@@ -45,6 +45,8 @@ TEST(Grad, ResultsAreTheCallersOwn) {
   g[0].mul_(5);
   EXPECT_TRUE(has_values(cat({g[0], g[1], cotangent}), {5, 5, 1, 1, 1, 1}));
   EXPECT_TRUE(has_values(grad(sum(a), a).add_(1), {2, 2}));
+  grad(a + 1, a, {.grad_outputs = b, .create_graph = true}).detach().zero_();
+  EXPECT_TRUE(has_values(b, {3, 4}));
 }
 
 TEST(Grad, AnUnusedInputIsAnErrorUnlessAllowed) {

@@ -19,6 +19,20 @@ TEST(Mutation, AnOverlappingOperandIsReadBeforeItIsWritten) {
   EXPECT_TRUE(has_values(m.copy_(transpose(m, 0, 1)), {1, 3, 2, 4}));
 }
 
+TEST(Mutation, CompoundOperatorsRecordANewTensorOrWriteInPlace) {
+  Tensor w = variable({3});
+  const Tensor same_w = w;
+  Tensor loss = zeros({1}, {.dtype = kFloat64});
+  loss += w * w;
+  loss *= 2;
+  loss.backward({});
+  EXPECT_FAILS(w -= w.grad(), kNotWritable, "sub_", "NoGradGuard");
+  const NoGradGuard no_grad;
+  w -= w.grad();
+  w /= 3;
+  EXPECT_TRUE(has_values(same_w, {-3}));
+}
+
 TEST(Mutation, ARefusedWriteChangesNothing) {
   const Tensor w = variable({1, 2});
   const Tensor y = sum(w * w);
@@ -27,6 +41,7 @@ TEST(Mutation, ARefusedWriteChangesNothing) {
   EXPECT_FAILS(zeros({2}).copy_(w), kNotWritable, "copy_", "requires gradients");
   EXPECT_FAILS(w.detach().mul_(ones({3})), kShape, "mul_", "broadcast");
   EXPECT_FAILS(counts.add_(0.5), kDType, "add_", "int32");
+  EXPECT_FAILS(counts.fill_(1e12), kOverflow, "fill_", "int32");
   EXPECT_FAILS(counts.div_(2), kDType, "div_", "int32");
   EXPECT_FAILS(broadcast_to(w.detach(), {2, 2}).add_(1), kNotWritable, "add_", "several positions");
   EXPECT_TRUE(has_values(counts, {1, 2}));

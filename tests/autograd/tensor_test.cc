@@ -68,6 +68,10 @@ TEST(Tensor, ReadingConvertsButNeverMisleads) {
   EXPECT_THAT(x.to_vector<bool>(), testing::ElementsAre(true, true, true, false));
   EXPECT_EQ(x.data<double>()[2], 3.5);
   EXPECT_FAILS(x.item<double>(), kShape, "item", "[2, 2]");
+  EXPECT_FAILS(tensor(std::int64_t{1} << 40).item<int>(), kOverflow, "item", "int32");
+  EXPECT_FAILS(broadcast_to(x, {1 << 30, 1 << 20, 2, 2}).to_vector<float>(), kOutOfMemory,
+               "to_vector");
+  EXPECT_TRUE(has_values(tensor(1.0) * (std::uint64_t{1} << 63), {0x1p63}));
   EXPECT_FAILS(x.data<float>(), kDType, "data", "float64");
   EXPECT_FAILS(transpose(x, 0, 1).data<double>(), kInvalidArgument, "data", "contiguous");
   EXPECT_FAILS(tensor(Complex(1, 1)).item<double>(), kDType, "item");
@@ -78,7 +82,7 @@ TEST(FromBlob, SharesTheHostsMemoryWithAnyStrides) {
   const Tensor x = from_blob(host.data(), {2, 3});
   x.mul_(2);
   EXPECT_EQ(host[5], 10);
-  EXPECT_TRUE(has_values(from_blob(&host[5], {3}, {.strides = Shape{-2}}) + 1, {11, 7, 3}));
+  EXPECT_TRUE(has_values(from_blob(&host[5], {3}, {.strides = {-2}}) + 1, {11, 7, 3}));
 }
 
 TEST(FromBlob, CallsTheDeleterOnceWhenTheLastUserIsGone) {

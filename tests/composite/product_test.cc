@@ -119,6 +119,13 @@ TEST(Cumprod, AZeroCancelsAnOverflowBeyondIt) {
   EXPECT_TRUE(has_values(grad(sum(cumprod(x, 0)), x), expected));
 }
 
+TEST(Cumprod, LongFloat32LinesDoNotDrift) {
+  const Tensor x = ones({1'000'000}).requires_grad_();
+  EXPECT_TRUE(has_values(select(grad(sum(cumprod(x, 0) * 0.1), x), 0, 0), {1e5}, 1e-6));
+  const double factor = 1.000001F;
+  EXPECT_TRUE(has_values(select(cumprod(x * factor, 0), 0, -1), {std::pow(factor, 1e6)}, 1e-6));
+}
+
 TEST(Prod, TheGradientKeepsLinesApartWhenOneHoldsInfinity) {
   for (const Backward path : kPaths) {
     const Tensor x = variable({kInf, 2, 3, 4});

@@ -52,6 +52,31 @@ TEST_P(SingularPoints, NormsAndAnglesScaleRatherThanOverflow) {
   EXPECT_TRUE(has_values(grad(asinh(far) + acosh(far), far), {0x1p-99}, 1e-6));
 }
 
+TEST_P(SingularPoints, ACotangentOrACountNeverMultipliesAnExtremeScale) {
+  const Tensor tiny = variable({3e-25, 4e-25}, kFloat32);
+  EXPECT_TRUE(has_values(grad(square(norm(tiny)), tiny), {6e-25, 8e-25}, 1e-6));
+  const Tensor huge = variable({3e30, 4e30}, kFloat32);
+  EXPECT_TRUE(has_values(grad(norm(huge) * 1e10, huge), {6e9, 8e9}, 1e-6));
+  EXPECT_TRUE(has_values(twingrad::std(tensor({2e38F, -2e38F, 2e38F, -2e38F})),
+                         {4e38 / std::sqrt(3.0)}, 1e-6));
+  EXPECT_TRUE(has_values(var(pad(tensor({2e19F}), {0, 999})), {4e35}, 1e-5));
+  EXPECT_TRUE(has_values(softplus(tensor({1e38F}), {.beta = 10}), {1e38}, 1e-6));
+  const Tensor with_zero = variable({0, 1, 4});
+  EXPECT_TRUE(has_values(grad(norm(with_zero, 0.5), with_zero), {0, 3, 1.5}, 1e-15));
+}
+
+TEST_P(SingularPoints, ANumberAsOperandKeepsItsDigitsInTheGradient) {
+  const Tensor x = variable({1});
+  EXPECT_TRUE(has_values(grad(pow(2.0, x), x), {2 * std::log(2.0)}, 1e-15));
+  EXPECT_TRUE(has_values(grad(pow(1e-60, x), x), {1e-60 * std::log(1e-60)}, 1e-14));
+  EXPECT_TRUE(has_values(grad(atan2(x * 1e60, 1e60), x), {0.5}, 1e-15));
+  const Tensor z = tensor(Complex(1, 2)).requires_grad_();
+  const Complex c(0.1, 3e60);
+  EXPECT_TRUE(is_close(grad(real(z * c), z), tensor(std::conj(c))));
+  EXPECT_TRUE(is_close(grad(real(add(0, z, {c})), z), tensor(std::conj(c))));
+  EXPECT_TRUE(is_close(grad(real(z / c), z), tensor(1.0 / std::conj(c)), 1e-15));
+}
+
 TEST_P(SingularPoints, SmoothActivationsStayFiniteInTheirTails) {
   const std::vector<Unary> functions = {sigmoid,
                                         logsigmoid,

@@ -56,6 +56,7 @@ TEST(ElementwiseKernel, HalfTypesComputeInFloat32AndRoundOnce) {
   const Tensor h = tensor({0.5, 1024.0}, {.dtype = kFloat16});
   EXPECT_TRUE(has_values(h / 131072, {0x1p-18, 0x1p-7}));
   EXPECT_TRUE(has_values(h * 1e5, {49984, kInf}));
+  EXPECT_EQ(to_string(h / tensor(131072)), to_string(h / 131072));
   EXPECT_TRUE(has_values(cast(tensor({257.0, 259.0}), kBFloat16), {256, 260}));
   EXPECT_TRUE(has_values(full({1}, 0.1, {.dtype = kFloat16}) == 0.1, {1}));
 }

@@ -1,0 +1,149 @@
+// f is recorded like any other code, and its nodes then give up their saved values. So the tape is
+// the ordinary one, and captured tensors and higher orders need nothing special.
+#include "twingrad/autograd/checkpoint.h"
+
+#include <mutex>
+
+#include "absl/container/flat_hash_set.h"
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/replay.h"
+#include "twingrad/autograd/step.h"
+#include "twingrad/core/random.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+// Finds the nodes that save something, and the arrays that come from outside.
+class Collector final : public Observer {
+ public:
+  std::vector<Ref<Node>> nodes;
+  std::vector<Tensor> outside;
+
+ private:
+  void observe(const Call& call) override {
+    if (call.inlined) return;
+    for (const Tensor& x : call.inputs) {
+      if (!x.defined() || array_of(x).is_weak()) continue;
+      if (known_.insert(array_of(x).storage_id()).second) outside.push_back(x.detach());
+    }
+    Node* node = nullptr;
+    for (const Tensor& y : call.outputs) {
+      if (!y.defined()) continue;
+      known_.insert(array_of(y).storage_id());
+      if (on_tape(y)) node = edge_of(y).node.get();
+    }
+    if (node != nullptr && node->has_saved) nodes.push_back(Ref<Node>::share(node));
+  }
+
+  // Storage from outside is older than all that is made here, so no address is mistaken for it.
+  absl::flat_hash_set<const void*> known_;
+};
+
+// A node that saves `values`, which an enclosing checkpoint can drop like any others.
+Ref<Node> hold(const std::vector<Tensor>& values) {
+  static const Op kHold{.name = "checkpoint",
+                        .optional = ~InputMask{0},
+                        .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
+                        .saves = save_inputs};
+  std::vector<Tensor> inputs{zeros(
+      {}, {.device = values[0].defined() ? values[0].device() : Device(), .requires_grad = true})};
+  inputs.insert(inputs.end(), values.begin(), values.end());
+  return edge_of(call(kHold, borrow_all(inputs))).node;
+}
+
+class Checkpoint final : public Replay {
+ public:
+  Checkpoint(const Function& f, const std::vector<Tensor>& inputs)
+      : f_(f), random_(default_generator().state()), path_(thread_state.path) {
+    first_sequence = thread_state.clock + 1;
+    for (const Tensor& x : inputs) edges_.push_back(on_tape(x) ? edge_of(x) : Edge());
+  }
+
+  // On a stream of its own, so that other threads' draws cannot come between f's.
+  std::vector<Tensor> record(const std::vector<Tensor>& inputs, std::uint64_t& draws) const {
+    Generator stream(random_.seed);
+    stream.set_state(random_);
+    const GeneratorGuard same_draws(stream);
+    const GradModeGuard recording(true);
+    const BackwardGuard same_path(path_);
+    std::vector<Tensor> outputs = f_(inputs);
+    draws = stream.state().counter - random_.counter;
+    return outputs;
+  }
+
+  /// The inputs, then whatever else f read.
+  void keep(const std::vector<Tensor>& values) { holder_ = hold(values); }
+
+  void require_fresh() const override {
+    const std::lock_guard lock(holder_->lock);
+    detail::require_fresh(*holder_);
+  }
+
+  std::vector<Ref<Node>> run(Replays& replays) const override {
+    const Node& holder = replays.holder_for(*holder_);
+    std::vector<Tensor> inputs;
+    for (const Edge& edge : edges_) {
+      const Array& array = holder.inputs[inputs.size() + 1].saved.array;
+      inputs.push_back(array.defined() ? make_tensor(array, edge) : Tensor());
+    }
+    Collector collector;
+    std::uint64_t draws = 0;
+    record(inputs, draws);
+    return std::move(collector.nodes);
+  }
+
+ private:
+  Function f_;
+  RandomState random_;
+  Backward path_;
+  std::vector<Edge> edges_;
+  Ref<Node> holder_;
+};
+
+void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& replay,
+                       std::size_t position) {
+  const std::lock_guard lock(node.lock);
+  if (node.freed || (node.extras && node.extras->replay)) return;
+  require_fresh(node);
+  node.extras_to_write().replay = replay;
+  node.extras->position = position;
+  for (Node::Input& input : node.inputs) input.saved = {};
+  for (Node::Output& output : node.outputs) output.saved = {};
+}
+
+}  // namespace
+
+std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs) {
+  const CallScope scope("checkpoint");
+  if (!is_grad_enabled()) return f(inputs);
+  const auto replay = std::make_shared<Checkpoint>(f, inputs);
+  std::vector<Tensor> outputs;
+  std::vector<Ref<Node>> nodes;
+  std::vector<Tensor> read;
+  read.reserve(inputs.size());
+  for (const Tensor& x : inputs) read.push_back(x.defined() ? x.detach() : x);
+  {
+    Collector collector;
+    std::uint64_t draws = 0;
+    outputs = replay->record(inputs, draws);
+    default_generator().advance(draws);
+    nodes = std::move(collector.nodes);
+    read.insert(read.end(), collector.outside.begin(), collector.outside.end());
+  }
+  if (nodes.empty() || read.empty()) return outputs;
+  replay->keep(read);
+  for (std::size_t i = 0; i < nodes.size(); ++i) drop_saved_values(*nodes[i], replay, i);
+  return outputs;
+}
+
+Tensor checkpoint(const Function& f, const Tensor& input) {
+  const CallScope scope("checkpoint");
+  return only_output(checkpoint(f, {input}));
+}
+
+}  // namespace twingrad

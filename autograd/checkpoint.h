@@ -1,0 +1,26 @@
+// Trades time for memory. `checkpoint(f, x)` is `f(x)`, but the values that f's ops save are
+// dropped, and computed again when a backward pass needs them:
+//
+//   for (const Block& block : blocks) h = checkpoint([block](const Tensor& x) { return block(x); },
+//   h);
+//
+// Tensors that f captures get their gradients as usual. Checkpoints nest, work at every order, and
+// replay the same random numbers. Since f runs again later, it must capture by value anything that
+// may be gone or changed by then, and have no side effects.
+#pragma once
+
+#include <initializer_list>
+#include <vector>
+
+#include "twingrad/autograd/function.h"
+
+namespace twingrad {
+
+std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs);
+inline std::vector<Tensor> checkpoint(const Function& f, std::initializer_list<Tensor> inputs) {
+  return checkpoint(f, std::vector<Tensor>(inputs));
+}
+/// For a function with one input and one output.
+Tensor checkpoint(const Function& f, const Tensor& input);
+
+}  // namespace twingrad

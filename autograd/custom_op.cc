@@ -1,0 +1,280 @@
+// A custom op becomes ordinary op records. With a composite and a backward, it gets a backward op
+// NAME_grad, whose kernel is the user's backward and whose composite differentiates the user's.
+#include "twingrad/autograd/custom_op.h"
+
+#include <algorithm>
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/reduction.h"
+#include "twingrad/autograd/step.h"
+#include "twingrad/autograd/transforms.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad {
+namespace detail {
+
+struct CustomDefinition {
+  std::string name;
+  std::string grad_name;
+  std::string opaque_name;
+  CustomOpParts parts;
+  Op forward;
+  Op grad;
+  /// Stands behind a gradient that the tape could not follow, and has no derivative.
+  Op opaque;
+};
+
+namespace {
+
+// One call's `Attrs::object`, which also keeps the records alive for the tape.
+struct Invocation {
+  std::shared_ptr<const CustomDefinition> definition;
+  std::any attributes;
+  std::size_t input_count = 0;
+  mutable std::any state;
+};
+
+}  // namespace
+
+struct CustomFrame {
+  const Invocation& invocation;
+  TensorVector inputs{};
+  TensorVector outputs{};
+  TensorVector grads{};
+  InputMask wanted = 0;
+};
+
+namespace {
+
+constexpr std::size_t kMostInputs = 30;
+
+const Invocation& invocation_in(const Attrs& attrs) {
+  return *static_cast<const Invocation*>(attrs.object.get());
+}
+
+TensorVector run_part(const CustomPart& part, CustomFrame& frame) {
+  const CallbackScope scope;
+  CustomCall call(frame);
+  return part(call);
+}
+
+Tensors as_tensors(const TensorVector& values) {
+  Tensors tensors;
+  tensors.append(values.begin(), values.end());
+  return tensors;
+}
+
+Tensors checked_outputs(const TensorVector& outputs, const char* part) {
+  if (outputs.empty() ||
+      !std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::defined))) {
+    fail(ErrorCode::kInvalidArgument, "the ", part, " must return one or more defined tensors");
+  }
+  return as_tensors(outputs);
+}
+
+void make_plain(TensorVector& tensors) {
+  for (Tensor& x : tensors) x = x.defined() ? contiguous(x.detach()) : x;
+}
+
+// Without a kernel, the composite gives the value that the backward belongs to.
+Tensors forward_kernel(Inputs in, const Attrs& attrs) {
+  const Observer::Pause unseen;
+  CustomFrame frame{invocation_in(attrs), {in.begin(), in.end()}};
+  const CustomOpParts& parts = frame.invocation.definition->parts;
+  make_plain(frame.inputs);
+  Tensors outputs = checked_outputs(run_part(parts.kernel ? parts.kernel : parts.composite, frame),
+                                    parts.kernel ? "kernel" : "composite");
+  for (Tensor& y : outputs) {
+    if (would_record({y})) {
+      fail(ErrorCode::kNoGradient, frame.invocation.definition->name,
+           " captures a tensor that requires gradients, which would get none; pass it as an input");
+    }
+    y = exclusive(std::move(y));
+  }
+  return outputs;
+}
+
+Tensors forward_composite(Inputs in, const Attrs& attrs) {
+  CustomFrame frame{invocation_in(attrs), {in.begin(), in.end()}};
+  return checked_outputs(run_part(frame.invocation.definition->parts.composite, frame),
+                         "composite");
+}
+
+// The user's gradients, each in the shape and dtype of its input, or undefined if not wanted.
+TensorVector run_backward(CustomFrame& frame) {
+  const std::string& name = frame.invocation.definition->name;
+  if (!is_grad_enabled()) {
+    for (TensorVector* tensors : {&frame.inputs, &frame.outputs, &frame.grads})
+      make_plain(*tensors);
+  }
+  TensorVector gradients = run_part(frame.invocation.definition->parts.backward, frame);
+  if (gradients.size() != frame.inputs.size()) {
+    fail(ErrorCode::kInvalidArgument, "the backward of ", name, " must return ",
+         frame.inputs.size(), " gradients, one for each input, but returned ", gradients.size());
+  }
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    const Tensor& x = frame.inputs[i];
+    Tensor& g = gradients[i];
+    if ((frame.wanted & input_bit(i)) == 0) {
+      g = Tensor();
+    } else if (!g.defined()) {
+      g = zeros_like(x);
+    } else if (broadcasts_to(x.shape(), g.shape())) {
+      g = cast(g.shape() == x.shape() ? g : sum_to(g, x.shape()), x.dtype());
+    } else {
+      fail(ErrorCode::kShape, "the backward of ", name, " returned shape ", g.shape(),
+           " for input ", i, ", of shape ", x.shape());
+    }
+  }
+  return gradients;
+}
+
+// NAME_grad takes the inputs, then the outputs, then their cotangents.
+CustomFrame backward_frame(Inputs in, const Attrs& attrs) {
+  const Invocation& invocation = invocation_in(attrs);
+  const auto* const outputs = in.begin() + invocation.input_count;
+  const auto* const grads = outputs + (in.end() - outputs) / 2;
+  return {invocation, {in.begin(), outputs}, {outputs, grads}, {grads, in.end()}, attrs.wanted};
+}
+
+Tensors grad_kernel(Inputs in, const Attrs& attrs) {
+  const Observer::Pause unseen;
+  const NoGradGuard no_grad;
+  CustomFrame frame = backward_frame(in, attrs);
+  TensorVector gradients = run_backward(frame);
+  for (Tensor& g : gradients) g = g.defined() ? exclusive(std::move(g)) : g;
+  return as_tensors(gradients);
+}
+
+Tensors grad_composite(Inputs in, const Attrs& attrs) {
+  const CustomFrame frame = backward_frame(in, attrs);
+  const auto composite = [&](const TensorVector& inputs) {
+    const Tensors outputs = forward_composite(borrow_all(inputs), attrs);
+    return TensorVector(outputs.begin(), outputs.end());
+  };
+  TensorVector gradients =
+      vjp(composite, frame.inputs, frame.grads, {.create_graph = would_record(in)}).derivative;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if ((attrs.wanted & input_bit(i)) == 0) gradients[i] = Tensor();
+  }
+  return as_tensors(gradients);
+}
+
+// Whatever the backward takes off the tape would be a constant to the next derivative.
+Tensors recorded_backward(Inputs in, const Attrs& attrs) {
+  CustomFrame frame = backward_frame(in, attrs);
+  const bool outer = std::exchange(thread_state.escaped, false);
+  Tensors gradients = as_tensors(run_backward(frame));
+  const bool escaped = std::exchange(thread_state.escaped, outer);
+  for (Tensor& g : gradients) {
+    if (!escaped || !g.defined() || !would_record(in)) continue;
+    BorrowedList<Tensor> sources{g};
+    sources.append(in.begin(), in.end());
+    g = call(frame.invocation.definition->opaque, sources, attrs);
+  }
+  return gradients;
+}
+
+void custom_rule(Step& s) {
+  TensorVector in;
+  for (std::size_t i = 0; i < s.input_count(); ++i) in.push_back(s.input(i));
+  for (std::size_t k = 0; k < s.output_count(); ++k) in.push_back(s.output(k));
+  for (std::size_t k = 0; k < s.output_count(); ++k) {
+    const bool is_zero = !s.grad(k).defined() && is_differentiable(s.output(k).dtype());
+    in.push_back(is_zero ? zeros_like(s.output(k)) : s.grad(k));
+  }
+  Attrs attrs = s.attrs();
+  attrs.wanted = s.wanted();
+  const CustomDefinition& definition = *invocation_in(attrs).definition;
+  Tensors gradients = definition.parts.composite ? call_all(definition.grad, borrow_all(in), attrs)
+                                                 : recorded_backward(borrow_all(in), attrs);
+  for (std::size_t i = 0; i < gradients.size(); ++i) s.give(i, std::move(gradients[i]));
+}
+
+const Tensor& element(const TensorVector& tensors, std::size_t i, const char* what) {
+  if (i < tensors.size()) return tensors[i];
+  const CallScope scope("CustomCall");
+  fail(ErrorCode::kIndex, "there is no ", what, " ", i, " here, where there are ", tensors.size());
+}
+
+}  // namespace
+
+void fail_any_cast(const char* what, const std::any& held) {
+  const CallScope scope("CustomCall");
+  fail(ErrorCode::kInvalidArgument, "asked for ", what,
+       held.has_value() ? " as another type than was given" : ", but there is none");
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+const std::vector<Tensor>& CustomCall::inputs() const { return frame_.inputs; }
+const Tensor& CustomCall::input(std::size_t i) const { return element(frame_.inputs, i, "input"); }
+const Tensor& CustomCall::output(std::size_t k) const {
+  return element(frame_.outputs, k, "output");
+}
+const Tensor& CustomCall::grad(std::size_t output) const {
+  return element(frame_.grads, output, "cotangent");
+}
+bool CustomCall::wants(std::size_t i) const { return (frame_.wanted & input_bit(i)) != 0; }
+void CustomCall::save(std::any state) const { frame_.invocation.state = std::move(state); }
+const std::any& CustomCall::held_attributes() const { return frame_.invocation.attributes; }
+
+const std::any& CustomCall::held_state() const {
+  thread_state.escaped = true;
+  return frame_.invocation.state;
+}
+
+std::vector<Tensor> CustomOp::operator()(const std::vector<Tensor>& inputs,
+                                         std::any attributes) const {
+  const CallScope scope(definition_->name.c_str());
+  if (inputs.size() > kMostInputs) {
+    fail(ErrorCode::kInvalidArgument, "takes up to ", kMostInputs, " inputs, got ", inputs.size());
+  }
+  const auto invocation = std::make_shared<Invocation>(
+      Invocation{definition_, std::move(attributes), inputs.size(), {}});
+  const Tensors outputs =
+      call_all(definition_->forward, borrow_all(inputs), {.object = invocation});
+  return {outputs.begin(), outputs.end()};
+}
+
+Tensor CustomOp::single(const std::vector<Tensor>& inputs) const {
+  const CallScope scope(definition_->name.c_str());
+  return only_output((*this)(inputs));
+}
+
+CustomOp custom_op(const std::string& name, const CustomOpParts& parts) {
+  const CallScope scope("custom_op");
+  if (name.empty()) fail(ErrorCode::kInvalidArgument, "the name is empty");
+  if (!parts.kernel && !parts.composite) {
+    fail(ErrorCode::kInvalidArgument, name, " needs a kernel or a composite");
+  }
+  const auto d = std::make_shared<CustomDefinition>();
+  d->name = name;
+  d->grad_name = name + "_grad";
+  d->opaque_name = "the backward of " + name;
+  d->parts = parts;
+  constexpr InputMask kAll = ~InputMask{0};
+  d->forward = {.name = d->name.c_str(),
+                .optional = kAll,
+                .function = parts.kernel || parts.backward ? forward_kernel : nullptr,
+                .composite = parts.composite && (parts.kernel || !parts.backward)
+                                 ? forward_composite
+                                 : nullptr,
+                .saves = parts.backward ? save_everything : save_nothing,
+                .backward = parts.backward ? custom_rule : nullptr};
+  d->grad = {.name = d->grad_name.c_str(),
+             .traits = kBackward,
+             .optional = kAll,
+             .function = grad_kernel,
+             .composite = grad_composite};
+  d->opaque = {.name = d->opaque_name.c_str(),
+               .optional = kAll,
+               .view = [](const Array& x, const Attrs& /*attrs*/) { return x; }};
+  return CustomOp(d);
+}
+
+}  // namespace twingrad

@@ -1,0 +1,239 @@
+#include "twingrad/autograd/transforms.h"
+
+#include <algorithm>
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/plan.h"
+#include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/autograd/thread_state.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+bool can_vary(const Tensor& x) { return x.defined() && is_differentiable(x.dtype()); }
+
+TensorVector those_on_tape(TensorVector tensors) {
+  std::erase_if(tensors, [](const Tensor& x) { return !on_tape(x); });
+  return tensors;
+}
+
+void require_one_each(const TensorVector& vectors, const char* name, const TensorVector& of,
+                      const char* role) {
+  if (vectors.size() != of.size()) {
+    fail(ErrorCode::kInvalidArgument, "got ", vectors.size(), " ", name, "s for ", of.size(), " ",
+         role, "s");
+  }
+  for (std::size_t i = 0; i < of.size(); ++i) {
+    if (!vectors[i].defined() || !of[i].defined() || vectors[i].shape() == of[i].shape()) continue;
+    fail(ErrorCode::kShape, role, " ", i, " has shape ", of[i].shape(), ", but its ", name,
+         " has shape ", vectors[i].shape());
+  }
+}
+
+// One recorded run of a function, on variables of its own.
+class Trace {
+ public:
+  Trace(const char* name, const Function& f, const TensorVector& inputs,
+        const TensorVector& vectors, const TransformOptions& options)
+      : scope_(name),
+        may_record_(options.create_graph.value_or(is_grad_enabled())),
+        path_(options.backward.value_or(thread_state.path)),
+        recording_(true) {
+    // A view keeps an input apart from any other use that f makes of the same tensor.
+    for (const Tensor& x : inputs) {
+      if (!can_vary(x)) {
+        variables.push_back(x);
+      } else {
+        variables.push_back(may_record_ && on_tape(x) ? reshape(x, x.shape())
+                                                      : x.detach().requires_grad_());
+      }
+    }
+    if (std::none_of(inputs.begin(), inputs.end(), can_vary)) {
+      fail(ErrorCode::kDType, "there is no floating or complex input to differentiate for");
+    }
+    outputs = f(variables);
+    create_graph = options.create_graph.value_or(
+        may_record_ && (would_record(borrow_all(vectors)) ||
+                        Plan(those_on_tape(outputs), those_on_tape(variables)).reaches_others()));
+  }
+
+  TensorVector values() const {
+    TensorVector values = outputs;
+    for (Tensor& y : values) y = create_graph || !y.defined() ? y : y.detach();
+    return values;
+  }
+
+  TensorVector gradient(bool recorded) const {
+    const Tensor y = only_output(outputs);
+    if (y.numel() != 1 || !is_floating(y.dtype())) {
+      fail(ErrorCode::kShape, "the function must return one real number, got ", y.dtype(),
+           " of shape ", y.shape());
+    }
+    return pull_back(outputs, variables, {ones_like(y)}, recorded);
+  }
+
+  // A backward pass for each element of each of `results`.
+  std::vector<TensorVector> jacobian_of(const TensorVector& results) const {
+    std::vector<TensorVector> blocks;
+    for (const Tensor& y : results) {
+      TensorVector& row = blocks.emplace_back(variables.size());
+      if (!can_vary(y)) continue;
+      require_dtype(y.dtype(), kFloats);
+      std::vector<TensorVector> pieces(variables.size());
+      const Tensor positions = reshape(arange(y.numel(), {.device = y.device()}), y.shape());
+      for (std::int64_t j = 0; j < y.numel(); ++j) {
+        const TensorVector gradients = pull_back({y}, variables, {positions == j}, create_graph);
+        for (std::size_t i = 0; i < variables.size(); ++i) {
+          if (gradients[i].defined())
+            pieces[i].push_back(reshape(gradients[i], {gradients[i].numel()}));
+        }
+      }
+      for (std::size_t i = 0; i < variables.size(); ++i) {
+        const Tensor& x = variables[i];
+        if (!can_vary(x)) continue;
+        Shape shape = y.shape();
+        shape.append(x.shape().begin(), x.shape().end());
+        row[i] = pieces[i].empty() ? zeros(shape, {x.dtype(), x.device()})
+                                   : reshape(cat(pieces[i]), shape);
+      }
+    }
+    return blocks;
+  }
+
+  TensorVector variables;
+  TensorVector outputs;
+  bool create_graph = false;
+
+ private:
+  CallScope scope_;
+  bool may_record_;
+  BackwardGuard path_;
+  GradModeGuard recording_;
+};
+
+WithValue<Tensor> single(const WithValue<Tensor, TensorVector>& result) {
+  return {result.value, result.derivative[0]};
+}
+
+WithValue<Tensor> single(const char* name, const WithValue<TensorVector>& result) {
+  const CallScope scope(name);
+  return {only_output(result.value), result.derivative[0]};
+}
+
+}  // namespace
+
+TensorVector detail::pull_back(const TensorVector& outputs, const TensorVector& inputs,
+                               const TensorVector& cotangents, bool create_graph) {
+  GradOptions options{.retain_graph = true, .create_graph = create_graph, .allow_unused = true};
+  TensorVector roots;
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    if (!on_tape(outputs[k]) || !cotangents[k].defined()) continue;
+    roots.push_back(outputs[k]);
+    options.grad_outputs.push_back(cotangents[k]);
+  }
+  const TensorVector found =
+      roots.empty() ? TensorVector() : grad(roots, those_on_tape(inputs), options);
+  TensorVector gradients;
+  auto next = found.begin();
+  for (const Tensor& x : inputs) {
+    if (on_tape(x) && !roots.empty()) {
+      gradients.push_back(*next++);
+    } else if (can_vary(x)) {
+      gradients.push_back(create_graph ? call(op<"anchor">(), {zeros_like(x), x}) : zeros_like(x));
+    } else {
+      gradients.emplace_back();
+    }
+  }
+  return gradients;
+}
+
+// The backward pass is linear in its cotangents, so its own gradient for them is Jv, whatever their
+// values.
+TensorVector detail::push_forward(const TensorVector& outputs, const TensorVector& inputs,
+                                  const TensorVector& tangents, bool create_graph) {
+  require_one_each(tangents, "tangent", inputs, "input");
+  TensorVector cotangents;
+  for (const Tensor& y : outputs) {
+    cotangents.push_back(can_vary(y) ? zeros_like(y, {.requires_grad = true}) : Tensor());
+  }
+  return pull_back(pull_back(outputs, inputs, cotangents, true), cotangents, tangents,
+                   create_graph);
+}
+
+WithValue<Tensor, TensorVector> value_and_grad(const Function& f, const TensorVector& inputs,
+                                               const TransformOptions& options) {
+  const Trace trace("value_and_grad", f, inputs, {}, options);
+  return {only_output(trace.values()), trace.gradient(trace.create_graph)};
+}
+
+WithValue<TensorVector> vjp(const Function& f, const TensorVector& inputs,
+                            const TensorList& cotangents, const TransformOptions& options) {
+  const Trace trace("vjp", f, inputs, cotangents, options);
+  require_one_each(cotangents, "cotangent", trace.outputs, "output");
+  return {trace.values(),
+          pull_back(trace.outputs, trace.variables, cotangents, trace.create_graph)};
+}
+
+WithValue<TensorVector> jvp(const Function& f, const TensorVector& inputs,
+                            const TensorList& tangents, const TransformOptions& options) {
+  const Trace trace("jvp", f, inputs, tangents, options);
+  return {trace.values(),
+          push_forward(trace.outputs, trace.variables, tangents, trace.create_graph)};
+}
+
+// The Hessian is symmetric, so a second backward pass gives Hv.
+WithValue<Tensor, TensorVector> hvp(const Function& f, const TensorVector& inputs,
+                                    const TensorList& v, const TransformOptions& options) {
+  const Trace trace("hvp", f, inputs, v, options);
+  require_one_each(v, "vector", inputs, "input");
+  return {only_output(trace.values()),
+          pull_back(trace.gradient(true), trace.variables, v, trace.create_graph)};
+}
+
+std::vector<TensorVector> jacobian(const Function& f, const TensorVector& inputs,
+                                   const TransformOptions& options) {
+  const Trace trace("jacobian", f, inputs, {}, options);
+  return trace.jacobian_of(trace.outputs);
+}
+
+std::vector<TensorVector> hessian(const Function& f, const TensorVector& inputs,
+                                  const TransformOptions& options) {
+  const Trace trace("hessian", f, inputs, {}, options);
+  return trace.jacobian_of(trace.gradient(true));
+}
+
+WithValue<Tensor> value_and_grad(const Function& f, const Tensor& x,
+                                 const TransformOptions& options) {
+  return single(value_and_grad(f, {x}, options));
+}
+
+WithValue<Tensor> vjp(const Function& f, const Tensor& x, const Tensor& cotangent,
+                      const TransformOptions& options) {
+  return single("vjp", vjp(f, {x}, {cotangent}, options));
+}
+
+WithValue<Tensor> jvp(const Function& f, const Tensor& x, const Tensor& tangent,
+                      const TransformOptions& options) {
+  return single("jvp", jvp(f, {x}, {tangent}, options));
+}
+
+WithValue<Tensor> hvp(const Function& f, const Tensor& x, const Tensor& v,
+                      const TransformOptions& options) {
+  return single(hvp(f, {x}, {v}, options));
+}
+
+Tensor jacobian(const Function& f, const Tensor& x, const TransformOptions& options) {
+  const Trace trace("jacobian", f, {x}, {}, options);
+  return trace.jacobian_of({only_output(trace.outputs)})[0][0];
+}
+
+Tensor hessian(const Function& f, const Tensor& x, const TransformOptions& options) {
+  return hessian(f, {x}, options)[0][0];
+}
+
+}  // namespace twingrad

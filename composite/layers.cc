@@ -1,0 +1,147 @@
+// The layer_norm op runs along the last dim, and takes eps as its last input.
+#include "twingrad/composite/layers.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "twingrad/composite/family.h"
+#include "twingrad/composite/shape.h"
+#include "twingrad/composite/statistics.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+using MaybeTensor = std::optional<Tensor>;
+
+Tensor row_mean(const Tensor& x) { return mean(x, -1, {.keepdim = true}); }
+
+// Dividing by a constant scale keeps the squares in range, and changes no derivative.
+struct Standardized {
+  Standardized(const Tensor& x, const Tensor& eps) {
+    const Tensor shifted = x - row_mean(detach(x));
+    const Tensor deviations = shifted - row_mean(shifted);
+    const Tensor scale = maximum(norm(detach(deviations), INFINITY, -1, {.keepdim = true}), 1);
+    const Tensor scaled = deviations / scale;
+    const Tensor inverse = rsqrt(row_mean(square(scaled)) + eps / scale / scale);
+    values = scaled * inverse;
+    inverse_spread = inverse / scale;
+  }
+
+  Tensor values;
+  Tensor inverse_spread;
+};
+
+void require_row(const char* name, const Tensor& parameter, const Tensor& x) {
+  if (parameter.defined()) require_like(name, parameter, {x.size(-1)}, x.dtype());
+}
+
+Specs check_layer_norm(Inputs in, const Attrs& /*attrs*/) {
+  require_row("the weight", in[1], in[0]);
+  require_row("the bias", in[2], in[0]);
+  return one_output(in[0].shape(), in[0].dtype());
+}
+
+Tensors layer_norm_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor y = weighted(Standardized(in[0], in[3]).values, in[1]);
+  return {in[2].defined() ? y + in[2] : y};
+}
+
+void layer_norm_rule(Step& s) {
+  s.give(2, s.grad());
+  if (!s.wants(0) && !s.wants(1)) return;
+  Tensors gradients =
+      call_all(op<"layer_norm_grad">(), {s.grad(), s.input(0), s.input(1), s.input(3)},
+               {.wanted = s.wanted()});
+  s.give(0, std::move(gradients[0]));
+  s.give(1, std::move(gradients[1]));
+}
+
+Specs check_layer_norm_grad(Inputs in, const Attrs& attrs) {
+  require_row("the weight", in[2], in[1]);
+  Specs specs = check_alike({in[0], in[1]}, attrs);
+  specs.push_back(specs[0]);
+  return specs;
+}
+
+// With h = g weight: dx = (h - mean(h) - x̂ mean(h x̂)) / spread. The engine sums g x̂ for the weight.
+Tensors layer_norm_grad_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Standardized x(in[1], in[3]);
+  const Tensor h = weighted(in[0], in[2]);
+  return {(h - row_mean(h) - x.values * row_mean(h * x.values)) * x.inverse_spread,
+          in[0] * x.values};
+}
+
+}  // namespace
+
+Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight,
+                  const Tensor& bias, const LayerNormOptions& options) {
+  const CallScope scope("layer_norm");
+  const std::int64_t first = x.dim() - rank(normalized_shape);
+  if (normalized_shape.empty() || first < 0 ||
+      !std::equal(normalized_shape.begin(), normalized_shape.end(), x.shape().begin() + first)) {
+    fail(ErrorCode::kShape, "shape ", x.shape(), " does not end in the normalized shape ",
+         normalized_shape);
+  }
+  if (!(options.eps >= 0)) fail(ErrorCode::kInvalidArgument, "eps must be 0 or more");
+  const bool merges = normalized_shape.size() > 1;
+  const auto as_row = [&](const char* name, const Tensor& parameter) {
+    if (parameter.defined()) require_like(name, parameter, normalized_shape, x.dtype());
+    return parameter.defined() && merges ? flatten(parameter) : parameter;
+  };
+  const Tensor y =
+      call(op<"layer_norm">(), {merges ? flatten(x, {first}) : x, as_row("the weight", weight),
+                                as_row("the bias", bias), Operand(options.eps).tensor()});
+  return merges ? reshape(y, x.shape()) : y;
+}
+
+Tensor dropout(const Tensor& x, const DropoutOptions& options) {
+  const CallScope scope("dropout");
+  if (!(options.p >= 0 && options.p <= 1)) {
+    fail(ErrorCode::kInvalidArgument, "p must lie in [0, 1], got ", options.p);
+  }
+  require_dtype(x.dtype(), kInexact);
+  if (!options.training || options.p == 0) return x;
+  const Tensor dropped = rand(x.shape(), {.device = x.device()}) < options.p;
+  return where(dropped, 0, options.p == 1 ? x : x / (1 - options.p));
+}
+
+Rows detail::layer_ops() {
+  return {
+      {.name = "layer_norm",
+       .signature = "x, normalized_shape, weight=None, bias=None, eps=1e-5",
+       .invoke = bind([](const Tensor& x, const Shape& shape, const MaybeTensor& weight,
+                         const MaybeTensor& bias, double eps) {
+         return layer_norm(x, shape, weight.value_or(Tensor()), bias.value_or(Tensor()), {eps});
+       }),
+       .dtypes = kFloats,
+       .optional = input_bit(1) | input_bit(2),
+       .check = check_layer_norm,
+       .composite = layer_norm_composite,
+       .saves = [](InputMask required) { return save_inputs(required) & ~input_bit(2); },
+       .backward = layer_norm_rule},
+      {.name = "layer_norm_grad",
+       .signature = "g, x, weight, eps",
+       .invoke = bind([](const Tensor& g, const Tensor& x, const MaybeTensor& weight, double eps) {
+         x.size(-1);  // Refuses a 0-d tensor.
+         return call_all(op<"layer_norm_grad">(),
+                         {g, x, weight.value_or(Tensor()), Operand(eps).tensor()});
+       }),
+       .traits = kBackward,
+       .dtypes = kFloats,
+       .optional = input_bit(2),
+       .check = check_layer_norm_grad,
+       .composite = layer_norm_grad_composite},
+      {.name = "dropout",
+       .signature = "x, p=0.5, training=True",
+       .invoke = bind([](const Tensor& x, double p, bool training) {
+         return dropout(x, {p, training});
+       }),
+       .traits = kRandom,
+       .dtypes = kInexact},
+  };
+}
+
+}  // namespace twingrad

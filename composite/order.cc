@@ -1,0 +1,213 @@
+// The kernels find positions along the last dim. Values are then gathered, which gives the
+// gradient.
+#include "twingrad/composite/order.h"
+
+#include <algorithm>
+
+#include "twingrad/composite/family.h"
+#include "twingrad/composite/index.h"
+#include "twingrad/composite/shape.h"
+
+namespace twingrad {
+
+using namespace detail;
+using std::int64_t;
+
+namespace {
+
+int64_t length_along(const Tensor& x, int64_t dim) {
+  return Axis(x.shape(), wrap_dim(dim, x.dim())).length;
+}
+
+// `count` positions along `dim`. A 0-d tensor has one position, and gives a 0-d result.
+Tensor find_positions(const Op& op, const Tensor& x, int64_t dim, int64_t count, bool descending) {
+  const Tensor lines = x.dim() == 0 ? reshape(x, {1}) : transpose(detach(x), dim, -1);
+  Attrs attrs{.shape = lines.shape(), .dtype = kInt64, .reverse = descending};
+  attrs.shape.back() = count;
+  const Tensor found = call(op, {lines}, attrs);
+  return x.dim() == 0 && count == 1 ? reshape(found, {}) : contiguous(transpose(found, dim, -1));
+}
+
+Tensor kept_extreme(const Op& op, const Tensor& x, int64_t dim) {
+  if (length_along(x, dim) == 0) {
+    fail(ErrorCode::kShape, "dim ", dim, " of shape ", x.shape(), " holds no element");
+  }
+  return find_positions(op, x, dim, 1, false);
+}
+
+Tensor dropped(const Tensor& kept, int64_t dim, const ReduceOptions& options) {
+  return options.keepdim ? kept : squeeze(kept, dim);
+}
+
+Tensor arg_extreme(const Op& op, const Tensor& x, std::optional<int64_t> dim,
+                   const ReduceOptions& options) {
+  const CallScope scope(op.name);
+  if (dim) return dropped(kept_extreme(op, x, *dim), *dim, options);
+  return reshape(kept_extreme(op, flatten(x), 0),
+                 reduced_shape(x.shape(), wrap_dims({}, x.dim()), options.keepdim));
+}
+
+ValuesAndIndices extreme(const char* name, const Op& op, const Tensor& x, int64_t dim,
+                         const ReduceOptions& options) {
+  const CallScope scope(name);
+  const Tensor indices = kept_extreme(op, x, dim);
+  return {dropped(gather(x, dim, indices), dim, options), dropped(indices, dim, options)};
+}
+
+Argument as_list(const ValuesAndIndices& pair) { return Argument::List{pair.values, pair.indices}; }
+
+template <Tensor (*Find)(const Tensor&, std::optional<int64_t>, const ReduceOptions&)>
+Op arg_extreme_row(const char* name) {
+  return {.name = name,
+          .signature = "x, dim=None, keepdim=False",
+          .invoke = bind([](const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+            return Find(x, dim, {keepdim});
+          }),
+          .dtypes = kOrdered,
+          .check = check_from_attrs};
+}
+
+// As in PyTorch, the second argument may be a dim or another tensor.
+template <bool Largest>
+Argument invoke_extreme(const Arguments& a) {
+  const auto x = a.get<Tensor>(0);
+  if (a.is_none(1)) return (Largest ? amax : amin)(x, {}, {a.get<bool>(2)});
+  if (const auto* other = a[1].get<Tensor>()) return (Largest ? maximum : minimum)(x, *other);
+  const auto dim = a.get<int64_t>(1);
+  return as_list(Largest ? max(x, dim, {a.get<bool>(2)}) : min(x, dim, {a.get<bool>(2)}));
+}
+
+Argument unique_with(const Tensor& x, bool /*sorted*/, bool with_inverse, bool with_counts) {
+  const Unique found = unique_all(x);
+  Argument::List results{found.values};
+  if (with_inverse) results.emplace_back(found.inverse);
+  if (with_counts) results.emplace_back(found.counts);
+  return results.size() == 1 ? results[0] : Argument(results);
+}
+
+}  // namespace
+
+Tensor argmax(const Tensor& x, std::optional<int64_t> dim, const ReduceOptions& options) {
+  return arg_extreme(op<"argmax">(), x, dim, options);
+}
+
+Tensor argmin(const Tensor& x, std::optional<int64_t> dim, const ReduceOptions& options) {
+  return arg_extreme(op<"argmin">(), x, dim, options);
+}
+
+ValuesAndIndices max(const Tensor& x, int64_t dim, const ReduceOptions& options) {
+  return extreme("max", op<"argmax">(), x, dim, options);
+}
+
+ValuesAndIndices min(const Tensor& x, int64_t dim, const ReduceOptions& options) {
+  return extreme("min", op<"argmin">(), x, dim, options);
+}
+
+Tensor max(const Tensor& x) {
+  const CallScope scope("max");
+  return amax(x);
+}
+
+Tensor min(const Tensor& x) {
+  const CallScope scope("min");
+  return amin(x);
+}
+
+Tensor argsort(const Tensor& x, int64_t dim, const SortOptions& options) {
+  const CallScope scope("argsort");
+  return find_positions(op<"argsort">(), x, dim, length_along(x, dim), options.descending);
+}
+
+ValuesAndIndices sort(const Tensor& x, int64_t dim, const SortOptions& options) {
+  const CallScope scope("sort");
+  const Tensor indices = argsort(x, dim, options);
+  return {gather(x, dim, indices), indices};
+}
+
+ValuesAndIndices topk(const Tensor& x, int64_t k, int64_t dim, const TopkOptions& options) {
+  const CallScope scope("topk");
+  if (k < 0 || k > length_along(x, dim)) {
+    fail(ErrorCode::kIndex, "k is ", k, ", but must lie in [0, ", length_along(x, dim), "]");
+  }
+  const Tensor indices = find_positions(op<"argsort">(), x, dim, k, options.largest);
+  return {gather(x, dim, indices), indices};
+}
+
+Tensor searchsorted(const Tensor& sorted, const Operand& values,
+                    const SearchsortedOptions& options) {
+  const CallScope scope("searchsorted");
+  const Tensor& v = values.tensor();
+  const bool fits = sorted.dim() == 1 ||
+                    (sorted.dim() > 1 && v.dim() == sorted.dim() &&
+                     std::equal(v.shape().begin(), v.shape().end() - 1, sorted.shape().begin()));
+  if (!fits) {
+    fail(ErrorCode::kShape, "a sequence of shape ", sorted.shape(), " cannot take values of shape ",
+         v.shape(), ": it must be 1-D, or differ from them only in its last dim");
+  }
+  const DType dtype = is_differentiable(result_type({sorted, v}))
+                          ? result_type({sorted, v})
+                          : promote_types(sorted.dtype(), v.dtype());
+  return call(op<"searchsorted">(), {cast(sorted, dtype), cast(v, dtype)},
+              {.shape = v.shape(), .dtype = kInt64, .reverse = options.right});
+}
+
+Unique unique_all(const Tensor& x) {
+  const CallScope scope("unique_all");
+  const auto [ordered, order] = sort(flatten(detach(x)));
+  const Tensor is_new = logical_or(ordered != roll(ordered, 1, 0), positions(x.numel(), x) == 0);
+  const Tensor ranks = cumsum(is_new, 0) - 1;
+  return {index_select(ordered, 0, flatten(nonzero(is_new))),
+          reshape(index_select_adjoint(ranks, 0, order, x.numel()), x.shape()), bincount(ranks)};
+}
+
+Tensor unique(const Tensor& x) {
+  const CallScope scope("unique");
+  return unique_all(x).values;
+}
+
+Rows detail::order_ops() {
+  return {
+      arg_extreme_row<argmax>("argmax"),
+      arg_extreme_row<argmin>("argmin"),
+      {.name = "max",
+       .signature = "x, dim=None, keepdim=False",
+       .invoke = invoke_extreme<true>,
+       .dtypes = kOrdered},
+      {.name = "min",
+       .signature = "x, dim=None, keepdim=False",
+       .invoke = invoke_extreme<false>,
+       .dtypes = kOrdered},
+      {.name = "argsort",
+       .signature = "x, dim=-1, descending=False, stable=True",
+       .invoke = bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {
+         return argsort(x, dim, {descending});
+       }),
+       .dtypes = kOrdered,
+       .check = check_from_attrs},
+      {.name = "sort",
+       .signature = "x, dim=-1, descending=False, stable=True",
+       .invoke = bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {
+         return as_list(sort(x, dim, {descending}));
+       }),
+       .dtypes = kOrdered},
+      {.name = "topk",
+       .signature = "x, k, dim=-1, largest=True, sorted=True",
+       .invoke = bind([](const Tensor& x, int64_t k, int64_t dim, bool largest, bool /*sorted*/) {
+         return as_list(topk(x, k, dim, {largest}));
+       }),
+       .dtypes = kOrdered},
+      {.name = "searchsorted",
+       .signature = "sorted_sequence, values, right=False",
+       .invoke = bind([](const Tensor& sorted, const Operand& values, bool right) {
+         return searchsorted(sorted, values, {right});
+       }),
+       .dtypes = kOrdered,
+       .check = check_from_attrs},
+      {.name = "unique",
+       .signature = "x, sorted=True, return_inverse=False, return_counts=False",
+       .invoke = bind<unique_with>(),
+       .dtypes = kOrdered},
+  };
+}
+
+}  // namespace twingrad

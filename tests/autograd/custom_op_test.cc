@@ -1,0 +1,153 @@
+#include "tests/support.h"
+
+namespace twingrad {
+namespace {
+
+Tensor cube_kernel(const Tensor& x) {
+  Tensor y = zeros_like(x);
+  for (std::int64_t i = 0; i < x.numel(); ++i) {
+    const double value = x.data<double>()[i];
+    y.data<double>()[i] = value * value * value;
+  }
+  return y;
+}
+
+Tensor cube_composite(const Tensor& x) { return x * x * x; }
+
+// A backward kernel, which is right for the factor 3.
+CustomPart cube_backward(double factor) {
+  return [factor](CustomCall& call) {
+    Tensor dx = zeros_like(call.input(0));
+    for (std::int64_t i = 0; i < dx.numel(); ++i) {
+      const double x = call.input(0).data<double>()[i];
+      dx.data<double>()[i] = call.grad().data<double>()[i] * factor * x * x;
+    }
+    return dx;
+  };
+}
+
+Tensor cube_rule(CustomCall& call) { return call.grad() * 3 * square(call.input(0)); }
+
+TEST(CustomOp, EverySufficientSetOfPartsIsRightToThirdOrder) {
+  for (const CustomOpParts& parts :
+       std::vector<CustomOpParts>{{.composite = cube_composite},
+                                  {.kernel = cube_kernel, .composite = cube_composite},
+                                  {.kernel = cube_kernel, .backward = cube_rule},
+                                  {.composite = cube_composite, .backward = cube_backward(3)},
+                                  {cube_kernel, cube_composite, cube_backward(3)}}) {
+    const CustomOp cube = custom_op("cube", parts);
+    for (const Backward path : kPaths) {
+      const BackwardGuard guard(path);
+      EXPECT_TRUE(has_values(cat(derivatives(cube, variable({2}), 4)), {12, 12, 6, 0}));
+    }
+    const CheckReport report = gradcheck(cube, transpose(uniform({2, 3}), 0, 1), {.order = 3});
+    EXPECT_TRUE(report.ok()) << report;
+  }
+}
+
+TEST(CustomOp, ThePathChoosesTheTwinAndTheVerifierNamesAWrongOne) {
+  const CustomOp cube = custom_op("cube", {cube_kernel, cube_composite, cube_backward(4)});
+  const Tensor x = variable({2});
+  EXPECT_TRUE(has_values(grad(cube(x), x), {16}));
+  EXPECT_TRUE(has_values(grad(cube(x), x, {.backward = Backward::kComposite}), {12}));
+  EXPECT_FAILS(grad(cube(x), x, {.backward = Backward::kBoth}), kTwinsDisagree, "grad",
+               "cube_grad");
+  const CheckReport report = gradcheck([&](const Tensor& t) { return sin(cube(t)); }, x);
+  EXPECT_EQ(report.finding->op, "cube");
+  EXPECT_EQ(report.finding->backward_op, "cube_grad");
+
+  const CustomOp other = custom_op("other", {.kernel = square, .composite = cube_composite});
+  EXPECT_EQ(gradcheck(other, x).finding->order, 0);
+}
+
+TEST(CustomOp, ADerivativeThatItCannotGiveIsAnErrorNeverASilentZero) {
+  const Tensor x = variable({2});
+  EXPECT_FAILS(custom_op("cube", {.kernel = cube_kernel})(x).backward(), kNoGradient, "backward",
+               "cube cannot");
+
+  const auto saving_kernel = [](CustomCall& call) {
+    call.save(3 * square(call.input(0)));
+    return cube_kernel(call.input(0));
+  };
+  for (const CustomPart& backward : std::vector<CustomPart>{
+           cube_backward(3), [](CustomCall& call) { return call.grad() * call.saved<Tensor>(); },
+           [](CustomCall& call) { return call.grad() * 3 * call.input(0) * detach(call.input(0)); },
+           [](CustomCall& call) {
+             const NoGradGuard no_grad;
+             return cube_rule(call);
+           }}) {
+    const CustomOp cube = custom_op("cube", {.kernel = saving_kernel, .backward = backward});
+    const Tensor g = grad(cube(x) + x * x, x, {.create_graph = true});
+    EXPECT_TRUE(has_values(g, {16}));
+    EXPECT_FAILS(grad(g, x), kNoGradient, "grad", "the backward of cube");
+    EXPECT_FAILS(jvp(cube, x, x), kNoGradient, "jvp", "the backward of cube");
+    EXPECT_TRUE(gradcheck(cube, x, {.order = 1}).ok());
+    const CheckReport report = gradcheck(cube, x);
+    EXPECT_EQ(report.finding->comparison, Comparison::kMissing);
+    EXPECT_EQ(report.finding->op, "cube");
+  }
+}
+
+// (x, index, optional offset) to (scale x[index] + offset, sum(x), index).
+CustomOp picker() {
+  return custom_op(
+      "pick", {.kernel =
+                   [](CustomCall& call) {
+                     Tensor y =
+                         index_select(call.input(0), 0, call.input(1)) * call.attributes<double>();
+                     if (call.input(2).defined()) y = y + call.input(2);
+                     return std::tuple(y, sum(call.input(0)), call.input(1));
+                   },
+               .backward =
+                   [](CustomCall& call) {
+                     const Tensor dx = index_add(zeros_like(call.input(0)), 0, call.input(1),
+                                                 call.grad(0), {call.attributes<double>()});
+                     return std::vector<Tensor>{
+                         dx + call.grad(1), {}, call.wants(2) ? call.grad(0) : Tensor()};
+                   }});
+}
+
+TEST(CustomOp, TakesSeveralOutputsIntegerAndOptionalInputsAndAttributes) {
+  const Tensor x = variable({1, 2, 3});
+  const Tensor index = tensor({2, 2});
+  // The tape keeps the op alive after its handle is gone.
+  const std::vector<Tensor> outputs = picker()({x, index, Tensor()}, 10.0);
+  EXPECT_FALSE(outputs[2].requires_grad());
+  EXPECT_TRUE(has_values(grad(sum(outputs[0]), x), {0, 0, 20}));
+  const auto f = [&](const Tensor& t, const Tensor& offset) {
+    return picker()({sin(t), index, offset}, 0.5);
+  };
+  EXPECT_TRUE(gradcheck(f, {x, tensor(1.0)}, {.order = 3}).ok());
+  EXPECT_FAILS(picker()({x, index, Tensor()}, 10), kInvalidArgument, "CustomCall", "another type");
+}
+
+TEST(CustomOp, AFloat16KernelPassesInItsOwnDType) {
+  const auto kernel = [](const Tensor& x) { return x.data<Float16>() != nullptr ? tanh(x) : x; };
+  const auto backward = [](CustomCall& call) { return call.grad() * (1 - square(call.output())); };
+  const CheckReport report =
+      gradcheck(custom_op("half_tanh", {.kernel = kernel, .backward = backward}),
+                uniform({50}, kFloat16), {.order = 1});
+  EXPECT_TRUE(report.ok()) << report;
+  EXPECT_EQ(report.difference_dtype, kFloat16);
+}
+
+TEST(CustomOp, MistakesInAPartAreNamedAndAccumulateNothing) {
+  const Tensor x = variable({1, 2});
+  const auto with_backward = [&](const CustomPart& backward) {
+    sum(custom_op("cube", {.kernel = cube_kernel, .backward = backward})(x) + x).backward();
+  };
+  EXPECT_FAILS(with_backward([](CustomCall&) { return ones({3}); }), kShape, "backward",
+               "[3] for input 0");
+  EXPECT_FAILS(with_backward([](CustomCall&) { return std::vector<Tensor>(2); }), kInvalidArgument,
+               "backward", "1 gradients");
+  EXPECT_THROW(with_backward([](CustomCall&) -> Tensor { throw std::logic_error("mine"); }),
+               std::logic_error);
+  EXPECT_FALSE(x.grad().defined());
+  EXPECT_FAILS(custom_op("empty", {}), kInvalidArgument, "custom_op", "kernel or a composite");
+  const CustomOp captures =
+      custom_op("captures", {.kernel = [&](const Tensor& t) { return t * x; }});
+  EXPECT_FAILS(captures(ones({2})), kNoGradient, "captures", "pass it as an input");
+}
+
+}  // namespace
+}  // namespace twingrad

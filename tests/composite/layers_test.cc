@@ -1,0 +1,45 @@
+#include "tests/support.h"
+
+namespace twingrad {
+namespace {
+
+TEST(LayerNormKernel, MatchesItsDefinitionAtAnyRowLength) {
+  for (const std::int64_t length : {1, 7, 16, 33, 3000}) {
+    const Tensor x = uniform({3, length}, kFloat32, 999, 1001);
+    const Tensor weight = uniform({length}, kFloat32);
+    const Tensor bias = uniform({length}, kFloat32);
+    const Tensor wide = cast(x, kFloat64);
+    const Tensor spread = sqrt(var(wide, 1, {.correction = 0, .keepdim = true}) + 1e-5);
+    const Tensor expected = (wide - mean(wide, 1, {.keepdim = true})) / spread * weight + bias;
+    EXPECT_TRUE(is_close(layer_norm(x, {length}, weight, bias), expected, 1e-6, 1e-6));
+  }
+}
+
+TEST(LayerNormKernel, KeepsHugeAndConstantRowsInRange) {
+  for (const Backward path : kPaths) {
+    const BackwardGuard guard(path);
+    const Tensor x =
+        tensor({{-0x1p100F, 0.0F, 0x1p100F}, {0x1p100F, 0x1p100F, 0x1p100F}}).requires_grad_();
+    const Tensor y = layer_norm(x, {3}, {}, {}, {.eps = 0.25});
+    const double unit = 1.224744871391589;
+    EXPECT_TRUE(has_values(y, {-unit, 0, unit, 0, 0, 0}, 1e-6));
+    const double tiny = unit * 0x1p-100;
+    EXPECT_TRUE(
+        has_values(grad(3 * sum(select(y, 1, 1)), x), {-tiny, 2 * tiny, -tiny, -2, 4, -2}, 1e-6));
+  }
+  EXPECT_FAILS(layer_norm(ones({2, 3}), {2}), kShape, "layer_norm", "does not end in");
+  EXPECT_FAILS(layer_norm(ones({2, 3}), {3}, ones({2})), kShape, "layer_norm", "weight");
+}
+
+TEST(Dropout, ZeroesItsShareAndScalesTheRestAndTheirGradient) {
+  const Tensor x = ones({100'000}).requires_grad_();
+  const Tensor y = dropout(x, {.p = 0.75});
+  EXPECT_TRUE(has_values(unique(y), {0, 4}));
+  EXPECT_TRUE(has_values(mean(y), {1}, 0.03));
+  EXPECT_TRUE(is_close(grad(sum(y), x), y));
+  EXPECT_TRUE(is_close(dropout(x, {.training = false}), x));
+  EXPECT_FAILS(dropout(x, {.p = 1.5}), kInvalidArgument, "dropout", "[0, 1]");
+}
+
+}  // namespace
+}  // namespace twingrad

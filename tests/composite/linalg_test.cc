@@ -1,0 +1,76 @@
+#include <cmath>
+
+#include "tests/support.h"
+
+namespace twingrad {
+namespace {
+
+TEST(Linalg, MatchesHandValues) {
+  const Tensor a = tensor({{4.0, 2.0}, {2.0, 5.0}});
+  EXPECT_TRUE(has_values(solve(a, tensor({8.0, 12.0})), {1, 2}, 1e-15));
+  EXPECT_TRUE(has_values(inv(a) * 16, {5, -2, -2, 4}, 1e-15));
+  EXPECT_TRUE(has_values(cholesky(a), {2, 0, 1, 2}));
+  EXPECT_TRUE(has_values(det(stack({a, flip(a, 0)})), {16, -16}));
+  const auto [sign, logabsdet] = slogdet(stack({flip(a, 0) * 1e200, a * 0}));
+  EXPECT_TRUE(has_values(cat({sign, logabsdet}),
+                         {-1, 0, std::log(16.0) + 400 * std::log(10.0), -kInf}, 1e-14));
+  EXPECT_TRUE(has_values(cross(tensor({1, 2, 3}), tensor({4, 5, 6})), {-3, 6, -3}));
+}
+
+TEST(Linalg, RefusesASingularMatrixButNotABadlyScaledOne) {
+  const Tensor rank_two = reshape(arange(1, 10, {.dtype = kFloat64}), {3, 3}) / 10;
+  EXPECT_FAILS(inv(rank_two), kSingular, "inv", "singular");
+  EXPECT_FAILS(solve(stack({eye(2), zeros({2, 2})}), ones({2})), kSingular, "solve", "matrix [1]");
+  EXPECT_FAILS(cholesky(-eye(2)), kSingular, "cholesky", "positive definite");
+  EXPECT_FAILS(det(ones({2, 3})), kShape, "det", "square");
+  EXPECT_FAILS(solve(eye(2), ones({3})), kShape, "solve", "2 rows");
+  EXPECT_TRUE(has_values(inv(tensor({{1e-100, 0.0}, {0.0, 1e100}})), {1e100, 0, 0, 1e-100}, 1e-15));
+}
+
+// The determinant of a 3 × 3 matrix as a polynomial.
+Tensor triple_product(const Tensor& a) {
+  return sum(select(a, 0, 0) * cross(select(a, 0, 1), select(a, 0, 2)));
+}
+
+TEST(Linalg, DetHasItsPolynomialsDerivativesAtEveryRank) {
+  const Tensor weights = uniform({3, 3});
+  for (const double blurred_rank : {0.0, 1.0, 2.0, 2 + 1e-7, 3.0}) {
+    const auto rank = static_cast<std::int64_t>(blurred_rank);
+    const Tensor a =
+        weights * (blurred_rank - rank) +
+        matmul(randint(-3, 4, {3, rank}, {kFloat64}), randint(-3, 4, {rank, 3}, {kFloat64}));
+    Tensor ours = det(a.requires_grad_());
+    Tensor exact = triple_product(a);
+    for (int order = 1; order <= 3; ++order) {
+      ours = grad(sum(ours * weights), a, {.create_graph = true});
+      exact = grad(sum(exact * weights), a, {.create_graph = true});
+      EXPECT_TRUE(is_close(ours, exact, 1e-10, 1e-10)) << "rank " << rank << ", order " << order;
+    }
+  }
+}
+
+TEST(Einsum, MatchesTheOpsThatItStandsFor) {
+  const Tensor a = uniform({2, 3, 3});
+  const Tensor v = uniform({3});
+  const auto near = [](const Tensor& x, const Tensor& y) { return is_close(x, y, 1e-13, 1e-14); };
+  EXPECT_TRUE(near(einsum("bij, bjk -> bik", {a, a}), matmul(a, a)));
+  EXPECT_TRUE(near(einsum("...ii", {a}), sum(diagonal(a, {0, 1, 2}), -1)));
+  EXPECT_TRUE(near(einsum("cba", {a}), permute(a, {2, 1, 0})));
+  EXPECT_TRUE(near(einsum("i,...ij,j->...", {v, a, v}), matmul(matmul(a, v), v)));
+  EXPECT_TRUE(near(einsum("...i,...i->...i", {a, narrow(v, 0, 0, 1)}), a * select(v, 0, 0)));
+  EXPECT_TRUE(near(einsum("b...,->", {a, tensor(2.0)}), 2 * sum(a)));
+  EXPECT_EQ(to_string(einsum("i,i", {tensor({1, 2}), tensor({3, 4})})), "tensor(11, int32)");
+}
+
+TEST(Einsum, RefusesAnEquationThatDoesNotFit) {
+  const Tensor a = ones({2, 3});
+  EXPECT_FAILS(einsum("ij,jk", {a}), kInvalidArgument, "einsum", "2 operands");
+  EXPECT_FAILS(einsum("ij,jk", {a, a}), kShape, "einsum", "subscript j has the sizes 3 and 2");
+  EXPECT_FAILS(einsum("i", {a}), kShape, "einsum", "does not fit");
+  EXPECT_FAILS(einsum("ii", {a}), kShape, "einsum", "repeated");
+  EXPECT_FAILS(einsum("ij->k", {a}), kInvalidArgument, "einsum", "subscript k");
+  EXPECT_FAILS(einsum("i1", {a}), kInvalidArgument, "einsum", "letters");
+}
+
+}  // namespace
+}  // namespace twingrad
