@@ -5,6 +5,7 @@ project(
   DESCRIPTION "Automatic differentiation whose backward kernels are checked against composite twins"
   LANGUAGES C CXX)
 
+option(TWINGRAD_BUILD_COMMAND "Build the twingrad command" ${PROJECT_IS_TOP_LEVEL})
 option(TWINGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TWINGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TWINGRAD_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
@@ -14,6 +15,9 @@ option(TWINGRAD_WERROR "Treat warnings as errors" OFF)
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
 
+if(TWINGRAD_BUILD_COMMAND OR TWINGRAD_BUILD_TESTS)
+  include(cmake/command.cmake)
+endif()
 if(TWINGRAD_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

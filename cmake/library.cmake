@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 
 set(twingrad_folders core kernels autograd composite verify)
 
@@ -17,14 +18,16 @@ endforeach()
 list(TRANSFORM twingrad_folders APPEND /*.cc OUTPUT_VARIABLE twingrad_patterns)
 file(GLOB_RECURSE twingrad_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${twingrad_patterns})
+list(FILTER twingrad_sources EXCLUDE REGEX "^verify/cli/")
 
 add_library(twingrad ${twingrad_sources})
 add_library(twingrad::twingrad ALIAS twingrad)
 twingrad_configure(twingrad)
 set_target_properties(twingrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(twingrad PUBLIC $<BUILD_INTERFACE:${twingrad_include_dir}>)
-target_link_libraries(twingrad PRIVATE Threads::Threads absl::flat_hash_map absl::function_ref
-                                       absl::str_format absl::strings Eigen3::Eigen hwy::hwy)
+target_link_libraries(
+  twingrad PRIVATE Threads::Threads absl::flat_hash_map absl::flat_hash_set absl::function_ref
+                   absl::str_format absl::strings Eigen3::Eigen hwy::hwy nlohmann_json::nlohmann_json)
 
 # Without contraction, a formula rounds as it is written, in every loop and on every target.
 target_compile_options(twingrad PRIVATE -ffp-contract=off -fno-math-errno

@@ -3,13 +3,15 @@ find_package(GTest CONFIG REQUIRED)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
 twingrad_executable(twingrad_tests ${test_sources})
 target_include_directories(twingrad_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(twingrad_tests PRIVATE GTest::gmock absl::flat_hash_map absl::function_ref
-                                             hwy::hwy Threads::Threads)
+target_link_libraries(twingrad_tests PRIVATE twingrad_cli GTest::gmock absl::flat_hash_map
+                                             Eigen3::Eigen hwy::hwy Threads::Threads)
+
 # The tests spend their time in the library, so their own code is built for a quick compile.
 target_compile_options(twingrad_tests PRIVATE -O0)
 
 include(GoogleTest)
-gtest_discover_tests(twingrad_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+gtest_discover_tests(twingrad_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 
 # The kernels again on each narrower SIMD target; see main.cc.
 foreach(target IN ITEMS AVX2 SSE4 Scalar)

@@ -23,7 +23,8 @@ class Checker {
         tower_(f, inputs.size(), variables_of(inputs, options), options.seed),
         draws_(options.seed) {
     for (const Tensor& x : inputs) own_.push_back(x.defined() ? x.detach() : x);
-    report_.input_count = static_cast<int>(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      report_.input_names.push_back(text("input ", i));
   }
 
   CheckReport run() {
@@ -31,8 +32,7 @@ class Checker {
     bool sound = check_values();
     const bool differentiable = !tower_.variables(1).empty() && !below_.empty();
     while (sound && differentiable && level_ < options_.order) {
-      climb();
-      sound = check_determinism() && check_twins() && check_against_differences() &&
+      sound = climb() && check_determinism() && check_twins() && check_against_differences() &&
               check_precision() && check_symmetry();
     }
     report_.evaluations = tower_.evaluations();
@@ -42,7 +42,8 @@ class Checker {
  private:
   void choose_precisions() {
     {
-      const Witness witness;
+      Witness witness;
+      for (const std::size_t i : tower_.variables(1)) witness.include(own_[i].dtype());
       below_ = tower_.evaluate(own_, 0);
       own_precision_ = witness.precision;
     }
@@ -75,7 +76,7 @@ class Checker {
     return cotangents;
   }
 
-  void climb() {
+  bool climb() {
     if (level_ > 0) below_ = current_;
     ++level_;
     tower_.add_level(below_.size());
@@ -84,8 +85,15 @@ class Checker {
       wide_.push_back(runs_wider() ? widest({w})[0] : w);
     }
     report_.orders.emplace_back();
-    current_ = tower_.evaluate(own_, level_);
+    try {
+      current_ = tower_.evaluate(own_, level_);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kNoGradient) throw;
+      note(error.what());
+      return reject({.comparison = Comparison::kMissing, .order = level_, .input = -1});
+    }
     kernel_ = numbers_of(current_);
+    return true;
   }
 
   // Fused forward ops against their composites.
@@ -167,6 +175,11 @@ class Checker {
         check_differences(tower_, wide_, level_, report_.difference_dtype, options_, draws_);
     report_.orders.back().differences = result.worst_error;
     if (result.unjudged) leave_open(*result.unjudged);
+    if (result.too_coarse) {
+      note(text("differences in ", report_.difference_dtype, " are too coarse to judge order ",
+                level_));
+      report_.verdict = Verdict::kInconclusive;
+    }
     return !result.wrong || reject(*result.wrong);
   }
 

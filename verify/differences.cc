@@ -74,8 +74,7 @@ class Differ {
   }
 
  private:
-  // Just beside the point, where values are neither exact nor at a kink; and on the composite path,
-  // which shows the intermediates that a kernel hides.
+  // Just beside the point, where values are neither exact nor at a kink.
   void measure_noise(Draws& draws) {
     Point beside = point_;
     for (const std::size_t i : tower_.variables(level_)) {
@@ -86,11 +85,9 @@ class Differ {
       beside[i] = tensor_of(moved, point_[i].shape(), point_[i].dtype());
     }
     noise_.assign(centre_.size(), 0);
-    const Numbers reference = outputs_at(beside, {Backward::kComposite});
+    const Numbers reference = outputs_at(beside);
     if (reference.size() != centre_.size()) return;
-    const auto rerun = [&](const Disturbance& d) {
-      return outputs_at(disturbed(beside, d), {Backward::kComposite});
-    };
+    const auto rerun = [&](const Disturbance& d) { return outputs_at(disturbed(beside, d)); };
     Tolerance tolerance(reference, precision_, rerun);
     tolerance.refine_fully();
     for (std::size_t j = 0; j < noise_.size(); ++j) {
@@ -100,9 +97,9 @@ class Differ {
   }
 
   // Empty if the step has left the function's domain.
-  Numbers outputs_at(const Point& point, Route route = {}) {
+  Numbers outputs_at(const Point& point) {
     try {
-      return tower_.numbers(point, level_ - 1, route);
+      return tower_.numbers(point, level_ - 1);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::kOutOfMemory) throw;
       return {};
@@ -137,6 +134,9 @@ class Differ {
       rough_splits_left_ = kRoughSplitsPerGroup;
       judge(Group(all).subspan(first, all.size() * g / groups - first));
     }
+    // In a half type, rounding can be as large as the slopes, and then anything would agree.
+    if (is_half(precision_) && saw_slope_ && !resolved_slope_) result_.too_coarse = true;
+    saw_slope_ = resolved_slope_ = false;
   }
 
   void judge(Group group) {
@@ -227,6 +227,9 @@ class Differ {
       }
     } while (error > tolerance && gradient_tolerance_.refine());
     const bool agrees = error <= tolerance;
+    const double seen = std::max(std::abs(claimed), std::abs(slope.estimate));
+    saw_slope_ = saw_slope_ || seen > 0;
+    resolved_slope_ = resolved_slope_ || tolerance < seen / 2;
     const double terms = slope.size + slope.noise / (24 * epsilon_) * first_step_;
     if (agrees && terms > 0) result_.worst_error = std::max(result_.worst_error, error / terms);
     return {agrees ? Outcome::kAgrees : Outcome::kDiffers, slope.estimate / moves[0],
@@ -266,6 +269,8 @@ class Differ {
   std::size_t variable_ = 0;
   Numbers values_;
   int rough_splits_left_ = 0;
+  bool saw_slope_ = false;
+  bool resolved_slope_ = false;
   DifferenceResult result_;
 };
 

@@ -16,6 +16,8 @@ namespace twingrad::detail {
 struct DifferenceResult {
   std::optional<Finding> wrong;
   std::optional<Finding> unjudged;
+  /// Whether the dtype's rounding hid the derivative for some variable.
+  bool too_coarse = false;
   double worst_error = 0;
 };
 

@@ -35,9 +35,9 @@ class Recorder final : public Observer {
 CheckReport check_alone(const Suspect& suspect, CheckOptions options) {
   // C++ numbers stay in the closure, where the checks cannot change their dtype.
   const auto is_number = [](const Tensor& x) { return x.defined() && array_of(x).is_weak(); };
-  options.wrt.emplace();
+  options.wrt.clear();
   for (std::size_t i = 0; i < suspect.inputs.size(); ++i) {
-    if (on_tape(suspect.inputs[i])) options.wrt->push_back(static_cast<int>(i));
+    if (on_tape(suspect.inputs[i])) options.wrt.push_back(static_cast<int>(i));
   }
   const auto run = [&](std::vector<Tensor> inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -63,11 +63,20 @@ void find_op_at_fault(const Function& f, const std::vector<Tensor>& inputs,
   }
   CheckOptions alone = options;
   alone.order = std::max(finding.order, 1);
+  const char* at_kink = nullptr;
   for (const Suspect& suspect : suspects) {
-    if (check_alone(suspect, alone).verdict != Verdict::kFail) continue;
-    finding.op = suspect.op->name;
-    return;
+    const Verdict verdict = check_alone(suspect, alone).verdict;
+    if (verdict == Verdict::kFail) {
+      finding.op = suspect.op->name;
+      return;
+    }
+    if (verdict == Verdict::kInconclusive && at_kink == nullptr) at_kink = suspect.op->name;
   }
+  if (at_kink != nullptr) {
+    report.notes.push_back(text(at_kink, " meets a kink or a value that is not finite"));
+  }
+  // If each op is right in the narrow dtype, then it was rounding that took another branch.
+  if (finding.comparison == Comparison::kPrecision) report.verdict = Verdict::kInconclusive;
 }
 
 }  // namespace twingrad::detail

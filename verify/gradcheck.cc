@@ -15,10 +15,10 @@ std::vector<std::size_t> detail::variables_of(const std::vector<Tensor>& inputs,
     return inputs[i].defined() && is_differentiable(inputs[i].dtype());
   };
   std::vector<std::size_t> variables;
-  for (std::size_t i = 0; !options.wrt && i < inputs.size(); ++i) {
+  for (std::size_t i = 0; options.wrt.empty() && i < inputs.size(); ++i) {
     if (can_vary(i)) variables.push_back(i);
   }
-  for (const int i : options.wrt.value_or(std::vector<int>())) {
+  for (const int i : options.wrt) {
     if (i < 0 || static_cast<std::size_t>(i) >= inputs.size()) {
       fail(ErrorCode::kIndex, "wrt names input ", i, ", but there are ", inputs.size());
     }
@@ -28,12 +28,11 @@ std::vector<std::size_t> detail::variables_of(const std::vector<Tensor>& inputs,
   return variables;
 }
 
-CheckReport gradcheck(const Function& f, const std::vector<Tensor>& inputs,
-                      const CheckOptions& options) {
+CheckReport gradcheck(const Function& f, const TensorList& inputs, const CheckOptions& options) {
   const CallScope scope("gradcheck");
-  constexpr int kHighestOrder = 8;  // Each order doubles the variables.
-  if (options.order < 1 || options.order > kHighestOrder) {
-    fail(ErrorCode::kInvalidArgument, "the order must be 1 to ", kHighestOrder, ", got ",
+
+  if (options.order < 1 || options.order > kHighestCheckOrder) {
+    fail(ErrorCode::kInvalidArgument, "the order must be 1 to ", kHighestCheckOrder, ", got ",
          options.order);
   }
   if (!(options.rtol >= 0 && options.atol >= 0)) {

@@ -9,19 +9,23 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+
 #include <vector>
 
 #include "twingrad/autograd/function.h"
+#include "twingrad/autograd/grad.h"
 #include "twingrad/verify/report.h"
 
 namespace twingrad {
+
+/// Each order doubles the variables.
+inline constexpr int kHighestCheckOrder = 8;
 
 struct CheckOptions {
   /// The highest derivative to check.
   int order = 2;
   /// The positions of the inputs to differentiate for. By default, all floating and complex ones.
-  std::optional<std::vector<int>> wrt{};
+  std::vector<int> wrt{};
   /// Seeds the cotangents, the directions and any random op in the function.
   std::uint64_t seed = 0;
   /// Widen each tolerance by rtol |expected| + atol, for a function that only approximates.
@@ -32,7 +36,7 @@ struct CheckOptions {
 };
 
 /// The inputs need not require gradients. No `.grad()` and no random stream changes.
-CheckReport gradcheck(const Function& f, const std::vector<Tensor>& inputs,
+CheckReport gradcheck(const Function& f, const TensorList& inputs,
                       const CheckOptions& options = {});
 
 }  // namespace twingrad

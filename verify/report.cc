@@ -11,13 +11,13 @@ using namespace detail;
 
 namespace {
 
-std::string place(const Finding& finding, int input_count) {
-  if (finding.order == 0) return text("output ", finding.input, " at ", finding.index);
-  const std::string order = text("order ", finding.order);
-  if (finding.input < 0) return order;
-  return finding.input < input_count
-             ? text(order, ", input ", finding.input, " at ", finding.index)
-             : text(order, ", cotangent ", finding.input - input_count, " at ", finding.index);
+using Names = std::vector<std::string>;
+
+std::string place(const Finding& finding, const Names& names) {
+  const std::string subject = subject_of(finding, names);
+  const std::string element = subject.empty() ? "" : text(subject, " at ", finding.index);
+  if (finding.order == 0) return element;
+  return text("order ", finding.order, element.empty() ? "" : ", ", element);
 }
 
 std::pair<const char*, const char*> sides(Comparison comparison) {
@@ -31,19 +31,23 @@ std::pair<const char*, const char*> sides(Comparison comparison) {
     case Comparison::kSymmetry:
       return {"u'Hv", "v'Hu"};
     case Comparison::kDeterminism:
+    case Comparison::kMissing:
       break;
   }
   return {"first run", "second run"};
 }
 
-std::string failure_text(const Finding& finding, int input_count) {
+std::string failure_text(const Finding& finding, const Names& names) {
   const auto [value_side, expected_side] = sides(finding.comparison);
   std::string lines =
-      text("  wrong at ", place(finding, input_count), ": ", value_side, " ",
-           value_text(finding.value), ", ", expected_side, " ", value_text(finding.expected));
+      text("  wrong at ", place(finding, names), ": ", value_side, " ", value_text(finding.value),
+           ", ", expected_side, " ", value_text(finding.expected));
+  if (finding.comparison == Comparison::kMissing)
+    lines = text("  no derivative of order ", finding.order);
   if (finding.tolerance > 0) lines += text(" (tolerance ", number_text(finding.tolerance, 2), ")");
   if (finding.op.empty()) {
-    return lines + "\n  no op fails by itself: is a value detached, or computed on the host?\n";
+    return lines +
+           "\n  no op fails by itself: look for a kink, 0 x inf, or a value that is detached\n";
   }
   lines += text("\n  first op at fault: ", finding.op);
   if (!finding.backward_op.empty())
@@ -52,6 +56,13 @@ std::string failure_text(const Finding& finding, int input_count) {
 }
 
 }  // namespace
+
+std::string detail::subject_of(const Finding& finding, const Names& input_names) {
+  if (finding.input < 0) return "";
+  if (finding.order == 0) return text("output ", finding.input);
+  const auto cotangent = finding.input - std::ssize(input_names);
+  return cotangent < 0 ? input_names[finding.input] : text("cotangent ", cotangent);
+}
 
 std::string to_string(Verdict verdict) {
   if (verdict == Verdict::kInconclusive) return "inconclusive";
@@ -69,10 +80,12 @@ std::string to_string(const CheckReport& report) {
                                       report.orders[k].differences);
   }
   if (report.verdict == Verdict::kFail) {
-    lines += failure_text(*report.finding, report.input_count);
+    lines += failure_text(*report.finding, report.input_names);
   } else if (report.finding) {
-    lines += text("  not judged: ", place(*report.finding, report.input_count),
-                  ", at a kink or a value that is not finite\n");
+    lines += text("  not judged: ", place(*report.finding, report.input_names),
+                  report.finding->comparison == Comparison::kPrecision
+                      ? ", where rounding or overflow changes the course of the computation\n"
+                      : ", at a kink or a value that is not finite\n");
   }
   for (const std::string& note : report.notes) lines += text("  note: ", note, "\n");
   return lines;

@@ -26,6 +26,7 @@ enum class Comparison {
   kPrecision,    ///< The derivative in the inputs' dtype against the same in float64.
   kSymmetry,     ///< uᵀHv against vᵀHu.
   kDeterminism,  ///< One run against the next.
+  kMissing,      ///< An op cannot give a derivative of this order.
 };
 
 /// One element that failed, or could not be judged.
@@ -61,7 +62,8 @@ struct CheckReport {
   std::vector<OrderErrors> orders{};
   /// float64, unless the function cannot run in it.
   DType difference_dtype = kFloat64;
-  int input_count = 0;
+  /// Used in the printed report; "input 0" and so on until the caller changes them.
+  std::vector<std::string> input_names{};
   /// How often the function ran, not counting the search for the op at fault.
   std::int64_t evaluations = 0;
   std::vector<std::string> notes{};
@@ -74,5 +76,17 @@ std::string to_string(Verdict verdict);
 std::string to_string(const CheckReport& report);
 std::ostream& operator<<(std::ostream& out, Verdict verdict);
 std::ostream& operator<<(std::ostream& out, const CheckReport& report);
+
+namespace detail {
+
+/// A failure outweighs an inconclusive verdict, and that a pass.
+constexpr Verdict worse(Verdict a, Verdict b) {
+  return a == Verdict::kPass || b == Verdict::kFail ? b : a;
+}
+
+/// The input, cotangent or output that a finding is about; empty if it is about none.
+std::string subject_of(const Finding& finding, const std::vector<std::string>& input_names);
+
+}  // namespace detail
 
 }  // namespace twingrad

@@ -38,7 +38,7 @@ Slope measure_slope(const Numbers& centre, absl::FunctionRef<Numbers(double)> at
       moved = moved || up != 0 || down != 0;
     }
     const double weight = std::abs(weights[j]);
-    const double rounding = weight * (noise[j] + 8 * epsilon * largest);
+    const double rounding = weight * (noise[j] + 2 * epsilon * largest);
     if (!moved) {
       hidden = std::max(hidden, rounding);  // It may have moved by less than it can show.
       continue;

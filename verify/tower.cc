@@ -1,7 +1,7 @@
 #include "twingrad/verify/tower.h"
 
-#include "twingrad/autograd/grad.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/transforms.h"
 #include "twingrad/core/random.h"
 
 namespace twingrad::detail {
@@ -57,20 +57,11 @@ std::vector<Tensor> Tower::evaluate(const Point& point, int level, Route route) 
       fail(ErrorCode::kInvalidArgument,
            "the number of the function's outputs changes between calls");
     }
-    GradOptions options{.create_graph = pass < level || route.create_graph, .allow_unused = true};
-    std::vector<Tensor> outputs;
-    for (std::size_t k = 0; k < values.size(); ++k) {
-      if (!values[k].requires_grad()) continue;
-      outputs.push_back(values[k]);
-      options.grad_outputs.push_back(leaves[first_cotangent(pass) + k]);
-    }
-    values.clear();
-    for (const std::size_t i : variables(pass)) values.push_back(leaves[i]);
-    if (!outputs.empty()) {
-      values = grad(outputs, values, options);
-    } else {
-      for (Tensor& x : values) x = zeros_like(x);
-    }
+    Point variables;
+    for (const std::size_t i : this->variables(pass)) variables.push_back(leaves[i]);
+    const auto cotangents = leaves.begin() + static_cast<std::ptrdiff_t>(first_cotangent(pass));
+    values = pull_back(values, variables, {cotangents, cotangents + std::ssize(values)},
+                       pass < level || route.create_graph);
   }
   return values;
 }

@@ -18,10 +18,14 @@ class Witness final : public Observer {
   /// The first op that met inputs for which its twins are known to differ, if any did.
   std::string exempt_op;
 
+  void include(DType dtype) {
+    if (epsilon(dtype) > epsilon(precision)) precision = real_type(dtype);
+  }
+
  private:
   void observe(const Call& call) override {
     const auto see = [this](const Tensor& x) {
-      if (on_tape(x) && epsilon(x.dtype()) > epsilon(precision)) precision = real_type(x.dtype());
+      if (on_tape(x)) include(x.dtype());
     };
     std::for_each(call.inputs.begin(), call.inputs.end(), see);
     std::for_each(call.outputs.begin(), call.outputs.end(), see);

@@ -144,6 +144,7 @@ TEST(BothPaths, ToleratesCancellationInRealWork) {
                      cross_entropy(gelu(x), arange(300)) + mean(x);
     EXPECT_NO_THROW(y.backward()) << dtype;
   }
+  EXPECT_NO_THROW(var(tensor({0.3F, 0.399999976F, 0.199999988F})));
 }
 
 TEST(Gradcheck, RejectsARuleThatIsWrongOnlyInItsOwnDType) {
@@ -202,6 +203,11 @@ TEST_P(GradcheckWithSeed, PassesRightGradientsThatAreHardToDifference) {
       {tanh, tensor({-10.0F, 5.0F, 30.0F})},
       {sigmoid, tensor({-40.0, 40.0})},
       {relu, uniform({10'000})},
+      {[](const Tensor& x) { return log_softmax(x, 0); }, 10 * randn({3}, {.dtype = kFloat64})},
+      {[](const Tensor& x) { return log_softmax(x, 1) * x; }, 5 * randn({8, 3})},
+      {[](const Tensor& x) { return softmax(x, 0); }, tensor({40.0, 0.0})},
+      {[](const Tensor& x) { return cross_entropy(x, tensor(0)); }, tensor({20.0, 0.0, 1.0})},
+      {[](const Tensor& x) { return log(1 + exp(x)) + (1 - erf(-x / 7)); }, tensor({-50.0})},
   };
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const CheckReport report = gradcheck(cases[i].first, {cases[i].second}, to_order(3));
@@ -226,6 +232,34 @@ TEST_P(GradcheckWithSeed, CallsAKinkOrANonFiniteValueInconclusive) {
   EXPECT_EQ(gradcheck(log, {tensor({1.0, -1.0})}).verdict, Verdict::kInconclusive);
   EXPECT_EQ(gradcheck([](const Tensor& x) { return amax(x); }, {ones({2})}).verdict,
             Verdict::kInconclusive);
+}
+
+// The value of x with `factor` times its gradient.
+Tensor misscaled(const Tensor& x, double factor) { return detach(x) + factor * (x - detach(x)); }
+
+TEST(Gradcheck, ACoarseConstantHidesNoError) {
+  const Tensor constant = tensor({0.3}, {.dtype = kBFloat16});
+  const auto f = [&](const Tensor& x) { return misscaled(x, 1.0001) * exp(constant); };
+  EXPECT_EQ(gradcheck(f, uniform({3})).verdict, Verdict::kFail);
+}
+
+TEST_P(GradcheckWithSeed, DifferencesInAHalfTypeNeverPassAWrongGradient) {
+  for (const DType dtype : {kFloat16, kBFloat16}) {
+    const CheckOptions options = to_order(1);
+    const Tensor weight = uniform({4, 4}, dtype);
+    const Tensor x = uniform({4}, dtype);
+    for (const double factor : {-1.0, 0.0, 3.0}) {
+      const auto f = [&](const Tensor& t) { return tanh(matmul(weight, misscaled(t, factor))); };
+      EXPECT_FALSE(gradcheck(f, x, options).ok()) << dtype << " " << factor;
+    }
+    const auto right = [&](const Tensor& t) { return tanh(matmul(weight, t)); };
+    EXPECT_NE(gradcheck(right, x, options).verdict, Verdict::kFail);
+  }
+}
+
+TEST(Gradcheck, ABranchThatOnlyRoundingTakesIsNoFailure) {
+  const auto f = [](const Tensor& x) { return relu(log(1 + x * x)); };
+  EXPECT_NE(gradcheck(f, tensor({1e-4F})).verdict, Verdict::kFail);
 }
 
 TEST(Gradcheck, StillJudgesTheElementsBesideAKink) {
@@ -262,7 +296,7 @@ TEST(Gradcheck, TakesNestedGradientsIndicesAndAChoiceOfInputs) {
   const std::vector<Tensor> inputs = {uniform({2, 3}).requires_grad_(), tensor({2, 0}),
                                       uniform({3})};
   const RandomState stream = default_generator().state();
-  EXPECT_TRUE(gradcheck(force, inputs, {.wrt = {{0}}}).ok());
+  EXPECT_TRUE(gradcheck(force, inputs, {.wrt = {0}}).ok());
   EXPECT_EQ(gradcheck(force, inputs).finding->input, 2);
   EXPECT_FALSE(inputs[0].grad().defined());
   EXPECT_EQ(default_generator().state(), stream);
@@ -274,7 +308,7 @@ TEST(Gradcheck, RefusesWhatItCannotCheck) {
   EXPECT_FAILS(gradcheck(sin, {x, x}), kInvalidArgument, "gradcheck", "takes 1");
   EXPECT_FAILS(gradcheck(sin, {tensor({1})}), kDType, "gradcheck", "input");
   EXPECT_FAILS(gradcheck(isnan, {x}), kDType, "gradcheck", "output");
-  EXPECT_FAILS(gradcheck(sin, {x}, {.wrt = {{3}}}), kIndex, "gradcheck", "input 3");
+  EXPECT_FAILS(gradcheck(sin, {x}, {.wrt = {3}}), kIndex, "gradcheck", "input 3");
   EXPECT_FAILS(gradcheck([](const Tensor& t) { return sum(t, 5); }, {x}), kIndex, "sum");
 }
 

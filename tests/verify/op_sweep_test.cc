@@ -50,8 +50,10 @@ TEST(OpTable, EveryBackwardOpHasBothTwins) {
   }
 }
 
-TEST(OpTable, AnOpHasAKernelExactlyIfItHasACheck) {
-  for (const Op& op : op_table()) EXPECT_EQ(op.kernel != nullptr, op.check != nullptr) << op.name;
+TEST(OpTable, EveryKernelHasACheckAndEveryCheckAWayToRun) {
+  for (const Op& op : op_table()) {
+    EXPECT_EQ(op.kernel != nullptr || op.composite != nullptr, op.check != nullptr) << op.name;
+  }
 }
 
 }  // namespace

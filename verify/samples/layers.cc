@@ -1,4 +1,4 @@
-// Matrix products, softmax and the losses.
+// Matrix products, softmax, layers and losses.
 #include "twingrad/verify/samples/sample.h"
 
 namespace twingrad::detail {
@@ -38,7 +38,17 @@ void add_layer_samples(SampleTable& table) {
   add(table, "cross_entropy_grad", [](Maker& m) -> Samples {
     return {{m.any({3}), m.any({3, 19}), m.indices({3}, 19)}};
   });
-  add(table, "checked_index", [](Maker& m) -> Samples { return {{m.indices({2, 3}, 4), 4}}; });
+  add(table, "layer_norm", [](Maker& m) -> Samples {
+    return {{m.any({2, 19}), 19, m.any({19}), m.any({19})},
+            {m.strided({2, 2, 3}), List{2, 3}, {}, m.any({2, 3}), 0.1},
+            {m.any({4}), 4}};
+  });
+  add(table, "layer_norm_grad", [](Maker& m) -> Samples {
+    return {{m.any({2, 19}), m.any({2, 19}), m.any({19}), 1e-5}, {m.any({4}), m.any({4}), {}, 0.5}};
+  });
+  add(table, "dropout", [](Maker& m) -> Samples {
+    return {{m.any({19})}, {m.any({3}), 1}, {m.any({3}), 0.5, false}};
+  });
   add(table, "binary_cross_entropy_with_logits", [](Maker& m) -> Samples {
     return {{m.with_zeros({2, 3}, {0}), m.within({2, 3}, 0, 1)},
             {m.any({2, 3}), m.within({2, 3}, 0, 1), m.positive({3}), "sum", m.positive({3})}};

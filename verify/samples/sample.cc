@@ -67,7 +67,9 @@ const SampleTable& sample_table() {
   static const SampleTable table = [] {
     SampleTable all;
     add_elementwise_samples(all);
+    add_index_samples(all);
     add_layer_samples(all);
+    add_linalg_samples(all);
     add_reduction_samples(all);
     add_shape_samples(all);
     return all;

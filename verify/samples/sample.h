@@ -49,7 +49,9 @@ using SampleTable = std::map<std::string, SampleMaker, std::less<>>;
 void add(SampleTable& table, const char* ops, SampleMaker samples);
 
 void add_elementwise_samples(SampleTable& table);
+void add_index_samples(SampleTable& table);
 void add_layer_samples(SampleTable& table);
+void add_linalg_samples(SampleTable& table);
 void add_reduction_samples(SampleTable& table);
 void add_shape_samples(SampleTable& table);
 

@@ -5,13 +5,14 @@ namespace twingrad::detail {
 namespace {
 
 void add_creation_samples(SampleTable& table) {
-  add(table, "clone contiguous zeros_like ones_like", [](Maker& m) -> Samples {
+  add(table, "clone contiguous zeros_like ones_like rand_like randn_like", [](Maker& m) -> Samples {
     return {{m.strided({2, 3})}};
   });
   add(table, "cast", [](Maker& m) -> Samples {
     return {{m.any({3}), "float64"}, {m.any({3}), "complex128"}, {m.any({3}), "int64"}};
   });
   add(table, "anchor", [](Maker& m) -> Samples { return {{m.any({3}), m.any({3})}}; });
+  add(table, "tensor", [](Maker& m) -> Samples { return {{List{1, 2.5}, to_string(m.dtype())}}; });
   add(table, "full_like", [](Maker& m) -> Samples { return {{m.any({3}), 2.5}}; });
   add(table, "full", [](Maker& m) -> Samples { return {{List{2, 3}, 2.5, to_string(m.dtype())}}; });
   add(table, "zeros ones rand randn", [](Maker& m) -> Samples {

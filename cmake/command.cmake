@@ -1,0 +1,16 @@
+# The `twingrad` command. All but its main function is a library, which the tests call.
+
+file(GLOB twingrad_cli_sources CONFIGURE_DEPENDS verify/cli/*.cc)
+list(FILTER twingrad_cli_sources EXCLUDE REGEX "/main\\.cc$")
+
+add_library(twingrad_cli STATIC ${twingrad_cli_sources})
+twingrad_configure(twingrad_cli)
+target_link_libraries(
+  twingrad_cli PUBLIC twingrad::twingrad absl::function_ref absl::str_format absl::strings
+                      nlohmann_json::nlohmann_json)
+set_source_files_properties(verify/cli/commands.cc PROPERTIES COMPILE_DEFINITIONS
+                                                              TWINGRAD_VERSION="${PROJECT_VERSION}")
+
+twingrad_executable(twingrad_command verify/cli/main.cc)
+target_link_libraries(twingrad_command PRIVATE twingrad_cli)
+set_target_properties(twingrad_command PROPERTIES OUTPUT_NAME twingrad)

@@ -1,0 +1,211 @@
+#include "twingrad/verify/check_vjp.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ostream>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/transforms.h"
+#include "twingrad/autograd/twins.h"
+#include "twingrad/core/random.h"
+#include "twingrad/verify/draws.h"
+#include "twingrad/verify/tower.h"
+#include "twingrad/verify/witness.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+constexpr std::size_t kMostShown = 5;
+
+DType coarser(DType a, DType b) { return real_type(epsilon(a) > epsilon(b) ? a : b); }
+
+// The gradient for one input, at a point that holds the inputs and then the cotangents.
+class Reference {
+ public:
+  Reference(const Function& f, std::size_t inputs, std::uint64_t seed)
+      : f_(f), inputs_(static_cast<std::ptrdiff_t>(inputs)), seed_(seed) {}
+
+  Numbers at(const Point& point, std::size_t input) const {
+    const GeneratorGuard same_draws{Generator(seed_)};
+    const TensorVector inputs(point.begin(), point.begin() + inputs_);
+    const TensorVector cotangents(point.begin() + inputs_, point.end());
+    const TransformOptions options{.create_graph = false, .backward = Backward::kKernel};
+    return numbers_of((cotangents.empty()
+                           ? value_and_grad(f_, inputs, options).derivative
+                           : vjp(f_, inputs, cotangents, options).derivative)[input]);
+  }
+
+  /// A hair to each side of the point, where a kink shows as a jump.
+  std::pair<Numbers, Numbers> beside(const Point& point, std::size_t input) const {
+    Draws draws(seed_);
+    std::pair<Point, Point> sides{point, point};
+    for (std::ptrdiff_t i = 0; i < inputs_; ++i) {
+      const Tensor& x = point[i];
+      if (!x.defined() || !is_differentiable(x.dtype())) continue;
+      Numbers up = numbers_of(x);
+      Numbers down = up;
+      for (std::size_t j = 0; j < up.size(); ++j) {
+        const double step = 16 * epsilon(x.dtype()) * draws.weight() * (up[j] == 0 ? 1 : up[j]);
+        up[j] += step;
+        down[j] -= step;
+      }
+      sides.first[i] = tensor_of(up, x.shape(), x.dtype());
+      sides.second[i] = tensor_of(down, x.shape(), x.dtype());
+    }
+    return {at(sides.first, input), at(sides.second, input)};
+  }
+
+ private:
+  const Function& f_;
+  std::ptrdiff_t inputs_;
+  std::uint64_t seed_;
+};
+
+// At a kink, any value between the two one-sided derivatives is a fair choice.
+bool lies_within_a_jump(double claim, double a, double b, double tolerance) {
+  const bool jumps = !(std::abs(a - b) <= 1e-4 * std::max(std::abs(a), std::abs(b)) + tolerance);
+  return jumps && claim >= std::fmin(a, b) - tolerance && claim <= std::fmax(a, b) + tolerance;
+}
+
+ClaimReport judge(const Reference& reference, const Point& point, std::size_t input,
+                  const Tensor& claim, DType precision, const VjpOptions& options) {
+  const Tensor& x = point[input];
+  const Numbers expected = reference.at(point, input);
+  const Numbers claimed = numbers_of(cast(claim, widest_type(x.dtype())));
+  const auto rerun = [&](const Disturbance& d) { return reference.at(disturbed(point, d), input); };
+  Tolerance tolerance(expected, coarser(precision, claim.dtype()), rerun);
+  tolerance.widen(options.rtol, options.atol);
+  const std::vector<std::size_t> outliers = tolerance.outliers(claimed);
+
+  ClaimReport report{.name = text("input ", input),
+                     .input = static_cast<int>(input),
+                     .elements = x.numel(),
+                     .error = tolerance.relative_error(claimed)};
+  const std::size_t parts = is_complex(x.dtype()) ? 2 : 1;
+  std::set<std::size_t> wrong;
+  std::set<std::size_t> unjudged;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (!std::isfinite(expected[i])) unjudged.insert(i / parts);
+  }
+  const auto [up, down] =
+      outliers.empty() ? std::pair<Numbers, Numbers>() : reference.beside(point, input);
+  for (const std::size_t i : outliers) {
+    if (!std::isfinite(expected[i]) ||
+        lies_within_a_jump(claimed[i], up[i], down[i], tolerance.at(i))) {
+      unjudged.insert(i / parts);
+    } else if (wrong.insert(i / parts).second && report.worst.size() < kMostShown) {
+      const Element element(claimed, i, x.shape(), x.dtype());
+      report.worst.push_back({.comparison = Comparison::kPrecision,
+                              .order = 1,
+                              .input = report.input,
+                              .index = element.index,
+                              .value = element.value,
+                              .expected = Element(expected, i, x.shape(), x.dtype()).value,
+                              .tolerance = tolerance.at(i)});
+    }
+  }
+  report.wrong = std::ssize(wrong);
+  report.unjudged = std::ssize(unjudged);
+  if (!unjudged.empty()) report.verdict = Verdict::kInconclusive;
+  if (!wrong.empty()) report.verdict = Verdict::kFail;
+
+  // A gradient that is zero in theory is rounding noise in practice.
+  tolerance.refine();
+  if (tolerance.relative_error(Numbers(expected.size())) <= 1e-12) {
+    report.warnings.emplace_back(
+        "the reference is all zeros, to rounding, which proves little; try other cotangents or "
+        "inputs");
+  }
+  return report;
+}
+
+void require_claims(const TensorList& inputs, const TensorList& claims) {
+  if (claims.size() != inputs.size() ||
+      std::none_of(claims.begin(), claims.end(), std::mem_fn(&Tensor::defined))) {
+    fail(ErrorCode::kInvalidArgument, "expected a claim, or an undefined tensor, for each of the ",
+         inputs.size(), " inputs, and at least one claim");
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!claims[i].defined()) continue;
+    if (!is_differentiable(inputs[i].dtype()) || !is_differentiable(claims[i].dtype()) ||
+        kind(claims[i].dtype()) > kind(inputs[i].dtype())) {
+      fail(ErrorCode::kDType, "input ", i, " is ", inputs[i].dtype(),
+           ", and cannot have a gradient of ", claims[i].dtype());
+    }
+    if (claims[i].shape() != inputs[i].shape()) {
+      fail(ErrorCode::kShape, "input ", i, " has shape ", inputs[i].shape(),
+           ", but its claimed gradient has shape ", claims[i].shape());
+    }
+  }
+}
+
+}  // namespace
+
+VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorList& cotangents,
+                    const TensorList& claims, const VjpOptions& options) {
+  const CallScope scope("check_vjp");
+  require_claims(inputs, claims);
+  if (!(options.rtol >= 0 && options.atol >= 0)) {
+    fail(ErrorCode::kInvalidArgument, "rtol and atol must be 0 or more");
+  }
+  Point own;
+  for (const TensorList* list : {&inputs, &cotangents}) {
+    for (const Tensor& x : *list) own.push_back(x.defined() ? x.detach() : x);
+  }
+  const Reference reference(f, inputs.size(), options.seed);
+  const auto first = static_cast<std::size_t>(
+      std::find_if(claims.begin(), claims.end(), std::mem_fn(&Tensor::defined)) - claims.begin());
+  const auto precision_at = [&](const Point& point) {
+    const Witness witness;
+    reference.at(point, first);
+    return witness.precision;
+  };
+  const DType precision = precision_at(own);
+
+  VjpReport report{.reference_dtype = precision};
+  Point point = own;
+  try {
+    report.reference_dtype = precision_at(widest(own));
+    point = widest(own);
+  } catch (const std::exception&) {
+    // It ran on its own inputs, so it is float64 that it cannot take.
+  }
+  for (std::size_t i = 0; i < claims.size(); ++i) {
+    if (!claims[i].defined()) continue;
+    const ClaimReport& claim = report.claims.emplace_back(judge(
+        reference, point, i, claims[i].detach(), coarser(precision, inputs[i].dtype()), options));
+    report.verdict = worse(report.verdict, claim.verdict);
+  }
+  return report;
+}
+
+std::string to_string(const VjpReport& report) {
+  std::string lines =
+      text("check_vjp: ", report.verdict, " (reference in ", report.reference_dtype, ")\n");
+  for (const ClaimReport& claim : report.claims) {
+    lines += text("  ", claim.name, ": ", claim.verdict, ", ", claim.wrong, " of ", claim.elements,
+                  " elements wrong, largest error ", number_text(claim.error, 2),
+                  claim.unjudged > 0 ? text(", ", claim.unjudged, " at a kink or not finite") : "",
+                  "\n");
+    constexpr absl::string_view kRow = "    %-14s %18s %18s %10s\n";
+    if (!claim.worst.empty())
+      lines += absl::StrFormat(kRow, "index", "claimed", "expected", "tolerance");
+    for (const Finding& element : claim.worst) {
+      lines += absl::StrFormat(kRow, to_string(element.index), value_text(element.value),
+                               value_text(element.expected), number_text(element.tolerance, 2));
+    }
+    for (const std::string& warning : claim.warnings) lines += text("    warning: ", warning, "\n");
+  }
+  return lines;
+}
+
+std::ostream& operator<<(std::ostream& out, const VjpReport& report) {
+  return out << to_string(report);
+}
+
+}  // namespace twingrad

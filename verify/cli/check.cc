@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <ostream>
+
+#include "absl/strings/str_split.h"
+#include "twingrad/verify/cli/json.h"
+#include "twingrad/verify/cli/progress.h"
+#include "twingrad/verify/cli/tensor_specs.h"
+#include "twingrad/verify/gradcheck.h"
+
+namespace twingrad::cli {
+namespace {
+
+// A program as a function from its inputs to the tensors of its last value.
+class Subject {
+ public:
+  Subject(const Flags& flags, const Console& console)
+      : program_(Source::from_argument(program_operand(flags))), progress_(console) {
+    for (const auto& [name, x] : read_inputs(flags.all("in"))) {
+      names.push_back(name);
+      inputs.push_back(x);
+    }
+    if (inputs.empty()) refuse("there is nothing to differentiate for; give inputs with --in");
+  }
+
+  Function function() {
+    return [this](const std::vector<Tensor>& values) {
+      progress_.show("checking: evaluation ", ++evaluations_);
+      Inputs named;
+      for (std::size_t i = 0; i < names.size(); ++i) named.emplace_back(names[i], values[i]);
+      Variables variables = as_variables(named);
+      const Argument last = program_.run(variables);
+      if (last.tensors().empty()) refuse("the program's last value is ", last, ", not a tensor");
+      return last.tensors();
+    };
+  }
+
+  int variable(const char* flag, const std::string& name) const {
+    const auto found = std::find(names.begin(), names.end(), name);
+    if (found == names.end())
+      refuse("--", flag, " ", name, ": there is no such input", suggestion(name, names));
+    const DType dtype = inputs[found - names.begin()].dtype();
+    if (!detail::is_differentiable(dtype))
+      refuse("--", flag, " ", name, ": it is ", dtype, ", and has no gradient");
+    return static_cast<int>(found - names.begin());
+  }
+
+  std::vector<std::string> names;
+  TensorList inputs;
+
+ private:
+  Program program_;
+  Progress progress_;
+  std::int64_t evaluations_ = 0;
+};
+
+CheckReport check_derivatives(const Flags& flags, const Console& console) {
+  if (flags.has("grad-output"))
+    refuse("--grad-output goes with --claim; without one, cotangents are random");
+  CheckOptions options{.order = order_of(flags),
+                       .seed = seed_of(flags),
+                       .rtol = flags.tolerance("rtol"),
+                       .atol = flags.tolerance("atol")};
+  Subject subject(flags, console);
+  if (flags.has("wrt")) {
+    const std::vector<std::string> chosen = absl::StrSplit(*flags.one("wrt"), ',');
+    for (const std::string& name : chosen) {
+      options.wrt.push_back(subject.variable("wrt", std::string(absl::StripAsciiWhitespace(name))));
+    }
+  }
+  CheckReport report = gradcheck(subject.function(), subject.inputs, options);
+  report.input_names = subject.names;
+  return report;
+}
+
+TensorList read_cotangents(const Flags& flags, Subject& subject) {
+  const std::vector<Tensor> outputs = subject.function()(subject.inputs);
+  TensorList cotangents;
+  for (const std::string& spec : flags.all("grad-output")) {
+    cotangents.push_back(spec == "None" ? Tensor() : read_tensor(spec));
+  }
+  const bool is_scalar =
+      outputs.size() == 1 && outputs[0].numel() == 1 && is_floating(outputs[0].dtype());
+  if (cotangents.size() != outputs.size() && !(cotangents.empty() && is_scalar)) {
+    refuse("the program's last value is ", Argument(outputs), ", so it needs ", outputs.size(),
+           " --grad-output (a file, a literal or None), got ", cotangents.size());
+  }
+  return cotangents;
+}
+
+VjpReport check_claims(const Flags& flags, const Console& console) {
+  for (const char* flag : {"wrt", "order"}) {
+    if (!flags.has(flag)) continue;
+    refuse("--", flag, " does not go with --claim, which judges the gradient of the last value; ",
+           "for a higher order, make that value a grad with create_graph=True");
+  }
+  const VjpOptions options{seed_of(flags), flags.tolerance("rtol"), flags.tolerance("atol")};
+  Subject subject(flags, console);
+  TensorList claims;
+  claims.resize(subject.inputs.size());
+  for (const std::string& spec : flags.all("claim")) {
+    const auto [name, source] = split_assignment("claim", spec);
+    const int i = subject.variable("claim", name);
+    if (claims[i].defined()) refuse("--claim gives ", name, " twice");
+    claims[i] = read_tensor(source, name);
+    if (claims[i].shape() != subject.inputs[i].shape()) {
+      refuse("--claim ", spec, " has shape ", claims[i].shape(), ", but ", name, " has shape ",
+             subject.inputs[i].shape());
+    }
+  }
+  VjpReport report = check_vjp(subject.function(), subject.inputs, read_cotangents(flags, subject),
+                               claims, options);
+  for (ClaimReport& claim : report.claims) claim.name = subject.names[claim.input];
+  return report;
+}
+
+ExitStatus check(const Flags& flags, const Console& console) {
+  const auto print = [&](const auto& report) {
+    console.out << (flags.has("json") ? json_text(json_of(report)) : to_string(report));
+    return status_of(report.verdict);
+  };
+  return flags.has("claim") ? print(check_claims(flags, console))
+                            : print(check_derivatives(flags, console));
+}
+
+}  // namespace
+
+Command check_command() {
+  return {
+      "check",
+      "PROGRAM",
+      "Checks the derivatives of a program's last value, or gradients computed elsewhere",
+      {kInFlag,
+       {"wrt", "A,B", "the inputs to differentiate for (default: all floating and complex ones)"},
+       kOrderFlag,
+       {"claim", "NAME=FILE", "judge this gradient for the input NAME against float64", true},
+       {"grad-output", "FILE",
+        "with --claim: each output's cotangent, as a file, a literal or None", true},
+       {"rtol", "R", "widen each tolerance by R times the expected value"},
+       {"atol", "A", "widen each tolerance by A"},
+       kSeedFlag,
+       kJsonFlag},
+      check};
+}
+
+}  // namespace twingrad::cli

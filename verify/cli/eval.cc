@@ -1,0 +1,55 @@
+#include <iomanip>
+#include <ostream>
+
+#include "twingrad/core/random.h"
+#include "twingrad/verify/cli/commands.h"
+#include "twingrad/verify/cli/tensor_specs.h"
+
+namespace twingrad::cli {
+namespace {
+
+// A list of tensors has a line for each.
+void print(const Argument& value, std::ostream& out) {
+  if (const auto* tensor = value.get<Tensor>()) {
+    out << std::setprecision(detail::real_type(tensor->dtype()) == kFloat64 ? 12 : 7)
+        << tensor->detach() << "\n";
+  } else if (value.tensors().empty()) {
+    out << to_string(value) << "\n";
+  } else {
+    for (const Argument& element : *value.get<Argument::List>()) print(element, out);
+  }
+}
+
+ExitStatus eval(const Flags& flags, const Console& console) {
+  const BackwardGuard path(flags.path());
+  const Program program(Source::from_argument(program_operand(flags)));
+  Variables variables = as_variables(read_inputs(flags.all("in")));
+  std::vector<std::string> names = program.assigned_names();
+  for (const auto& [name, value] : variables) names.push_back(name);
+  const Outputs outputs(flags.all("out"), names);
+
+  const GeneratorGuard draws{Generator(seed_of(flags))};
+  const Argument last = program.run(variables);
+  if (outputs.empty()) {
+    print(last, console.out);
+  } else {
+    outputs.write(variables);
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command eval_command() {
+  return {
+      "eval",
+      "PROGRAM",
+      "Runs a program, and writes the named values or prints the last one",
+      {kInFlag,
+       {"out", "NAME=FILE", "a .npy file, or a .safetensors file, which several may share", true},
+       kBackwardFlag,
+       kSeedFlag},
+      eval};
+}
+
+}  // namespace twingrad::cli

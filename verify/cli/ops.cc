@@ -1,0 +1,74 @@
+#include <ostream>
+
+#include "absl/strings/str_join.h"
+#include "twingrad/verify/cli/commands.h"
+#include "twingrad/verify/cli/functions.h"
+#include "twingrad/verify/cli/json.h"
+#include "twingrad/verify/cli/table.h"
+
+namespace twingrad::cli {
+namespace {
+
+using detail::Op;
+using Names = std::vector<std::string>;
+
+// A row with no more than a function is defined from other ops, which is what a composite is.
+Names paths_of(const Op& op) {
+  Names paths;
+  if (op.view != nullptr) paths.emplace_back("view");
+  if (op.has_kernel()) paths.emplace_back("kernel");
+  if (op.composite != nullptr || paths.empty()) paths.emplace_back("composite");
+  if (op.backward != nullptr) paths.emplace_back("backward");
+  return paths;
+}
+
+Names dtypes_of(const Op& op) {
+  Names names;
+  for (int i = 0; i < detail::kDTypeCount; ++i) {
+    if (op.dtypes.contains(static_cast<DType>(i)))
+      names.push_back(to_string(static_cast<DType>(i)));
+  }
+  return names;
+}
+
+// Each op takes all the dtypes of a kind, or none.
+std::string kinds_of(const Op& op) {
+  Names kinds;
+  for (const auto& [dtype, name] :
+       {std::pair(kBool, "bool"), std::pair(kInt64, "int"), std::pair(kFloat32, "float"),
+        std::pair(kComplex64, "complex")}) {
+    if (op.dtypes.contains(dtype)) kinds.emplace_back(name);
+  }
+  return absl::StrJoin(kinds, ",");
+}
+
+ExitStatus ops(const Flags& flags, const Console& console) {
+  if (!flags.operands().empty()) refuse("ops takes no operand, got ", flags.operands()[0]);
+  const std::string device = to_string(Device::cpu());
+  Table table;
+  table.add({"paths", "dtypes", "devices", "op"});
+  Json listed = Json::array();
+  for (const auto rows : {detail::op_table(), tape_functions()}) {
+    for (const Op& op : rows) {
+      const std::string signature = text(op.name, "(", op.signature, ")");
+      const Names paths = detail::find_op(op.name) != nullptr ? paths_of(op) : Names{"tape"};
+      table.add({absl::StrJoin(paths, ","), kinds_of(op), device, signature});
+      listed.push_back({{"op", op.name},
+                        {"signature", signature},
+                        {"paths", paths},
+                        {"dtypes", dtypes_of(op)},
+                        {"devices", Names{device}}});
+    }
+  }
+  console.out << (flags.has("json") ? json_text({{"ops", listed}}) : table.text());
+  return kSuccess;
+}
+
+}  // namespace
+
+Command ops_command() {
+  return {
+      "ops", "", "Lists each op with its signature, paths, dtypes and devices", {kJsonFlag}, ops};
+}
+
+}  // namespace twingrad::cli

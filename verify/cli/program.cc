@@ -1,0 +1,153 @@
+#include "twingrad/verify/cli/program.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/twins.h"
+#include "twingrad/verify/cli/functions.h"
+
+namespace twingrad::cli {
+namespace {
+
+using List = Argument::List;
+
+constexpr std::size_t kLargestList = 1 << 20;
+
+Scalar scalar_of(const Tensor& x) {
+  if (x.dtype() == kBool) return x.item<bool>();
+  if (is_integer(x.dtype())) return x.item<std::int64_t>();
+  return is_complex(x.dtype()) ? Scalar(x.item<std::complex<double>>()) : Scalar(x.item<double>());
+}
+
+// As in Python: in float64, and exactly if the operands and the result are whole.
+Argument on_numbers(const detail::Op& op, const List& numbers) {
+  const auto in_at_least = [&](DType least) {
+    List operands;
+    for (const Argument& number : numbers) {
+      const Scalar& value = *number.get<Scalar>();
+      operands.emplace_back(full({}, value, {.dtype = promote_types(value.dtype(), least)}));
+    }
+    return scalar_of(*invoke(op, operands).get<Tensor>());
+  };
+  const Scalar rounded = in_at_least(kFloat64);
+  const std::string_view name = op.name;
+  const bool whole = std::none_of(numbers.begin(), numbers.end(), [](const Argument& number) {
+    return detail::is_differentiable(number.get<Scalar>()->dtype());
+  });
+  const bool stays_whole =
+      name != "div" && (name != "pow" || numbers[1].get<Scalar>()->real() >= 0);
+  return whole && stays_whole && std::abs(rounded.real()) < 0x1p63 ? in_at_least(kInt64) : rounded;
+}
+
+// Variables could otherwise build a list that is too deep, or doubles in each statement.
+void require_modest(const Argument& value, int depth, std::size_t& size) {
+  if (depth > kDeepestNesting + 1 || ++size > kLargestList) {
+    refuse("this list is nested deeper than ", kDeepestNesting, ", or has over ", kLargestList,
+           " elements");
+  }
+  if (value.get<List>() == nullptr) return;
+  for (const Argument& element : *value.get<List>()) require_modest(element, depth + 1, size);
+}
+
+class Machine {
+ public:
+  explicit Machine(Variables& variables) : variables_(variables) {}
+
+  void execute(const Instruction& step) {
+    switch (step.kind) {
+      case Instruction::kPush:
+        return stack_.push_back(step.constant);
+      case Instruction::kLoad:
+        return stack_.push_back(load(step.names[0]));
+      case Instruction::kList: {
+        std::size_t size = 0;
+        return require_modest(stack_.emplace_back(pop(step.count)), 0, size);
+      }
+      case Instruction::kCall:
+      case Instruction::kOperator:
+        return stack_.push_back(call(step));
+      case Instruction::kFinish:
+        return finish(step);
+    }
+  }
+
+  Argument last;
+
+ private:
+  List pop(std::size_t count) {
+    const auto first = stack_.end() - static_cast<std::ptrdiff_t>(count);
+    List values(std::make_move_iterator(first), std::make_move_iterator(stack_.end()));
+    stack_.erase(first, stack_.end());
+    return values;
+  }
+
+  Argument load(const std::string& name) const {
+    if (const auto found = variables_.find(name); found != variables_.end()) return found->second;
+    if (find_function(name) != nullptr)
+      refuse(name, " is a function; call it, as in ", name, "(x)");
+    std::vector<std::string> known = {"True", "False", "None"};
+    for (const auto& [other, value] : variables_) known.push_back(other);
+    refuse("unknown name ", name, ": assign it, or give it with --in ", name, "=...",
+           suggestion(name, known));
+  }
+
+  Argument call(const Instruction& step) {
+    const List named = pop(step.names.size());
+    List positional = pop(step.count - named.size());
+    const auto is_number = [](const Argument& a) { return a.get<Scalar>() != nullptr; };
+    if (step.kind == Instruction::kOperator &&
+        std::all_of(positional.begin(), positional.end(), is_number)) {
+      return on_numbers(*step.op, positional);
+    }
+    detail::Keywords keywords;
+    for (std::size_t i = 0; i < named.size(); ++i) keywords.emplace_back(step.names[i], named[i]);
+    return invoke(*step.op, std::move(positional), keywords);
+  }
+
+  void finish(const Instruction& step) {
+    last = pop(1)[0];
+    if (step.count == 0) {
+      for (const std::string& name : step.names) variables_[name] = last;
+      return;
+    }
+    const List* const values = last.get<List>();
+    if (values == nullptr || values->size() != step.names.size()) {
+      refuse("cannot unpack ",
+             values == nullptr ? to_string(last) : text(values->size(), " values"), " into ",
+             step.names.size(), " names");
+    }
+    for (std::size_t i = 0; i < values->size(); ++i) variables_[step.names[i]] = (*values)[i];
+  }
+
+  Variables& variables_;
+  List stack_;
+};
+
+}  // namespace
+
+Argument Program::run(Variables& variables) const {
+  Machine machine(variables);
+  for (const Instruction& step : code_) {
+    try {
+      machine.execute(step);
+    } catch (const detail::TwinsDisagree&) {
+      throw;  // The verifier reads its members.
+    } catch (const Error& error) {
+      source_.fail_at(step.offset, error.what(), error.code());
+    }
+  }
+  return machine.last;
+}
+
+std::vector<std::string> Program::assigned_names() const {
+  std::vector<std::string> names;
+  for (const Instruction& step : code_) {
+    if (step.kind == Instruction::kFinish)
+      names.insert(names.end(), step.names.begin(), step.names.end());
+  }
+  return names;
+}
+
+}  // namespace twingrad::cli

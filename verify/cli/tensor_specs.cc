@@ -1,0 +1,211 @@
+#include "twingrad/verify/cli/tensor_specs.h"
+
+#include <algorithm>
+#include <list>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "twingrad/autograd/files.h"
+#include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/core/io/safetensors.h"
+
+namespace twingrad::cli {
+namespace {
+
+// File errors name their file, so the function that met them would only be noise.
+template <class F>
+auto without_call_name(const F& f) {
+  const detail::CallScope scope("file");
+  try {
+    return f();
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    throw Error(error.code(), message.starts_with("file: ") ? message.substr(6) : message);
+  }
+}
+
+struct FileSpec {
+  std::string path;
+  bool is_npy = false;
+  std::optional<std::string> key{};
+};
+
+std::optional<FileSpec> as_file(const std::string& spec) {
+  const std::string lower = absl::AsciiStrToLower(spec);
+  constexpr std::string_view kKeyed = ".safetensors:";
+  if (const std::size_t at = lower.find(kKeyed); at != std::string::npos) {
+    return FileSpec{spec.substr(0, at + kKeyed.size() - 1), false, spec.substr(at + kKeyed.size())};
+  }
+  if (!lower.ends_with(".npy") && !lower.ends_with(".safetensors")) return std::nullopt;
+  return FileSpec{spec, lower.ends_with(".npy")};
+}
+
+[[noreturn]] void refuse_extension(const std::string& spec, const char* alternative) {
+  const std::string extension = std::filesystem::path(spec).extension().string();
+  refuse(spec, ": ", extension.empty() ? "no extension" : text("unknown extension ", extension),
+         "; expected a .npy or .safetensors file", alternative);
+}
+
+bool looks_like_a_literal(const std::string& spec) {
+  std::string bare(absl::StripAsciiWhitespace(spec));
+  if (bare.starts_with('[') || bare.starts_with('(') || bare == "True" || bare == "False")
+    return true;
+  if (bare.ends_with('j') && bare.find_first_not_of("0123456789.+-ej") == std::string::npos)
+    return true;
+  double number = 0;
+  return absl::SimpleAtod(bare, &number);
+}
+
+Tensor read_literal(const std::string& spec) {
+  const std::size_t colon = spec.find(':');
+  const std::string body = spec.substr(colon + 1);  // All of it, if there is no colon.
+  if (!looks_like_a_literal(body))
+    refuse_extension(spec, ", or a literal such as [1,2] or int64:[0,2]");
+  const std::optional<DType> named = detail::dtype_named(spec.substr(0, colon));
+  if (colon != std::string::npos && !named) {
+    refuse(spec, ": unknown dtype ", spec.substr(0, colon), "; expected ", detail::kAnyType);
+  }
+  Variables none;
+  const Argument numbers =
+      Program(Source(text("the literal ", detail::excerpt(spec)), body)).run(none);
+  Tensor exact;
+  try {
+    const detail::CallScope scope("not a tensor");
+    exact = detail::tensor_from_lists(numbers);
+  } catch (const Error& error) {
+    refuse(detail::excerpt(spec), " is ", error.what());
+  }
+  const DType dtype = named.value_or(promote_types(exact.dtype(), kFloat64));
+  Tensor typed = cast(exact, dtype);
+  if (!detail::is_differentiable(dtype) || is_complex(exact.dtype()) > is_complex(dtype)) {
+    const DType common = promote_types(exact.dtype(), dtype);
+    const std::vector<bool> changed =
+        (cast(typed, common) != cast(exact, common)).to_vector<bool>();
+    if (std::count(changed.begin(), changed.end(), true) > 0) {
+      refuse(detail::excerpt(spec), " holds a number that does not fit ", dtype);
+    }
+  }
+  return typed;
+}
+
+Tensor read_file(const FileSpec& file, const std::string& preferred_key) {
+  if (file.is_npy) return load_npy(file.path);
+  if (file.key) return load_safetensors(file.path, *file.key);
+  const detail::SafetensorsReader reader(file.path);
+  if (reader.entries().size() == 1)
+    return detail::make_tensor(reader.read(reader.entries().begin()->first));
+  if (reader.entries().contains(preferred_key))
+    return detail::make_tensor(reader.read(preferred_key));
+  refuse(file.path, " holds ", reader.entries().size(), " tensors; name one, as in ", file.path,
+         ":KEY");
+}
+
+Tensor tensor_to_write(const std::string& name, const Argument& value) {
+  if (const auto* tensor = value.get<Tensor>()) return *tensor;
+  if (value.get<Scalar>() != nullptr) return detail::tensor_from_lists(value);
+  refuse("--out ", name, " is ",
+         value.get<Argument::List>() != nullptr ? "a list" : to_string(value),
+         ", not a tensor; unpack or stack it");
+}
+
+// FILE:KEY may be read as an update, so it must not silently drop the file's other tensors.
+void require_nothing_lost(const std::string& path,
+                          const std::map<std::string, std::string>& written) {
+  if (!std::filesystem::exists(path)) return;
+  const detail::SafetensorsReader old(path);
+  for (const auto& [key, entry] : old.entries()) {
+    if (written.contains(key)) continue;
+    refuse(path, " would be replaced, and its tensor ", detail::excerpt(key),
+           " lost; write another file");
+  }
+}
+
+}  // namespace
+
+std::pair<std::string, std::string> split_assignment(const char* flag, const std::string& spec) {
+  const std::size_t equals = spec.find('=');
+  const std::string name(absl::StripAsciiWhitespace(spec.substr(0, equals)));
+  if (equals == std::string::npos || !is_name(name) || equals + 1 == spec.size()) {
+    refuse("--", flag, " needs NAME=VALUE, where a program could use NAME; got ", spec);
+  }
+  return {name, spec.substr(equals + 1)};
+}
+
+Tensor read_tensor(const std::string& spec, const std::string& key) {
+  const std::optional<FileSpec> file = as_file(spec);
+  return file ? without_call_name([&] { return read_file(*file, key); }) : read_literal(spec);
+}
+
+Inputs read_inputs(const std::vector<std::string>& specs) {
+  Inputs inputs;
+  for (const std::string& spec : specs) {
+    const std::optional<FileSpec> file = as_file(spec);
+    const bool named =
+        spec.find('=') != std::string::npos && is_name(spec.substr(0, spec.find('=')));
+    if (!named && file && file->key) {
+      inputs.emplace_back(*file->key, read_tensor(spec));
+    } else if (!named && file && !file->is_npy) {
+      const NamedTensors all = without_call_name([&] { return load_safetensors(file->path); });
+      inputs.insert(inputs.end(), all.begin(), all.end());
+    } else {
+      const auto [name, value] = split_assignment("in", spec);
+      inputs.emplace_back(name, read_tensor(value, name));
+    }
+  }
+  std::map<std::string, int> counts;
+  for (const auto& [name, x] : inputs) {
+    if (++counts[name] > 1) refuse("--in gives ", name, " twice");
+  }
+  return inputs;
+}
+
+Variables as_variables(const Inputs& inputs) {
+  Variables variables;
+  for (const auto& [name, x] : inputs) {
+    const bool needs_leaf = detail::is_differentiable(x.dtype()) && !x.requires_grad();
+    variables[name] = needs_leaf ? x.detach().requires_grad_() : x;
+  }
+  return variables;
+}
+
+Outputs::Outputs(const std::vector<std::string>& specs,
+                 const std::vector<std::string>& known_names) {
+  for (const std::string& spec : specs) {
+    const auto [name, destination] = split_assignment("out", spec);
+    if (std::count(known_names.begin(), known_names.end(), name) == 0) {
+      refuse("--out ", name, ": the program assigns no such name", suggestion(name, known_names));
+    }
+    const std::optional<FileSpec> target = as_file(destination);
+    if (!target) refuse_extension(destination, "");
+    File& file = files_[std::filesystem::weakly_canonical(std::filesystem::absolute(target->path))];
+    file.path = target->path;
+    file.names_keys = file.names_keys || target->key;
+    if (!file.names.emplace(target->is_npy ? "" : target->key.value_or(name), name).second) {
+      refuse("--out writes ", destination, " twice");
+    }
+  }
+}
+
+void Outputs::write(const Variables& variables) const {
+  without_call_name([&] {
+    std::list<detail::AtomicFile> staged;
+    for (const auto& [canonical, file] : files_) {
+      NamedTensors tensors;
+      for (const auto& [key, name] : file.names)
+        tensors[key] = tensor_to_write(name, variables.at(name));
+      if (file.names_keys) require_nothing_lost(file.path, file.names);
+      detail::AtomicFile& out = staged.emplace_back(file.path);
+      if (as_file(file.path)->is_npy) {
+        detail::stage_npy(out, tensors.begin()->second);
+      } else {
+        detail::stage_safetensors(out, tensors);
+      }
+      out.finish();
+    }
+    for (detail::AtomicFile& out : staged) out.commit();
+  });
+}
+
+}  // namespace twingrad::cli
