@@ -55,7 +55,7 @@ Tensor isfinite(const Tensor& x) { return call(op<"isfinite">(), {x}); }
 
 Tensor logical_not(const Tensor& x) {
   const CallScope scope("logical_not");
-  return x == false;  // NOLINT(readability-simplify-boolean-expr): a tensor comparison.
+  return x == false;
 }
 
 Tensor conj(const Tensor& x) { return is_real(x) ? x : call(op<"conj">(), {x}); }
