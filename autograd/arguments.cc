@@ -110,7 +110,10 @@ Arguments::Arguments(const Op& op, Argument::List positional, const Keywords& ke
   given.resize(names_.size());
   values_.resize(names_.size());
   for (const auto& [name, value] : keywords) {
-    const std::size_t i = std::find(names_.begin(), names_.end(), name) - names_.begin();
+    std::size_t i = std::find(names_.begin(), names_.end(), name) - names_.begin();
+    // PyTorch's names for the operands.
+    if (i == names_.size() && name == "input") i = 0;
+    if (i == names_.size() && name == "other" && i > 1 && names_[1] == "b") i = 1;
     if (i == names_.size()) fail(ErrorCode::kInvalidArgument, "has no parameter ", name, usage);
     if (given[i]) fail(ErrorCode::kInvalidArgument, "got two values for ", name, usage);
     given[i] = true;
@@ -146,6 +149,7 @@ Operand Arguments::get(std::size_t i) const {
 
 template <>
 std::vector<Tensor> Arguments::get(std::size_t i) const {
+  if (const auto* only = values_[i].get<Tensor>()) return {*only};
   const auto* const list = values_[i].get<Argument::List>();
   const auto is_tensor = [](const Argument& element) { return element.get<Tensor>() != nullptr; };
   if (list == nullptr || !std::all_of(list->begin(), list->end(), is_tensor)) {

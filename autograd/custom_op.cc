@@ -3,6 +3,7 @@
 #include "twingrad/autograd/custom_op.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/observer.h"
@@ -34,6 +35,9 @@ struct Invocation {
   std::any attributes;
   std::size_t input_count = 0;
   mutable std::any state;
+  /// Whether the kernel left a tensor behind, which the backward may read and the tape cannot
+  /// follow.
+  mutable bool left_tensors = false;
 };
 
 }  // namespace
@@ -78,14 +82,47 @@ void make_plain(TensorVector& tensors) {
   for (Tensor& x : tensors) x = x.defined() ? contiguous(x.detach()) : x;
 }
 
+// Notices a tensor that a kernel made and something else still holds when it has returned.
+class Leftovers final : public Observer {
+ public:
+  /// Newest first, so that a view has let go of its base by the time that is looked at.
+  bool any_but(const Tensors& outputs) {
+    for (; !made_.empty(); made_.pop_back()) {
+      const Tensor& x = made_.back();
+      const auto shows_it = [&](const Tensor& y) {
+        return array_of(y).storage_id() == array_of(x).storage_id();
+      };
+      const bool shared = !TensorImpl::of(x).unique() || !array_of(x).is_sole_handle();
+      if (shared && std::none_of(outputs.begin(), outputs.end(), shows_it)) return true;
+    }
+    return false;
+  }
+
+ private:
+  void observe(const Call& call) override {
+    for (const Tensor& y : call.outputs) {
+      if (!call.inlined && y.defined() && is_differentiable(y.dtype())) made_.push_back(y);
+    }
+  }
+
+  TensorVector made_;
+};
+
 // Without a kernel, the composite gives the value that the backward belongs to.
 Tensors forward_kernel(Inputs in, const Attrs& attrs) {
   const Observer::Pause unseen;
   CustomFrame frame{invocation_in(attrs), {in.begin(), in.end()}};
   const CustomOpParts& parts = frame.invocation.definition->parts;
   make_plain(frame.inputs);
-  Tensors outputs = checked_outputs(run_part(parts.kernel ? parts.kernel : parts.composite, frame),
-                                    parts.kernel ? "kernel" : "composite");
+  Tensors outputs;
+  {
+    // Only a backward with no composite behind it is ever recorded.
+    std::optional<Leftovers> leftovers;
+    if (parts.backward && !parts.composite) leftovers.emplace();
+    outputs = checked_outputs(run_part(parts.kernel ? parts.kernel : parts.composite, frame),
+                              parts.kernel ? "kernel" : "composite");
+    if (leftovers) frame.invocation.left_tensors = leftovers->any_but(outputs);
+  }
   for (Tensor& y : outputs) {
     if (would_record({y})) {
       fail(ErrorCode::kNoGradient, frame.invocation.definition->name,
@@ -167,7 +204,7 @@ Tensors recorded_backward(Inputs in, const Attrs& attrs) {
   CustomFrame frame = backward_frame(in, attrs);
   const bool outer = std::exchange(thread_state.escaped, false);
   Tensors gradients = as_tensors(run_backward(frame));
-  const bool escaped = std::exchange(thread_state.escaped, outer);
+  const bool escaped = std::exchange(thread_state.escaped, outer) || frame.invocation.left_tensors;
   for (Tensor& g : gradients) {
     if (!escaped || !g.defined() || !would_record(in)) continue;
     BorrowedList<Tensor> sources{g};

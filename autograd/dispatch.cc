@@ -100,11 +100,8 @@ Tensors run_view(const Op& op, Inputs inputs, const Attrs& attrs) {
   return outputs;
 }
 
-Tensors values_of(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
-  if (op.view != nullptr) return run_view(op, inputs, attrs);
-  if (op.composite == nullptr || (op.has_kernel() && !thread_state.unfused)) {
-    return run_kernel(op, inputs, attrs, device);
-  }
+// The composite's values, for an op that records a node of its own.
+Tensors unrecorded_composite(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
   const NoGradGuard no_grad;
   Tensors outputs = run_composite(op, inputs, attrs, device);
   for (Tensor& y : outputs) {
@@ -116,15 +113,21 @@ Tensors values_of(const Op& op, Inputs inputs, const Attrs& attrs, Device device
 Tensors run(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found) {
   const bool recording = found.required != 0;
   const Backward path = thread_state.path;
-  const bool inlined =
-      op.composite != nullptr && ((op.backward == nullptr && (recording || !op.has_kernel())) ||
-                                  (path == Backward::kComposite && op.has(kBackward)));
-  Tensors outputs = (inlined ? run_composite : values_of)(op, inputs, attrs, found.device);
+  const bool composed =
+      op.composite != nullptr &&
+      (!op.has_kernel() || thread_state.unfused || (recording && op.backward == nullptr) ||
+       (path == Backward::kComposite && op.has(kBackward)));
+  const bool inlined = composed && (!recording || op.backward == nullptr);
+  Tensors outputs = op.view != nullptr ? run_view(op, inputs, attrs)
+                    : !composed        ? run_kernel(op, inputs, attrs, found.device)
+                    : inlined          ? run_composite(op, inputs, attrs, found.device)
+                                       : unrecorded_composite(op, inputs, attrs, found.device);
+  const Call call{op, inputs, attrs, outputs, composed, inlined};
   if (path == Backward::kBoth && op.composite != nullptr && op.has_kernel()) {
-    require_twins_agree({op, inputs, attrs, outputs, inlined}, found.device);
+    require_twins_agree(call, found.device);
   }
   if (recording && !inlined) record(op, inputs, attrs, found, outputs);
-  if (thread_state.observer != nullptr) Observer::notify_all({op, inputs, attrs, outputs, inlined});
+  if (thread_state.observer != nullptr) Observer::notify_all(call);
   return outputs;
 }
 

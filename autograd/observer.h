@@ -14,6 +14,8 @@ struct Call {
   const Attrs& attrs;
   const Tensors& outputs;
   /// Whether its composite ran in place of its kernel. The composite's own ops came first.
+  bool composed;
+  /// Whether those ops are all there is: the op itself made no node and no array.
   bool inlined;
 };
 

@@ -41,6 +41,8 @@ enum Trait : std::uint32_t {
   kRandom = 1U << 4,
   /// Only copies or selects elements, so that its results can equal its inputs to the bit.
   kExact = 1U << 5,
+  /// A backward op that other libraries compute with a cancellation, as in y (1 - y).
+  kSaturating = 1U << 6,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.

@@ -61,7 +61,8 @@ std::int32_t Plan::find_or_add_visit(Node* node) {
 
 // Breadth first, with `found_` as the queue. For now, `input_slots_` holds indices into it.
 void Plan::discover(std::uint64_t earliest) {
-  for (std::size_t v = 0; v < found_.size(); ++v) {  // NOLINT(modernize-loop-convert): it grows.
+  // NOLINTNEXTLINE(modernize-loop-convert): the vector grows.
+  for (std::size_t v = 0; v < found_.size(); ++v) {
     found_[v].first_input = static_cast<std::int32_t>(input_slots_.size());
     for (const Node::Input& input : found_[v].node->inputs) {
       const Ref<Node>& source = input.edge.node;

@@ -72,7 +72,9 @@ Tensor tensor_of(const Numbers& numbers, const Shape& shape, DType dtype) {
 }
 
 Tensor Disturbance::copy_of(const Tensor& x) const {
-  if (!x.defined() || !is_differentiable(x.dtype()) || array_of(x).is_weak()) return x;
+  if (!x.defined() || !is_differentiable(x.dtype()) || array_of(x).is_weak() ||
+      seed_ == kUndisturbed)
+    return x;
   const Pause unseen;
   Tensor copy = clone(x.detach());
   disturb(array_of(copy), 0, false);
@@ -81,10 +83,22 @@ Tensor Disturbance::copy_of(const Tensor& x) const {
 
 void Disturbance::observe(const Call& call) {
   const bool is_step = call.op.backward == zero_gradient;
-  if (call.inlined || call.op.view != nullptr || call.op.has(kExact) || is_step) return;
+  if (seed_ == kUndisturbed) return;
+  if (call.op.has(kSaturating) && textbook_) add_textbook_cancellation(call);
+  if (call.composed || call.op.view != nullptr || call.op.has(kExact) || is_step) return;
   const bool may_round = !std::all_of(call.inputs.begin(), call.inputs.end(), is_short);
   for (const Tensor& y : call.outputs) {
     if (y.defined() && is_differentiable(y.dtype())) disturb(array_of(y), ++calls_, may_round);
+  }
+}
+
+// Such a slope is a difference of terms near 1, and so is off by a rounding of the cotangent.
+void Disturbance::add_textbook_cancellation(const Call& call) {
+  const Array& dx = array_of(call.outputs[0]);
+  if (dx.dtype() != kFloat64 || !dx.is_contiguous() || call.inputs[0].shape() != dx.shape()) return;
+  const Numbers g = numbers_of(call.inputs[0]);
+  for (std::size_t i = 0; i < g.size(); ++i) {
+    dx.data<double>()[i] += g[i] * epsilon(precision_) * (unit_interval(philox(seed_, i)[0]) - 0.5);
   }
 }
 
@@ -102,9 +116,10 @@ void Disturbance::disturb(const Array& array, std::uint64_t salt, bool short_val
 
 bool Tolerance::refine() {
   if (runs_ == kRuns) return false;
-  const Numbers disturbed = rerun_(Disturbance(precision_, ++runs_));
-  for (std::size_t i = 0; i < std::min(noise_.size(), disturbed.size()); ++i) {
-    const double change = std::abs(disturbed[i] - reference_[i]);
+  if (runs_ == 0) baseline_ = rerun_(Disturbance(precision_, Disturbance::kUndisturbed, false));
+  const Numbers disturbed = rerun_(Disturbance(precision_, ++runs_, textbook_));
+  for (std::size_t i = 0; i < std::min({noise_.size(), baseline_.size(), disturbed.size()}); ++i) {
+    const double change = std::abs(disturbed[i] - baseline_[i]);
     if (std::isfinite(change)) noise_[i] = std::max(noise_[i], change);
   }
   return true;
@@ -132,9 +147,11 @@ double Tolerance::relative_error(const Numbers& values) const {
 bool Tolerance::rejects(std::size_t i, double value) const {
   const double expected = reference_[i];
   if (std::isfinite(value) && std::isfinite(expected)) return std::abs(value - expected) > at(i);
-  // A finite number may stand against an infinite one only at the edge of the range.
-  const double other = std::isfinite(value) ? value : expected;
-  return std::abs(other) < largest_finite(precision_) / 2;
+  if (!std::isfinite(value) && !std::isfinite(expected)) return false;
+  // A finite number may stand against an infinity of its sign only at the very edge of the range.
+  const double finite = std::isfinite(value) ? value : expected;
+  return !(value * expected > 0) ||
+         std::abs(finite) < largest_finite(precision_) * (1 - 16 * epsilon(precision_));
 }
 
 std::vector<std::size_t> Tolerance::outliers(const Numbers& values) {

@@ -23,9 +23,14 @@ Tensor tensor_of(const Numbers& numbers, const Shape& shape, DType dtype);
 /// stay equal. So ties, copies and masks behave as before.
 class Disturbance final : public Observer {
  public:
-  Disturbance(DType precision, std::uint64_t seed)
+  /// With this seed, fused ops still run their composites, but no bit changes.
+  static constexpr std::uint64_t kUndisturbed = 0;
+
+  /// `textbook` also allows for the cancellation in the usual formulas of `kSaturating` ops.
+  Disturbance(DType precision, std::uint64_t seed, bool textbook)
       : precision_(precision),
         seed_(seed),
+        textbook_(textbook),
         was_unfused_(std::exchange(thread_state.unfused, true)) {}
   ~Disturbance() override { thread_state.unfused = was_unfused_; }
 
@@ -34,10 +39,12 @@ class Disturbance final : public Observer {
 
  private:
   void observe(const Call& call) override;
+  void add_textbook_cancellation(const Call& call);
   void disturb(const Array& array, std::uint64_t salt, bool short_values_too) const;
 
   DType precision_;
   std::uint64_t seed_;
+  bool textbook_;
   bool was_unfused_;
   std::uint64_t calls_ = 0;
 };
@@ -49,8 +56,12 @@ using Rerun = absl::FunctionRef<Numbers(const Disturbance&)>;
 class Tolerance {
  public:
   /// Both `reference` and the callable behind `rerun` must outlive this.
-  Tolerance(const Numbers& reference, DType precision, Rerun rerun)
-      : reference_(reference), precision_(precision), rerun_(rerun), noise_(reference.size()) {}
+  Tolerance(const Numbers& reference, DType precision, Rerun rerun, bool textbook = false)
+      : reference_(reference),
+        precision_(precision),
+        rerun_(rerun),
+        textbook_(textbook),
+        noise_(reference.size()) {}
 
   /// Makes one more disturbed run, unless enough have been made.
   bool refine();
@@ -78,6 +89,9 @@ class Tolerance {
   const Numbers& reference_;
   DType precision_;
   Rerun rerun_;
+  bool textbook_;
+  Numbers
+      baseline_;  // The rerun's own undisturbed result, so that no real difference counts as noise.
   Numbers noise_;
   int runs_ = 0;
   double rtol_ = 0;

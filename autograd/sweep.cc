@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "absl/cleanup/cleanup.h"
 #include "twingrad/autograd/cotangents.h"
 #include "twingrad/autograd/replay.h"
 #include "twingrad/autograd/step.h"
@@ -22,12 +23,6 @@ void require_runnable(Node& node) {
   require_fresh(node);
 }
 
-// Leaves `thread_state.rule` as it was found.
-struct RuleScope {
-  const Op* outer = thread_state.rule;
-  ~RuleScope() { thread_state.rule = outer; }
-};
-
 }  // namespace
 
 std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
@@ -43,7 +38,7 @@ std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
 
   std::vector<Tensor> results(plan.slot_count());
   Replays replays;
-  const RuleScope scope;
+  const absl::Cleanup restore = [outer = thread_state.rule] { thread_state.rule = outer; };
   for (const Plan::Visit& visit : plan.visits()) {
     Node& node = *visit.node;
     Tensors grads;
@@ -51,7 +46,7 @@ std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
     for (std::int32_t slot = visit.first_slot; grads.size() < node.outputs.size(); ++slot) {
       any = grads.emplace_back(cotangents.take(slot)).defined() || any;
     }
-    if (node.extras) run_hooks(node, grads);
+    if (node.extras && !thread_state.skips_hooks) run_hooks(node, grads);
     if (visit.is_target) std::copy(grads.begin(), grads.end(), results.begin() + visit.first_slot);
     if (!visit.runs || !any) continue;
     Node& holder = node.extras ? replays.holder_for(node) : node;

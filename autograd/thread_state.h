@@ -21,6 +21,8 @@ struct ThreadState {
   const Op* rule = nullptr;
   /// Set when user code takes a value off the tape. See custom_op.cc.
   bool escaped = false;
+  /// Set while a backward pass only serves as the means to a forward derivative.
+  bool skips_hooks = false;
 };
 
 inline constinit thread_local ThreadState thread_state;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/plan.h"
 #include "twingrad/autograd/primitives/binary.h"
@@ -157,6 +158,9 @@ TensorVector detail::pull_back(const TensorVector& outputs, const TensorVector& 
 TensorVector detail::push_forward(const TensorVector& outputs, const TensorVector& inputs,
                                   const TensorVector& tangents, bool create_graph) {
   require_one_each(tangents, "tangent", inputs, "input");
+  const absl::Cleanup restore = [outer = std::exchange(thread_state.skips_hooks, true)] {
+    thread_state.skips_hooks = outer;
+  };
   TensorVector cotangents;
   for (const Tensor& y : outputs) {
     cotangents.push_back(can_vary(y) ? zeros_like(y, {.requires_grad = true}) : Tensor());

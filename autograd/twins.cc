@@ -27,8 +27,8 @@ std::string form_of(const Tensors& outputs) {
 }
 
 void require_same_form(const Call& call, const Tensors& others) {
-  const std::string kernel = form_of(call.inlined ? others : call.outputs);
-  const std::string composite = form_of(call.inlined ? call.outputs : others);
+  const std::string kernel = form_of(call.composed ? others : call.outputs);
+  const std::string composite = form_of(call.composed ? call.outputs : others);
   if (kernel == composite) return;
   fail(ErrorCode::kTwinsDisagree, "the kernel of ", call.op.name, " gives ", kernel,
        ", but its composite gives ", composite);
@@ -65,7 +65,7 @@ void require_twins_agree(const Call& call, Device device) {
   const NoGradGuard no_grad;
   const BackwardGuard path(Backward::kComposite);
 
-  const auto other_twin = call.inlined ? run_kernel : run_composite;
+  const auto other_twin = call.composed ? run_kernel : run_composite;
   const Tensors others = other_twin(call.op, call.inputs, call.attrs, device);
 
   require_same_form(call, others);
@@ -73,8 +73,8 @@ void require_twins_agree(const Call& call, Device device) {
   for (std::size_t k = 0; k < others.size(); ++k) {
     if (!others[k].defined()) continue;
     const DType dtype = others[k].dtype();
-    const Numbers composite = numbers_of(call.inlined ? call.outputs[k] : others[k]);
-    Numbers kernel = numbers_of(call.inlined ? others[k] : call.outputs[k]);
+    const Numbers composite = numbers_of(call.composed ? call.outputs[k] : others[k]);
+    Numbers kernel = numbers_of(call.composed ? others[k] : call.outputs[k]);
     overlook_exempt(call, others[k], composite, kernel);
     const auto rerun = [&](const Disturbance& disturbance) {
       Tensors inputs;

@@ -26,8 +26,9 @@ twingrad_configure(twingrad)
 set_target_properties(twingrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(twingrad PUBLIC $<BUILD_INTERFACE:${twingrad_include_dir}>)
 target_link_libraries(
-  twingrad PRIVATE Threads::Threads absl::flat_hash_map absl::flat_hash_set absl::function_ref
-                   absl::str_format absl::strings Eigen3::Eigen hwy::hwy nlohmann_json::nlohmann_json)
+  twingrad PRIVATE Threads::Threads absl::cleanup absl::flat_hash_map absl::flat_hash_set
+                   absl::function_ref absl::str_format absl::strings Eigen3::Eigen hwy::hwy
+                   nlohmann_json::nlohmann_json)
 
 # Without contraction, a formula rounds as it is written, in every loop and on every target.
 target_compile_options(twingrad PRIVATE -ffp-contract=off -fno-math-errno

@@ -79,10 +79,12 @@ void extremum_rule(Step& s) {
 
 // (x, -y) / (x² + y²), with both scaled by the larger so that the squares stay in range.
 void atan2_rule(Step& s) {
-  const Tensor scale = detach(maximum(abs(typed_input(s, 0)), abs(typed_input(s, 1))));
+  const Tensor larger = detach(maximum(abs(typed_input(s, 0)), abs(typed_input(s, 1))));
+  const Tensor at_origin = larger == 0;
+  const Tensor scale = where(at_origin, 1, larger);
   const Tensor y = typed_input(s, 0) / scale;
   const Tensor x = typed_input(s, 1) / scale;
-  const Tensor common = s.grad() / (square(x) + square(y));
+  const Tensor common = where(at_origin, 0, s.grad()) / where(at_origin, 1, square(x) + square(y));
   if (s.wants(0)) s.give(0, common * x / scale);
   if (s.wants(1)) s.give(1, -common * y / scale);
 }
@@ -92,7 +94,7 @@ void logaddexp_rule(Step& s) {
   const Tensor a = typed_input(s, 0);
   const Tensor b = typed_input(s, 1);
   const Tensor same_infinity = logical_and(a == b, isinf(a));
-  const Tensor gap = where(same_infinity, 0, a - b);
+  const Tensor gap = where(same_infinity, 0, a) - where(same_infinity, 0, b);
   const Tensor g = where(logical_and(same_infinity, a < 0), 0, s.grad());
   if (s.wants(0)) s.give(0, g * sigmoid(gap));
   if (s.wants(1)) s.give(1, g * sigmoid(-gap));

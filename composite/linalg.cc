@@ -58,7 +58,15 @@ void cholesky_rule(Step& s) {
   s.give(0, (whole + transposed(whole)) / 2);
 }
 
-Tensor regular_cofactors(const Tensor& a) { return as_matrices(det(a)) * transposed(inv(a)); }
+// The determinant may leave the range where the cofactors do not. They are homogeneous of degree
+// n - 1, so such a matrix is first scaled to a determinant near 1.
+Tensor regular_cofactors(const Tensor& a) {
+  const std::int64_t n = std::max<std::int64_t>(a.size(-1), 1);
+  const Tensor log_size = as_matrices(slogdet(detach(a)).logabsdet);
+  const Tensor scale = exp(where(abs(log_size) > 300, log_size / n, 0));
+  const Tensor scaled = a / scale;
+  return as_matrices(det(scaled)) * transposed(inv(scaled)) * pow(scale, n - 1);
+}
 
 // det(a) a⁻ᵀ has no value at a singular matrix, and its derivatives lose their digits near one. But
 // for a constant shift S of rank r, the cofactors of a + t S are a polynomial of degree r in t, and

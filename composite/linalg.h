@@ -22,7 +22,8 @@ struct SignAndLogAbsDet {
 Tensor solve(const Tensor& a, const Tensor& b);
 /// Refuses a singular matrix.
 Tensor inv(const Tensor& a);
-/// The lower triangular L with L Lᵀ = (a + aᵀ) / 2, which must be positive definite.
+/// The lower triangular L with L Lᵀ = (a + aᵀ) / 2, which must be positive definite. Refuses a
+/// matrix that is far from symmetric.
 Tensor cholesky(const Tensor& a, const CholeskyOptions& options = {});
 /// Its derivatives of every order are right at singular matrices too.
 Tensor det(const Tensor& a);

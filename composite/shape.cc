@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/unary.h"
 
 namespace twingrad {
 
@@ -17,17 +18,35 @@ Tensor roll_one(const Tensor& x, int64_t shift, int64_t dim) {
   return cat({slice(x, dim, cut, size), slice(x, dim, 0, cut)}, dim);
 }
 
-Tensor pad_one(const Tensor& x, int64_t dim, int64_t before, int64_t after, const Scalar& value) {
+Tensor padded_positions(const Tensor& x, int64_t size, int64_t before, int64_t after,
+                        PadMode mode) {
+  const int64_t widest = mode == PadMode::kReplicate && size > 0 ? int64_t{1} << 58
+                         : mode == PadMode::kReflect             ? size - 1
+                                                                 : size;
+  if (std::max(before, after) > widest) {
+    fail(ErrorCode::kShape, "widths ", before, " and ", after, " are too wide for the size ", size,
+         " in this mode");
+  }
+  const Tensor i = positions(before + size + after, x) - before;
+  if (mode == PadMode::kReflect) return size - 1 - abs(size - 1 - abs(i));
+  return mode == PadMode::kCircular ? i % size : clamp(i, 0, size - 1);
+}
+
+Tensor pad_one(const Tensor& x, int64_t dim, int64_t before, int64_t after,
+               const PadOptions& options) {
   const int64_t size = x.size(dim);
   const int64_t first = -std::clamp<int64_t>(before, -size - 1, 0);
   const int64_t last = size + std::clamp<int64_t>(after, -size - 1, 0);
   if (first > last) {
     fail(ErrorCode::kShape, "widths ", before, " and ", after, " crop more than the size ", size);
   }
+  if (options.mode != PadMode::kConstant) {
+    return index_select(x, dim, padded_positions(x, size, before, after, options.mode));
+  }
   const auto filler = [&](int64_t width) {
     Shape shape = x.shape();
     shape[dim] = std::max<int64_t>(width, 0);
-    return broadcast_to(full({}, value, {x.dtype(), x.device()}), shape);
+    return broadcast_to(full({}, options.value, {x.dtype(), x.device()}), shape);
   };
   return cat({filler(before), slice(x, dim, first, last), filler(after)}, dim);
 }
@@ -168,8 +187,7 @@ Tensor pad(const Tensor& x, const Shape& widths, const PadOptions& options) {
   }
   Tensor padded = widths.empty() ? clone(x) : x;
   for (int64_t pair = 0; 2 * pair < rank(widths); ++pair) {
-    padded =
-        pad_one(padded, x.dim() - 1 - pair, widths[2 * pair], widths[2 * pair + 1], options.value);
+    padded = pad_one(padded, x.dim() - 1 - pair, widths[2 * pair], widths[2 * pair + 1], options);
   }
   return padded;
 }
@@ -215,10 +233,17 @@ Rows detail::shape_ops() {
       {.name = "flip", .signature = "x, dims", .invoke = bind<flip>()},
       {.name = "roll", .signature = "x, shifts, dims=None", .invoke = bind<roll>()},
       {.name = "pad",
-       .signature = "x, pad, value=0",
-       .invoke = bind([](const Tensor& x, const Shape& widths, const Scalar& value) {
-         return pad(x, widths, {value});
-       })},
+       .signature = "x, pad, mode=\"constant\", value=0",
+       .invoke = bind(
+           [](const Tensor& x, const Shape& widths, const std::string& mode, const Scalar& value) {
+             return pad(x, widths,
+                        {choice<PadMode>("mode", mode,
+                                         {{"constant", PadMode::kConstant},
+                                          {"reflect", PadMode::kReflect},
+                                          {"replicate", PadMode::kReplicate},
+                                          {"circular", PadMode::kCircular}}),
+                         value});
+           })},
       {.name = "tril", .signature = "x, diagonal=0", .invoke = bind<triangle_with<tril>>()},
       {.name = "triu", .signature = "x, diagonal=0", .invoke = bind<triangle_with<triu>>()},
       {.name = "diagonal",

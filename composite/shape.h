@@ -14,7 +14,11 @@ struct FlattenOptions {
   std::int64_t end_dim = -1;
 };
 
+/// What lies beyond an end: the value, a mirror image, the last element, or the other end.
+enum class PadMode { kConstant, kReflect, kReplicate, kCircular };
+
 struct PadOptions {
+  PadMode mode = PadMode::kConstant;
   Scalar value = 0;
 };
 

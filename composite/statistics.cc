@@ -72,8 +72,9 @@ Tensor kept_norm(const Tensor& x, double p, const Dims& dims) {
 }
 
 template <Tensor (*Spread)(const Tensor&, const Dims&, const VarOptions&)>
-Tensor spread_with(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
-  return Spread(x, dims, {correction, keepdim});
+Tensor spread_with(const Tensor& x, const Dims& dims, double correction, bool keepdim,
+                   bool unbiased) {
+  return Spread(x, dims, {unbiased ? correction : 0, keepdim});
 }
 
 }  // namespace
@@ -114,11 +115,11 @@ Tensor all(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
 Rows detail::statistics_ops() {
   return {
       {.name = "var",
-       .signature = "x, dim=None, correction=1, keepdim=False",
+       .signature = "x, dim=None, correction=1, keepdim=False, unbiased=True",
        .invoke = bind<spread_with<var>>(),
        .dtypes = kFloats},
       {.name = "std",
-       .signature = "x, dim=None, correction=1, keepdim=False",
+       .signature = "x, dim=None, correction=1, keepdim=False, unbiased=True",
        .invoke = bind<spread_with<twingrad::std>>(),
        .dtypes = kFloats},
       {.name = "norm",

@@ -41,13 +41,20 @@ Tensor gelu(const Tensor& x, const GeluOptions& options) {
 }
 
 Tensor clamp(const Tensor& x, const ClampOptions& options) {
+  const auto bound = [](const std::optional<Scalar>& b) {
+    return b ? Operand(*b).tensor() : Tensor();
+  };
+  return clamp(x, bound(options.min), bound(options.max));
+}
+
+// A NaN bound makes the result NaN, and a NaN element stays one.
+Tensor clamp(const Tensor& x, const Operand& min, const Operand& max) {
   const CallScope scope("clamp");
-  if (!options.min && !options.max) fail(ErrorCode::kInvalidArgument, "needs a min or a max");
-  const auto is_nan = [](const Scalar& bound) { return std::isnan(bound.real()); };
-  Tensor y = x;
-  if (const auto& low = options.min) y = is_nan(*low) ? y + *low : where(y < *low, *low, y);
-  if (const auto& high = options.max) y = is_nan(*high) ? y + *high : where(y > *high, *high, y);
-  return y;
+  const Tensor& low = min.tensor();
+  const Tensor& high = max.tensor();
+  if (!low.defined() && !high.defined()) fail(ErrorCode::kInvalidArgument, "needs a min or a max");
+  const Tensor y = low.defined() ? where(logical_or(x < low, isnan(low)), low, x) : x;
+  return high.defined() ? where(logical_or(y > high, isnan(high)), high, y) : y;
 }
 
 namespace detail {
@@ -154,10 +161,10 @@ Rows rows_with_own_rules() {
       {.name = "logical_not", .signature = "x", .invoke = bind<logical_not>()},
       {.name = "clamp",
        .signature = "x, min=None, max=None",
-       .invoke = bind(
-           [](const Tensor& x, const std::optional<Scalar>& min, const std::optional<Scalar>& max) {
-             return clamp(x, {min, max});
-           }),
+       .invoke = bind([](const Tensor& x, const std::optional<Operand>& min,
+                         const std::optional<Operand>& max) {
+         return clamp(x, min ? min->tensor() : Tensor(), max ? max->tensor() : Tensor());
+       }),
        .dtypes = kReals},
       {.name = "tanh_double_grad",
        .signature = "u, g, y",
@@ -221,6 +228,12 @@ Rows unary_ops() {
   add_unary<Tanh>(rows, bind<tanh>());
   Op& tanh_grad = rows[rows.size() - 2];
   tanh_grad.backward = tanh_grad_rule;
+  for (Op& row : rows) {
+    for (const std::string_view name : {"sigmoid_grad", "silu_grad", "gelu_grad", "gelu_tanh_grad",
+                                        "logsigmoid_grad", "expm1_grad", "elu_grad"}) {
+      if (row.name == name) row.traits |= kSaturating;
+    }
+  }
   return rows;
 }
 

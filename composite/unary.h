@@ -25,7 +25,7 @@ struct GeluOptions {
   GeluApproximation approximate = GeluApproximation::kNone;
 };
 
-/// At least one bound is needed. For bounds that are tensors, use `maximum` and `minimum`.
+/// At least one bound is needed.
 struct ClampOptions {
   std::optional<Scalar> min{};
   std::optional<Scalar> max{};
@@ -45,5 +45,7 @@ Tensor gelu(const Tensor& x, const GeluOptions& options = {});
 
 /// The gradient passes at the bounds themselves.
 Tensor clamp(const Tensor& x, const ClampOptions& options);
+/// Each bound is a number, a tensor, or `Tensor()` for none.
+Tensor clamp(const Tensor& x, const Operand& min, const Operand& max);
 
 }  // namespace twingrad

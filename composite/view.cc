@@ -57,9 +57,10 @@ Rows view_ops() {
        .view = [](const Array& x, const Attrs& attrs) { return broadcast(x, attrs.shape); },
        .backward = [](Step& s) { s.give(0, s.grad()); }},
       {.name = "slice",
-       .signature = "x, dim, start, end, step=1",
-       .invoke = bind([](const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step) {
-         return slice(x, dim, start, end, {step});
+       .signature = "x, dim, start=None, end=None, step=1",
+       .invoke = bind([](const Tensor& x, int64_t dim, std::optional<int64_t> start,
+                         std::optional<int64_t> end, int64_t step) {
+         return slice(x, dim, start.value_or(0), end.value_or(x.size(dim)), {step});
        }),
        .traits = kLinear,
        .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },

@@ -84,6 +84,8 @@ class Array {
   std::uint32_t version() const { return storage().version.load(std::memory_order_relaxed); }
   void mark_modified() const { storage().version.fetch_add(1, std::memory_order_relaxed); }
 
+  /// Whether no other handle or view refers to this array.
+  bool is_sole_handle() const { return header_.unique(); }
   /// Whether this contiguous array is the only way to its storage, so that a write goes unseen.
   bool is_exclusive() const {
     return header_.unique() && (!header_->owner || header_->owner.unique()) && is_contiguous() &&

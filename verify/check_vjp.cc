@@ -11,6 +11,7 @@
 #include "twingrad/autograd/twins.h"
 #include "twingrad/core/random.h"
 #include "twingrad/verify/draws.h"
+#include "twingrad/verify/gradcheck.h"
 #include "twingrad/verify/tower.h"
 #include "twingrad/verify/witness.h"
 
@@ -34,31 +35,38 @@ class Reference {
     const GeneratorGuard same_draws{Generator(seed_)};
     const TensorVector inputs(point.begin(), point.begin() + inputs_);
     const TensorVector cotangents(point.begin() + inputs_, point.end());
-    const TransformOptions options{.create_graph = false, .backward = Backward::kKernel};
+    const TransformOptions options{.create_graph = false, .backward = path};
     return numbers_of((cotangents.empty()
                            ? value_and_grad(f_, inputs, options).derivative
                            : vjp(f_, inputs, cotangents, options).derivative)[input]);
   }
 
-  /// A hair to each side of the point, where a kink shows as a jump.
-  std::pair<Numbers, Numbers> beside(const Point& point, std::size_t input) const {
+  /// The least and the greatest gradient a hair away from the point, where a kink shows as a jump.
+  std::pair<Numbers, Numbers> range_beside(const Point& point, std::size_t input) const {
+    constexpr int kDirections = 24;
     Draws draws(seed_);
-    std::pair<Point, Point> sides{point, point};
-    for (std::ptrdiff_t i = 0; i < inputs_; ++i) {
-      const Tensor& x = point[i];
-      if (!x.defined() || !is_differentiable(x.dtype())) continue;
-      Numbers up = numbers_of(x);
-      Numbers down = up;
-      for (std::size_t j = 0; j < up.size(); ++j) {
-        const double step = 16 * epsilon(x.dtype()) * draws.weight() * (up[j] == 0 ? 1 : up[j]);
-        up[j] += step;
-        down[j] -= step;
+    std::pair<Numbers, Numbers> range;
+    for (int direction = 0; direction < kDirections; ++direction) {
+      Point moved = point;
+      for (std::ptrdiff_t i = 0; i < inputs_; ++i) {
+        const Tensor& x = point[i];
+        if (!x.defined() || !is_differentiable(x.dtype())) continue;
+        Numbers numbers = numbers_of(x);
+        for (double& n : numbers) n += 64 * epsilon(x.dtype()) * draws.weight() * (n == 0 ? 1 : n);
+        moved[i] = tensor_of(numbers, x.shape(), x.dtype());
       }
-      sides.first[i] = tensor_of(up, x.shape(), x.dtype());
-      sides.second[i] = tensor_of(down, x.shape(), x.dtype());
+      const Numbers there = at(moved, input);
+      if (direction == 0) range = {there, there};
+      for (std::size_t j = 0; j < there.size(); ++j) {
+        range.first[j] = std::fmin(range.first[j], there[j]);
+        range.second[j] = std::fmax(range.second[j], there[j]);
+      }
     }
-    return {at(sides.first, input), at(sides.second, input)};
+    return range;
   }
+
+  /// A composite defines what its op means, unless it is known to lose the gradient.
+  Backward path = Backward::kComposite;
 
  private:
   const Function& f_;
@@ -78,7 +86,7 @@ ClaimReport judge(const Reference& reference, const Point& point, std::size_t in
   const Numbers expected = reference.at(point, input);
   const Numbers claimed = numbers_of(cast(claim, widest_type(x.dtype())));
   const auto rerun = [&](const Disturbance& d) { return reference.at(disturbed(point, d), input); };
-  Tolerance tolerance(expected, coarser(precision, claim.dtype()), rerun);
+  Tolerance tolerance(expected, coarser(precision, claim.dtype()), rerun, true);
   tolerance.widen(options.rtol, options.atol);
   const std::vector<std::size_t> outliers = tolerance.outliers(claimed);
 
@@ -92,11 +100,11 @@ ClaimReport judge(const Reference& reference, const Point& point, std::size_t in
   for (std::size_t i = 0; i < expected.size(); ++i) {
     if (!std::isfinite(expected[i])) unjudged.insert(i / parts);
   }
-  const auto [up, down] =
-      outliers.empty() ? std::pair<Numbers, Numbers>() : reference.beside(point, input);
+  const auto [least, greatest] =
+      outliers.empty() ? std::pair<Numbers, Numbers>() : reference.range_beside(point, input);
   for (const std::size_t i : outliers) {
     if (!std::isfinite(expected[i]) ||
-        lies_within_a_jump(claimed[i], up[i], down[i], tolerance.at(i))) {
+        lies_within_a_jump(claimed[i], least[i], greatest[i], tolerance.at(i))) {
       unjudged.insert(i / parts);
     } else if (wrong.insert(i / parts).second && report.worst.size() < kMostShown) {
       const Element element(claimed, i, x.shape(), x.dtype());
@@ -109,10 +117,6 @@ ClaimReport judge(const Reference& reference, const Point& point, std::size_t in
                               .tolerance = tolerance.at(i)});
     }
   }
-  report.wrong = std::ssize(wrong);
-  report.unjudged = std::ssize(unjudged);
-  if (!unjudged.empty()) report.verdict = Verdict::kInconclusive;
-  if (!wrong.empty()) report.verdict = Verdict::kFail;
 
   // A gradient that is zero in theory is rounding noise in practice.
   tolerance.refine();
@@ -120,7 +124,23 @@ ClaimReport judge(const Reference& reference, const Point& point, std::size_t in
     report.warnings.emplace_back(
         "the reference is all zeros, to rounding, which proves little; try other cotangents or "
         "inputs");
+  } else {
+    // An error as large as the gradient itself was allowed only because rounding can cross a kink.
+    double largest = 0;
+    for (const double g : expected)
+      largest = std::isfinite(g) ? std::max(largest, std::abs(g)) : largest;
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const double error = std::abs(claimed[i] - expected[i]);
+      const bool is_gross =
+          std::isfinite(error) && error > largest / 4 &&
+          error > 100 * epsilon(precision) + options.atol + options.rtol * largest;
+      if (is_gross && !wrong.contains(i / parts)) unjudged.insert(i / parts);
+    }
   }
+  report.wrong = std::ssize(wrong);
+  report.unjudged = std::ssize(unjudged);
+  if (!unjudged.empty()) report.verdict = Verdict::kInconclusive;
+  if (!wrong.empty()) report.verdict = Verdict::kFail;
   return report;
 }
 
@@ -157,12 +177,15 @@ VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorLis
   for (const TensorList* list : {&inputs, &cotangents}) {
     for (const Tensor& x : *list) own.push_back(x.defined() ? x.detach() : x);
   }
-  const Reference reference(f, inputs.size(), options.seed);
+  Reference reference(f, inputs.size(), options.seed);
   const auto first = static_cast<std::size_t>(
       std::find_if(claims.begin(), claims.end(), std::mem_fn(&Tensor::defined)) - claims.begin());
+  bool has_custom_rule = false;
   const auto precision_at = [&](const Point& point) {
     const Witness witness;
     reference.at(point, first);
+    if (!witness.exempt_op.empty()) reference.path = Backward::kKernel;
+    has_custom_rule = has_custom_rule || witness.saw_custom_rule;
     return witness.precision;
   };
   const DType precision = precision_at(own);
@@ -175,10 +198,19 @@ VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorLis
   } catch (const std::exception&) {
     // It ran on its own inputs, so it is float64 that it cannot take.
   }
+  // A user's backward that has no composite is the reference itself, so it must be vouched for.
+  const std::optional<Finding> doubt =
+      has_custom_rule ? gradcheck(f, inputs, {.order = 1, .seed = options.seed}).finding
+                      : std::nullopt;
   for (std::size_t i = 0; i < claims.size(); ++i) {
     if (!claims[i].defined()) continue;
-    const ClaimReport& claim = report.claims.emplace_back(judge(
+    ClaimReport& claim = report.claims.emplace_back(judge(
         reference, point, i, claims[i].detach(), coarser(precision, inputs[i].dtype()), options));
+    if (doubt && !doubt->op.empty() && doubt->comparison == Comparison::kDifferences) {
+      claim.verdict = Verdict::kInconclusive;
+      claim.warnings.push_back(
+          text("the reference rests on ", doubt->op, ", which fails gradcheck"));
+    }
     report.verdict = worse(report.verdict, claim.verdict);
   }
   return report;

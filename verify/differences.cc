@@ -195,7 +195,7 @@ class Differ {
         break;
       }
       verdict = current;
-      if (verdict.outcome == Outcome::kAgrees || group.size() > 1) break;
+      if (verdict.outcome != Outcome::kDiffers || group.size() > 1) break;
     }
     return verdict;
   }
@@ -217,6 +217,7 @@ class Differ {
     for (std::size_t i = 0; i < group.size(); ++i) {
       claimed += gradient_[group[i].in_gradient] * moves[i];
     }
+    if (!std::isfinite(slope.size / moves[0])) return {};  // The derivative is out of range.
     const double error = std::abs(claimed - slope.estimate);
     double tolerance = 0;
     do {

@@ -15,7 +15,7 @@ using Names = std::vector<std::string>;
 
 std::string place(const Finding& finding, const Names& names) {
   const std::string subject = subject_of(finding, names);
-  const std::string element = subject.empty() ? "" : text(subject, " at ", finding.index);
+  std::string element = subject.empty() ? "" : text(subject, " at ", finding.index);
   if (finding.order == 0) return element;
   return text("order ", finding.order, element.empty() ? "" : ", ", element);
 }

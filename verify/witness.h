@@ -18,6 +18,9 @@ class Witness final : public Observer {
   /// The first op that met inputs for which its twins are known to differ, if any did.
   std::string exempt_op;
 
+  /// Whether an op with a backward of the user's ran.
+  bool saw_custom_rule = false;
+
   void include(DType dtype) {
     if (epsilon(dtype) > epsilon(precision)) precision = real_type(dtype);
   }
@@ -29,7 +32,9 @@ class Witness final : public Observer {
     };
     std::for_each(call.inputs.begin(), call.inputs.end(), see);
     std::for_each(call.outputs.begin(), call.outputs.end(), see);
-    if (backward_kernel.empty() && call.op.has(kBackward) && !call.inlined) {
+    saw_custom_rule =
+        saw_custom_rule || (call.op.function != nullptr && call.op.backward != nullptr);
+    if (backward_kernel.empty() && call.op.has(kBackward) && !call.composed) {
       backward_kernel = call.op.name;
     }
     if (exempt_op.empty() && call.op.exempt != nullptr) {

@@ -95,6 +95,13 @@ void cholesky_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
   const Batch a = Batch::reading(in[0]);
   for (std::int64_t i = 0; i < a.count(); ++i) {
     const Matrix half = a.matrix(i) / 2;
+    // Rounding and finite differences leave a matrix nearly symmetric; one stored triangle does
+    // not.
+    const Eigen::VectorXd scales = half.diagonal().cwiseAbs().cwiseSqrt();
+    if (((half - half.transpose()).array().abs() > 0.02 * (scales * scales.transpose()).array())
+            .any()) {
+      fail(ErrorCode::kInvalidArgument, a.name(i), " is not symmetric; both triangles are read");
+    }
     const Eigen::LLT<Matrix> factors(Matrix(half + half.transpose()));
     if (factors.info() != Eigen::Success) {
       fail(ErrorCode::kSingular, a.name(i), " is not positive definite");

@@ -97,10 +97,13 @@ HWY_INLINE Pack<T> log1p(Pack<T> x) {
   return guarded(x, valid, Pack<T>(hn::CopySign(fast.v, x.v)), std::log1p);
 }
 
-// Reducing the argument leaves an error in proportion to it, which swamps a result near a root.
+// Reducing the argument leaves an error in proportion to it, which swamps a result near a root. At
+// a peak, the result must be 1 and no more.
 template <class T, class Mask>
 HWY_INLINE Pack<T> guarded_wave(Pack<T> x, Mask in_range, Pack<T> fast, double (*f)(double)) {
-  return guarded(x, logical_and(in_range, abs(fast) >= abs(x) * 0x1p-16), fast, f);
+  const auto is_clear = logical_and(abs(fast) >= abs(x) * 0x1p-16,
+                                    abs(fast) < 1 - 4 * std::numeric_limits<T>::epsilon());
+  return guarded(x, logical_or(logical_and(in_range, is_clear), x == Pack<T>()), fast, f);
 }
 
 template <class T>
@@ -113,7 +116,8 @@ HWY_INLINE Pack<T> sin(Pack<T> x) {
 template <class T>
 HWY_INLINE Pack<T> cos(Pack<T> x) {
   const auto in_range = abs(x) < 8192;
-  return guarded_wave(x, in_range, Pack<T>(hn::Cos(Tag<T>(), safe(x, in_range))), std::cos);
+  const Pack<T> fast = hn::Cos(Tag<T>(), safe(x, in_range));
+  return guarded_wave(x, in_range, where(x == Pack<T>(), 1, fast), std::cos);
 }
 
 template <class T>

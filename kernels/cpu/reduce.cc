@@ -135,7 +135,7 @@ void divided_sum(const Array& x, const Dims& dims, std::int64_t divisor, const A
   T* const y = result.data<T>();
   reduce<Fold::kSum>(x.data<T>(), x.shape(), dims, y, results);
   int all_finite = 1;
-  for (std::int64_t i = 0; i < results; ++i) all_finite &= static_cast<int>(y[i] - y[i] == T(0));
+  for (std::int64_t i = 0; i < results; ++i) all_finite &= static_cast<int>(y[i] * Real(0) == T(0));
   for (std::int64_t i = 0; divisor != 1 && i < results; ++i) y[i] /= count;
   if (all_finite != 0) return;
 
@@ -146,7 +146,7 @@ void divided_sum(const Array& x, const Dims& dims, std::int64_t divisor, const A
                  [=](T v) { return v / scale; });
   reduce<Fold::kSum>(terms.data(), x.shape(), dims, sums.data(), results);
   for (std::int64_t i = 0; i < results; ++i) {
-    if (y[i] - y[i] != T(0)) y[i] = sums.data()[i] / count * scale;
+    if (y[i] * Real(0) != T(0)) y[i] = sums.data()[i] / count * scale;
   }
 }
 

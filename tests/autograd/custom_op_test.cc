@@ -88,6 +88,21 @@ TEST(CustomOp, ADerivativeThatItCannotGiveIsAnErrorNeverASilentZero) {
   }
 }
 
+TEST(CustomOp, ATensorHandedFromKernelToBackwardCannotHideEither) {
+  const auto stash = std::make_shared<Tensor>();
+  const CustomOp op =
+      custom_op("stashing", {.kernel =
+                                 [=](const Tensor& x) {
+                                   *stash = cos(x);
+                                   return sin(x);
+                                 },
+                             .backward = [=](CustomCall& call) { return call.grad() * *stash; }});
+  const Tensor x = variable({0});
+  const Tensor g = grad(op(x), x, {.create_graph = true});
+  EXPECT_TRUE(has_values(g, {1}));
+  EXPECT_FAILS(grad(g, x), kNoGradient, "grad", "the backward of stashing");
+}
+
 // (x, index, optional offset) to (scale x[index] + offset, sum(x), index).
 CustomOp picker() {
   return custom_op(

@@ -91,6 +91,15 @@ TEST(Hooks, SeeTheWholeGradientAndMayReplaceIt) {
   EXPECT_TRUE(has_values(grad(y, x), {121, 139}));
 }
 
+TEST(Hooks, TakeNoPartInForwardMode) {
+  const auto f = [](const Tensor& x) {
+    Tensor y = x * x;
+    y.register_hook([](const Tensor& g) { return g.detach(); });
+    return y;
+  };
+  EXPECT_TRUE(has_values(jvp(f, tensor({1.0, 2.0}), ones({2})).derivative, {2, 4}));
+}
+
 TEST(Hooks, ABadResultIsAnErrorThatAccumulatesNothing) {
   const Tensor x = variable({1, 2});
   const Tensor other = variable({1});
@@ -107,6 +116,7 @@ TEST(AnomalyGuard, NamesTheFirstOpThatMakesANan) {
   EXPECT_FAILS(log(given), kAnomaly, "log", "at [1] from (-1)");
   EXPECT_FAILS(softmax(full({2}, -kInf), 0), kAnomaly, "softmax", "made a NaN");
   EXPECT_TRUE(has_values(sum(given + 1), {kNan}));
+  EXPECT_TRUE(has_values(grad(sum(logaddexp(x - kInf, -kInf)), x), {0, 0}));
   for (const Backward path : kPaths) {
     const Tensor y = sum(where(x > 0, sqrt(x), 0));
     EXPECT_FAILS(y.backward({.backward = path}), kAnomaly, "backward", "backward pass of sqrt");

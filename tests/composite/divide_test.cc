@@ -100,6 +100,9 @@ TEST(Divide, NoOrderSquaresTheDenominator) {
     const auto small =
         derivatives([](const Tensor& y) { return 0x1p-120 / y; }, variable({0x1p-40}, kFloat32), 3);
     EXPECT_TRUE(has_values(cat(small), {-0x1p-40, 2, -6 * 0x1p40}));
+    const auto far =
+        derivatives([](const Tensor& y) { return 0x1p900 / y; }, variable({0x1p600}), 2);
+    EXPECT_TRUE(has_values(cat(far), {-0x1p-300, 0x1p-899}));
     const Tensor z = tensor(std::complex<float>(0, 0x1p100F)).requires_grad_();
     EXPECT_TRUE(is_close(grad(real(z.detach() / z), z), tensor(Complex(0, -0x1p-100))));
   }

@@ -22,6 +22,12 @@ TEST(Linalg, RefusesASingularMatrixButNotABadlyScaledOne) {
   EXPECT_FAILS(inv(rank_two), kSingular, "inv", "singular");
   EXPECT_FAILS(solve(stack({eye(2), zeros({2, 2})}), ones({2})), kSingular, "solve", "matrix [1]");
   EXPECT_FAILS(cholesky(-eye(2)), kSingular, "cholesky", "positive definite");
+  EXPECT_FAILS(cholesky(tensor({{4.0, 0.0}, {2.0, 3.0}})), kInvalidArgument, "cholesky",
+               "symmetric");
+  for (const double scale : {1e-200, 1e200}) {
+    const Tensor a = (eye(2, {kFloat64}) * scale).requires_grad_();
+    EXPECT_TRUE(has_values(grad(det(a), a), {scale, 0, 0, scale}, 1e-12));
+  }
   EXPECT_FAILS(det(ones({2, 3})), kShape, "det", "square");
   EXPECT_FAILS(solve(eye(2), ones({3})), kShape, "solve", "2 rows");
   EXPECT_TRUE(has_values(inv(tensor({{1e-100, 0.0}, {0.0, 1e100}})), {1e100, 0, 0, 1e-100}, 1e-15));

@@ -30,6 +30,9 @@ TEST(Shape, RearrangementsPutEachElementInItsPlace) {
   EXPECT_TRUE(has_values(roll(grid(), 1, 1), {2, 0, 1, 5, 3, 4}));
   EXPECT_TRUE(has_values(roll(grid(), -7), {1, 2, 3, 4, 5, 0}));
   EXPECT_TRUE(has_values(pad(grid(), {-1, 1, 1, 0}, {.value = 9}), {9, 9, 9, 1, 2, 9, 4, 5, 9}));
+  EXPECT_TRUE(has_values(pad(arange(3), {2, 1}, {PadMode::kReflect}), {2, 1, 0, 1, 2, 1}));
+  EXPECT_TRUE(has_values(pad(arange(3), {2, 1}, {PadMode::kReplicate}), {0, 0, 0, 1, 2, 2}));
+  EXPECT_TRUE(has_values(pad(arange(3), {2, 1}, {PadMode::kCircular}), {1, 2, 0, 1, 2, 0}));
   EXPECT_TRUE(has_values(tril(grid() + 1), {1, 0, 0, 4, 5, 0}));
   EXPECT_TRUE(has_values(triu(grid() + 1, {.diagonal = 1}), {0, 2, 3, 0, 0, 6}));
   EXPECT_TRUE(has_values(diagonal(grid(), {.offset = 1}), {1, 5}));

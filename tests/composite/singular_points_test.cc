@@ -123,6 +123,7 @@ TEST_P(SingularPoints, MinusInfinityMasksElementsOut) {
 TEST_P(SingularPoints, KinksAndTiesFollowPyTorch) {
   const Tensor x = variable({0, 2, 2});
   EXPECT_TRUE(has_values(grad(sum(relu(x) + abs(x)), x), {0, 2, 2}));
+  EXPECT_TRUE(has_values(grad(sum(atan2(x, 0)), x), {0, 0, 0}));
   EXPECT_TRUE(has_values(grad(amax(x), x), {0, 0.5, 0.5}));
   EXPECT_TRUE(has_values(grad(sum(maximum(x, 2)), x), {0, 0.5, 0.5}));
   EXPECT_TRUE(has_values(grad(sum(clamp(x, {.min = 0, .max = 2})), x), {1, 1, 1}));

@@ -108,6 +108,17 @@ TEST(AccuracyKernel, Float64FunctionsAreWithinFiveUlpOfTheCLibrary) {
   for (std::size_t i = 0; i + 3 < std::size(kCases); ++i) expect_within(kCases[i], inputs, 5);
 }
 
+TEST(AccuracyKernel, WholeResultsAreExact) {
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    const Tensor zero = zeros({1}, {dtype});
+    const Tensor quarter_turn = zero + std::acos(0.0);
+    EXPECT_TRUE(
+        has_values(cat({cos(zero), sin(quarter_turn), -cos(2 * quarter_turn), exp(zero), cosh(zero),
+                        2 * sigmoid(zero), tanh(zero + 30), 1 + log(zero + 1), 1 + acos(zero + 1)}),
+                   Values(9, 1)));
+  }
+}
+
 TEST(AccuracyKernel, OddFunctionsKeepTheSignOfZero) {
   using Unary = Tensor (*)(const Tensor&);
   for (const Unary f :

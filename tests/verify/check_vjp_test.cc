@@ -60,6 +60,38 @@ TEST(CheckVjp, ToleratesCancellationInsideTheClaimButNotATinyWrongValue) {
   EXPECT_EQ(check_vjp(tiny, x, {}, full_like(x, kNan)).claims[0].wrong, 3);
 }
 
+TEST(CheckVjp, AcceptsTheTextbookFormulasOfSaturatingOps) {
+  const Tensor x = linspace(-15, 15, 2000);
+  const Tensor y = sigmoid(x);
+  EXPECT_TRUE(check_vjp(sigmoid, x, ones_like(x), y * (1 - y)).ok());
+  EXPECT_TRUE(check_vjp(expm1, x, ones_like(x), expm1(x) + 1).ok());
+  EXPECT_FALSE(check_vjp(sigmoid, x, ones_like(x), y * (1 - y) * 1.0001).ok());
+}
+
+TEST(CheckVjp, NeverAcceptsGarbageAtTheEdgeOfTheRangeOrBesideAKink) {
+  const Tensor large = tensor({20000.0}, {.dtype = kFloat16});
+  for (const double claim : {kNan, kInf, -kInf}) {
+    EXPECT_EQ(check_vjp(square, large, {}, full_like(large, claim)).verdict, Verdict::kFail);
+  }
+  const auto capped = [](const Tensor& t) { return sum(clamp(t, 0, 0.1)); };
+  EXPECT_FALSE(check_vjp(capped, tensor({0.1F, 0.05F}), {}, tensor({5.0F, 1.0F})).ok());
+  const auto largest = [](const Tensor& t) { return amax(t); };
+  for (const Tensor& winner : split(flatten(eye(3)), 3)) {
+    EXPECT_EQ(check_vjp(largest, ones({3}), {}, winner).verdict, Verdict::kInconclusive);
+  }
+}
+
+TEST(CheckVjp, DoesNotTrustACustomBackward) {
+  const auto cube = [](const Tensor& t) { return t * t * t; };
+  const auto wrong = [](CustomCall& call) { return call.grad() * 2 * call.input(0); };
+  const Tensor x = tensor({2.0, 3.0});
+  const CustomOp defined = custom_op("cube", {cube, cube, wrong});
+  EXPECT_TRUE(check_vjp(defined, x, ones_like(x), 3 * x * x).ok());
+  EXPECT_EQ(check_vjp(defined, x, ones_like(x), 2 * x).verdict, Verdict::kFail);
+  const CustomOp bare = custom_op("cube", {.kernel = cube, .backward = wrong});
+  EXPECT_EQ(check_vjp(bare, x, ones_like(x), 2 * x).verdict, Verdict::kInconclusive);
+}
+
 TEST(CheckVjp, LeavesAKinkOrAnInfiniteReferenceOpen) {
   const Tensor x = tensor({0.0F, 4.0F});
   EXPECT_EQ(check_vjp(relu, x, ones_like(x), tensor({0.5F, 1.0F})).verdict, Verdict::kInconclusive);

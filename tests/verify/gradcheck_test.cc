@@ -229,6 +229,7 @@ TEST_P(GradcheckWithSeed, CallsAKinkOrANonFiniteValueInconclusive) {
     EXPECT_FALSE(report.ok());
     EXPECT_EQ(report.finding->index, Shape{1});
   }
+  EXPECT_EQ(gradcheck(log, tensor(1e-160)).verdict, Verdict::kInconclusive);
   EXPECT_EQ(gradcheck(log, {tensor({1.0, -1.0})}).verdict, Verdict::kInconclusive);
   EXPECT_EQ(gradcheck([](const Tensor& x) { return amax(x); }, {ones({2})}).verdict,
             Verdict::kInconclusive);

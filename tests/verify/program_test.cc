@@ -23,6 +23,7 @@ TEST_F(Programs, FollowPythonsSyntaxAndPrecedence) {
              {"-inf < 1_000.5e-3", "True"},
              {"a, b = 1, (2,); [a, b, 'c', None,]", "[1, [2], \"c\", None]"},
              {"(a, b) = split(x, 2) # halves\n\n sum(a *\n b, dim=1 - 2,)", "tensor(15, float64)"},
+             {"var(input=slice(x, 0, None, None, 2), unbiased=False)", "tensor(1, float64)"},
              {"x @ x * 1j", "tensor(0+38j, complex128)"},
              {"tensor([1, 2.5])", "tensor([1, 2.5], float32)"},
              {"cast(ones([1], dtype=\"float64\"), 'int32')", "tensor([1], int32)"},

@@ -40,7 +40,10 @@ void add_unary_samples(SampleTable& table) {
   });
   add(table, "gelu", [](Maker& m) -> Samples { return {{m.any({19})}, {m.any({4}), "tanh"}}; });
   add(table, "clamp", [](Maker& m) -> Samples {
-    return {{off_grid(m), -1, 2}, {off_grid(m), 0}, {off_grid(m), {}, 0.5}};
+    return {{off_grid(m), -1, 2},
+            {off_grid(m), 0},
+            {off_grid(m), {}, 0.5},
+            {off_grid(m), off_grid_divisor(m), 2}};
   });
 }
 

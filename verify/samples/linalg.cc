@@ -1,5 +1,6 @@
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/verify/samples/sample.h"
 
 namespace twingrad::detail {
@@ -8,6 +9,11 @@ namespace {
 // Regular, and with a positive definite symmetric part.
 Tensor dominant(Maker& m, const Shape& shape) {
   return m.any(shape) + 6 * eye(shape.back(), {.dtype = m.dtype()});
+}
+
+Tensor symmetric(Maker& m, const Shape& shape) {
+  const Tensor half = dominant(m, shape);
+  return half + transpose(half, -1, -2);
 }
 
 }  // namespace
@@ -22,7 +28,7 @@ void add_linalg_samples(SampleTable& table) {
     return {{dominant(m, {3, 3})}, {dominant(m, {2, 2, 2}) * -1}, {m.any({0, 0})}};
   });
   add(table, "cholesky", [](Maker& m) -> Samples {
-    return {{dominant(m, {3, 3})}, {dominant(m, {2, 2, 2}), true}};
+    return {{symmetric(m, {3, 3})}, {symmetric(m, {2, 2, 2}), true}};
   });
   add(table, "det", [](Maker& m) -> Samples {
     return {

@@ -64,7 +64,9 @@ void add_shape_samples(SampleTable& table) {
     return {{m.any({2, 3}), 2}, {m.any({2, 3}), List{-1, 7}, List{0, 1}}};
   });
   add(table, "pad", [](Maker& m) -> Samples {
-    return {{m.any({2, 3}), List{1, 2, 0, 1}, 0.5}, {m.any({4}), List{-1, 2}}};
+    return {{m.any({2, 3}), List{1, 2, 0, 1}, "constant", 0.5},
+            {m.any({3}), List{2, 1}, "reflect"},
+            {m.any({4}), List{-1, 2}}};
   });
   add(table, "tril triu", [](Maker& m) -> Samples {
     return {{m.any({3, 3})}, {m.any({2, 2, 3}), 1}};
