@@ -24,6 +24,8 @@
 #include "twingrad/composite/linalg.h"
 #include "twingrad/composite/loss.h"
 #include "twingrad/composite/order.h"
+#include "twingrad/composite/scatter.h"
+#include "twingrad/composite/segment.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/softmax.h"
 #include "twingrad/composite/statistics.h"

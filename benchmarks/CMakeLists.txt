@@ -1,4 +1,8 @@
 find_package(benchmark CONFIG REQUIRED)
 
-twingrad_executable(twingrad_workloads workloads_main.cc workload_inputs.cc dense_workloads.cc)
+twingrad_executable(twingrad_workloads workloads_main.cc workload_inputs.cc dense_workloads.cc
+                    scatter_workloads.cc)
 target_link_libraries(twingrad_workloads PRIVATE benchmark::benchmark)
+
+twingrad_executable(twingrad_scaling scaling.cc)
+target_link_libraries(twingrad_scaling PRIVATE benchmark::benchmark)

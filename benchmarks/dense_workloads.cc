@@ -21,13 +21,6 @@ void descend(const Tensors& parameters, const Tensors& gradients) {
   }
 }
 
-// The value, then its gradients.
-Tensors with_gradients(const Tensor& value, const Tensors& inputs) {
-  Tensors results = tg::grad(value, inputs);
-  results.insert(results.begin(), value.detach());
-  return results;
-}
-
 // 3,000 scalar operations: the cost of the tape itself.
 Step scalar_chain() {
   const auto leaf = [](double value) { return tg::tensor(value).requires_grad_(); };
@@ -90,6 +83,12 @@ Step pinn_burgers() {
 }
 
 }  // namespace
+
+Tensors with_gradients(const Tensor& value, const Tensors& inputs) {
+  Tensors results = tg::grad(value, inputs);
+  results.insert(results.begin(), value.detach());
+  return results;
+}
 
 std::vector<Workload> dense_workloads() {
   return {{"scalar_chain", scalar_chain}, {"tiny_mlp", tiny_mlp},

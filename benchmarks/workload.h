@@ -22,6 +22,10 @@ struct Workload {
 };
 
 std::vector<Workload> dense_workloads();
+std::vector<Workload> scatter_workloads();
+
+/// The value, then its gradients.
+Tensors with_gradients(const tg::Tensor& value, const Tensors& inputs);
 
 // The peers make the same inputs from the same seeds.
 
@@ -31,6 +35,10 @@ tg::Tensor uniform(std::uint64_t seed, const tg::Shape& shape, double bound = 1,
 tg::Tensor integers(std::uint64_t seed, const tg::Shape& shape, std::int64_t limit);
 /// Weights [out, in] and biases [out], alternating, which require gradients.
 Tensors layers(const std::vector<std::int64_t>& widths, double gain = 1);
+
+inline constexpr std::int64_t kNodes = 50'000;
+/// The sorted rows of about a million distinct edges, with skewed counts.
+tg::Tensor graph_rows();
 
 /// A random projection of the elements, so that signs and positions count.
 double checksum(const tg::Tensor& x);

@@ -49,6 +49,15 @@ Tensors layers(const std::vector<std::int64_t>& widths, double gain) {
   return parameters;
 }
 
+tg::Tensor graph_rows() {
+  const tg::Shape edges{1'000'000};
+  const tg::Tensor rows = generated(edges, [](std::uint64_t i) {
+    return static_cast<std::int64_t>(kNodes * (unit(50, i) * unit(50, i)));
+  });
+  return tg::div(tg::unique(rows * kNodes + integers(51, edges, kNodes)), kNodes,
+                 {tg::Rounding::kFloor});
+}
+
 double checksum(const tg::Tensor& x) {
   const std::vector<double> values = x.to_vector<double>();
   double total = 0;

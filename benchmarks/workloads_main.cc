@@ -24,9 +24,11 @@ int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("simd_target", twingrad::simd_target());
-  for (const workloads::Workload& workload : workloads::dense_workloads()) {
-    benchmark::RegisterBenchmark((workload.name + "/eager").c_str(), run, workload)
-        ->Unit(benchmark::kMicrosecond);
+  for (const auto& family : {workloads::dense_workloads(), workloads::scatter_workloads()}) {
+    for (const workloads::Workload& workload : family) {
+      benchmark::RegisterBenchmark((workload.name + "/eager").c_str(), run, workload)
+          ->Unit(benchmark::kMicrosecond);
+    }
   }
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

@@ -31,9 +31,11 @@ Tensor sum_over_later(const Tensor& x, const Attrs& scan) {
   return cumsum(x, scan.dim, {.exclusive = scan.exclusive, .reverse = !scan.reverse});
 }
 
-// λ[i] = w[i] + conj(a[i+1]) λ[i+1].
-Tensor adjoint_scan(const Tensor& a, const Tensor& w, const Attrs& scan) {
-  return linear_scan(conj(next(a, scan)), w, scan.dim, {.reverse = !scan.reverse});
+// λ[i] = w[i] + conj(a[i+1]) λ[i+1], which starts again just before each start.
+Tensor adjoint_scan(const Tensor& a, const Tensor& w, const Attrs& scan,
+                    const Tensor& starts = {}) {
+  return restarting_scan(conj(next(a, scan)), w, starts.defined() ? next(starts, scan) : starts,
+                         {.dim = scan.dim, .reverse = !scan.reverse});
 }
 
 Tensor zeros_before(const Tensor& is_zero, const Attrs& scan) {
@@ -45,8 +47,13 @@ Tensor first_zero(const Tensor& is_zero, const Attrs& scan) {
 }
 
 void linear_scan_rule(Step& s) {
-  const Tensor lambda = adjoint_scan(s.input(0), s.grad(), s.attrs());
-  if (s.wants(0)) s.give(0, lambda * conj(prev(s.output(), s.attrs())));
+  const Tensor& starts = s.input(2);
+  const Tensor lambda = adjoint_scan(s.input(0), s.grad(), s.attrs(), starts);
+  if (s.wants(0)) {
+    // Both factors are masked, so that no inf in one run meets a zero from another at any order.
+    const auto masked = [&](const Tensor& x) { return starts.defined() ? where(starts, 0, x) : x; };
+    s.give(0, masked(lambda) * conj(masked(prev(s.output(), s.attrs()))));
+  }
   s.give(1, lambda);
 }
 
@@ -107,6 +114,10 @@ Tensor prod_grad(const Tensor& g, const Tensor& x, int64_t dim) {
 
 }  // namespace
 
+Tensor restarting_scan(const Tensor& a, const Tensor& b, const Tensor& starts, const Attrs& attrs) {
+  return call(op<"linear_scan">(), {a, b, starts}, attrs);
+}
+
 // Before the first zero, each later product can be divided by x. At it, the products are made again
 // with 1 in its place. Past it, they are all 0 already.
 Tensor cumprod_grad_masked(const Tensor& g, const Tensor& x, const Tensor& y, const Attrs& attrs) {
@@ -150,8 +161,12 @@ Rows product_ops() {
        .invoke = bind([](const Tensor& a, const Tensor& b, int64_t dim, bool reverse) {
          return linear_scan(a, b, dim, {reverse});
        }),
-       .check = check_alike,
-       .saves = save_for_linear_system,
+       .optional = input_bit(2),
+       .check =
+           [](Inputs in, const Attrs& attrs) {
+             return check_alike({in[0], in[1]}, attrs);
+           },
+       .saves = [](InputMask required) { return save_for_linear_system(required) | input_bit(2); },
        .backward = linear_scan_rule},
       {.name = "prod",
        .signature = "x, dim=None, keepdim=False",

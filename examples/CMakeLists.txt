@@ -10,5 +10,6 @@ function(twingrad_example name)
 endfunction()
 
 twingrad_example(tour)
+twingrad_example(force_field common/clusters.cc)
 twingrad_example(fashion_mnist common/idx.cc)
 target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)

@@ -24,6 +24,9 @@ if(TWINGRAD_BUILD_EXAMPLES)
   add_test(NAME example_tour COMMAND tour)
   set_tests_properties(example_tour PROPERTIES PASS_REGULAR_EXPRESSION
                        "gradcheck: pass.*relative L2 error: [0-9.]+e-0[3-9]\n$")
+  add_test(NAME example_force_field COMMAND force_field --steps 500)
+  set_tests_properties(example_force_field PROPERTIES PASS_REGULAR_EXPRESSION
+                       "force error: 0\\.[0-2][0-9]+\n$")
   foreach(path IN ITEMS kernel composite)
     add_test(NAME example_fashion_mnist_${path} COMMAND fashion_mnist --backward ${path})
     set_tests_properties(

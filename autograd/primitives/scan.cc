@@ -42,7 +42,7 @@ Tensor linear_scan(const Tensor& a, const Tensor& b, std::int64_t dim,
     const Tensor typed = accumulable(cast(x, dtype));
     return x.shape() == shape ? typed : broadcast_to(typed, shape);
   };
-  return call(op<"linear_scan">(), {aligned(a), aligned(b)},
+  return call(op<"linear_scan">(), {aligned(a), aligned(b), Tensor()},
               {.dim = wrap_dim(dim, rank(shape)), .reverse = options.reverse});
 }
 

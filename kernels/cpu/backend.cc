@@ -15,6 +15,9 @@ class CpuBackend final : public Backend {
     add_copy_kernels(kernels_);
     add_elementwise_kernels(kernels_);
     add_fill_kernels(kernels_);
+    add_group_reduce_kernels(kernels_);
+    add_group_softmax_kernels(kernels_);
+    add_grouping_kernels(kernels_);
     add_index_kernels(kernels_);
     add_layer_norm_kernels(kernels_);
     add_linalg_kernels(kernels_);

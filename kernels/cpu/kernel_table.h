@@ -42,6 +42,9 @@ class KernelTable {
 void add_copy_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_fill_kernels(KernelTable& table);
+void add_group_reduce_kernels(KernelTable& table);
+void add_group_softmax_kernels(KernelTable& table);
+void add_grouping_kernels(KernelTable& table);
 void add_index_kernels(KernelTable& table);
 void add_layer_norm_kernels(KernelTable& table);
 void add_linalg_kernels(KernelTable& table);

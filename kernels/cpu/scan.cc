@@ -44,16 +44,19 @@ void cumprod_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   });
 }
 
+// (a, b, optional starts). A start forgets the state, as a factor of 0 would not if that were inf.
 void linear_scan_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   visit_dtype<kScanTypes>(in[0].dtype(), [&]<class T>() {
     const T* const a = in[0].data<T>();
     const T* const b = in[1].data<T>();
+    const bool* const starts = in[2].defined() ? in[2].data<bool>() : nullptr;
     T* const h = out[0].data<T>();
     for_each_bundle(Axis(in[0].shape(), attrs.dim), attrs.reverse, [=](const auto& lines) {
       Carry<Wide<T>> state(lines, 0);
       lines.forward(0, 1, [&](std::int64_t k, std::int64_t at) { state[k] = h[at] = b[at]; });
       lines.forward(1, lines.length, [&](std::int64_t k, std::int64_t at) {
-        state[k] = Wide<T>(a[at]) * state[k] + Wide<T>(b[at]);
+        state[k] = starts != nullptr && starts[at] ? Wide<T>(b[at])
+                                                   : Wide<T>(a[at]) * state[k] + Wide<T>(b[at]);
         h[at] = T(state[k]);
       });
     });

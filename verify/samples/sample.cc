@@ -71,6 +71,7 @@ const SampleTable& sample_table() {
     add_layer_samples(all);
     add_linalg_samples(all);
     add_reduction_samples(all);
+    add_scatter_samples(all);
     add_shape_samples(all);
     return all;
   }();

@@ -53,6 +53,7 @@ void add_index_samples(SampleTable& table);
 void add_layer_samples(SampleTable& table);
 void add_linalg_samples(SampleTable& table);
 void add_reduction_samples(SampleTable& table);
+void add_scatter_samples(SampleTable& table);
 void add_shape_samples(SampleTable& table);
 
 const SampleTable& sample_table();

@@ -1,0 +1,55 @@
+#include "twingrad/autograd/primitives/groups.h"
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/autograd/step.h"
+
+namespace twingrad::detail {
+namespace {
+
+Groups grouped(const Op& op, const Tensor& index, std::int64_t size) {
+  Tensors parts = call_all(op, {index}, {.size = size});
+  parts.resize(3);
+  return {parts[0], parts[1], parts[2]};
+}
+
+}  // namespace
+
+Groups Groups::by_index(const Tensor& index, std::int64_t size) {
+  return grouped(op<"group_by">(), index, size);
+}
+
+Groups Groups::by_sorted_index(const Tensor& index, std::int64_t size) {
+  return grouped(op<"group_by_sorted">(), index, size);
+}
+
+Groups Groups::by_pointers(const Tensor& indptr, std::int64_t rows) {
+  return grouped(op<"group_by_pointers">(), indptr, rows);
+}
+
+Groups Groups::of(Inputs inputs) {
+  const std::size_t end = inputs.size();
+  return {inputs[end - 3], inputs[end - 2], inputs[end - 1]};
+}
+
+Groups Groups::of(const Step& step) {
+  const std::size_t end = step.input_count();
+  return {step.input(end - 3), step.input(end - 2), step.input(end - 1)};
+}
+
+Tensor Groups::sizes() const { return slice(bounds, 1, 1, 2) - slice(bounds, 1, 0, 1); }
+
+Tensors Groups::apply(const Op& op, Inputs values) const {
+  BorrowedList<Tensor> inputs;
+  inputs.append(values.begin(), values.end());
+  for (const Tensor* part : {&keys, &bounds, &order}) inputs.emplace_back(*part);
+  return call_all(op, inputs);
+}
+
+Tensor Groups::sum(const Tensor& x) const { return std::move(apply(op<"group_sum">(), {x})[0]); }
+Tensor Groups::spread(const Tensor& y) const {
+  return std::move(apply(op<"group_spread">(), {y})[0]);
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,123 @@
+// Fits a message-passing potential to the energies and forces of Lennard-Jones clusters. A force is
+// a gradient, so training differentiates twice through every gather and scatter.
+#include <twingrad/twingrad.h>
+
+#include <cmath>
+#include <cstdio>
+#include <numbers>
+
+#include "common/adam.h"
+#include "common/clusters.h"
+#include "common/command_line.h"
+#include "common/mlp.h"
+
+namespace tg = twingrad;
+
+namespace {
+
+using examples::Clusters;
+using examples::Mlp;
+
+constexpr std::int64_t kFeatures = 32;
+constexpr std::int64_t kBases = 24;
+constexpr int kBatches = 100;
+constexpr int kClustersPerBatch = 16;
+
+struct Prediction {
+  tg::Tensor energies;
+  tg::Tensor forces;
+};
+
+// Each atom twice gathers its neighbours' features through a filter of their distance.
+class Potential {
+ public:
+  Prediction operator()(const Clusters& batch) const {
+    const tg::Tensor positions = batch.positions.detach().requires_grad_();
+    const tg::Tensor offsets = tg::index_select(positions, 0, batch.targets) -
+                               tg::index_select(positions, 0, batch.sources);
+    const tg::Tensor distances = tg::norm(offsets, 2, 1, {.keepdim = true});
+    const tg::Tensor bases = tg::exp(-tg::square((distances - centres_) * 8));
+
+    const std::int64_t atoms = positions.size(0);
+    tg::Tensor h = tg::ones({atoms, kFeatures});
+    for (const Round& round : rounds_) {
+      const tg::Tensor messages = tg::index_select(h, 0, batch.sources) * round.filter(bases);
+      h = h +
+          round.update(tg::scatter_sum(messages, batch.targets, {.dim = 0, .dim_size = atoms}) / 4);
+    }
+    const tg::Tensor energies =
+        tg::segment_sum_coo(tg::flatten(readout_(h)), batch.cluster_of_atom);
+    return {energies, -tg::grad(tg::sum(energies), positions, {.create_graph = true})};
+  }
+
+  std::vector<tg::Tensor> parameters() const {
+    std::vector<tg::Tensor> all = readout_.parameters();
+    for (const Round& round : rounds_) {
+      for (const Mlp* part : {&round.filter, &round.update}) {
+        all.insert(all.end(), part->parameters().begin(), part->parameters().end());
+      }
+    }
+    return all;
+  }
+
+ private:
+  struct Round {
+    Mlp filter{{kBases, kFeatures, kFeatures}, tg::silu};
+    Mlp update{{kFeatures, kFeatures, kFeatures}, tg::silu};
+  };
+
+  tg::Tensor centres_ = tg::linspace(0.8, 3.1, kBases);
+  Round rounds_[2];
+  Mlp readout_{{kFeatures, kFeatures, 1}, tg::silu};
+};
+
+double root_mean_square(const tg::Tensor& x) {
+  return std::sqrt(tg::mean(tg::square(x)).item<double>());
+}
+
+void train(int steps) {
+  std::vector<Clusters> training(kBatches);
+  for (Clusters& batch : training) batch = examples::random_clusters(kClustersPerBatch);
+  const Clusters unseen = examples::random_clusters(200);
+  const Potential potential;
+  const auto force_error = [&] {
+    return root_mean_square(potential(unseen).forces - unseen.forces);
+  };
+  std::printf(
+      "%d clusters to train on, and 200 unseen ones with forces of %.3f (root mean square)\n",
+      kBatches * kClustersPerBatch, root_mean_square(unseen.forces));
+  std::printf("force error before training: %.4f\n", force_error());
+
+  const std::vector<tg::Tensor> parameters = potential.parameters();
+  examples::Adam optimizer(parameters);
+  for (int step = 1; step <= steps; ++step) {
+    const Clusters& batch = training[step % kBatches];
+    const auto [energies, forces] = potential(batch);
+    const tg::Tensor loss =
+        tg::mse_loss(forces, batch.forces) + 0.1 * tg::mse_loss(energies, batch.energies);
+    loss.backward({.inputs = parameters});
+    optimizer.step(2e-3 * (1 + std::cos(std::numbers::pi * step / steps)));
+    if (step % 250 == 0) std::printf("step %5d  loss %.5f\n", step, loss.item<double>());
+  }
+  std::printf("energy error: %.4f\n",
+              root_mean_square(potential(unseen).energies - unseen.energies));
+  std::printf("force error: %.4f\n", force_error());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  int steps = 1500;
+  int seed = 0;
+  tg::Backward backward = tg::Backward::kKernel;
+  return examples::run_example(
+      argc, argv, "Fits a message-passing potential to Lennard-Jones clusters that it generates.",
+      {{"steps", &steps, "training steps"},
+       {"seed", &seed, "seed of the clusters and the weights"},
+       {"backward", &backward, "kernel, composite or both"}},
+      [&] {
+        tg::manual_seed(seed);
+        const tg::BackwardGuard path(backward);
+        train(steps);
+      });
+}

@@ -1,0 +1,221 @@
+// Sums, products and extremes over groups of rows, and their gradients.
+#include "twingrad/core/parallel.h"
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cpu/copy.h"
+#include "twingrad/kernels/cpu/group_tasks.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/math/scalar.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "twingrad/kernels/cpu/group_reduce_simd.cc"
+#include <hwy/foreach_target.h>
+
+#include "twingrad/kernels/cpu/groups-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace twingrad::detail::cpu::HWY_NAMESPACE {
+
+using scalar::where;
+using std::int64_t;
+
+// Narrower integers have been widened.
+inline constexpr DTypeSet kSummed = kComputeInexact | DTypeSet{kInt64};
+inline constexpr DTypeSet kCompared = kComputeFloats | DTypeSet{kInt64};
+
+template <class T, bool IsProduct>
+struct GroupFold {
+  using State = Strip<T>;
+
+  GroupFold(Arrays in, Arrays out) : x(in[in.size() - 4].template data<T>()), y(out[0].data<T>()) {}
+
+  static State none() { return State(IsProduct ? 1 : 0); }
+  static State merge(State a, State b) { return IsProduct ? a * b : a + b; }
+  State summarize(const GroupRows& rows) const {
+    State total = none();
+    for (int64_t i = rows.begin; i < rows.end; ++i) total = merge(total, rows.fetch(x, i));
+    return total;
+  }
+
+  const T* x;
+  T* y;
+};
+
+template <class T, bool IsProduct>
+struct GroupTotal : GroupFold<T, IsProduct> {
+  GroupTotal(Arrays in, Arrays out) : GroupFold<T, IsProduct>(in, out) {}
+  void finish(const GroupRows& rows, Strip<T> total) const {
+    store_strip(total, this->y + rows.slot, rows.count);
+  }
+};
+
+template <class T>
+using GroupSum = GroupTotal<T, false>;
+template <class T>
+using GroupProd = GroupTotal<T, true>;
+
+// (g, x): g times the product before each row and the product after it.
+template <class T>
+struct GroupProdGrad : GroupFold<T, true> {
+  static constexpr bool kOthersOnly = true;
+
+  GroupProdGrad(Arrays in, Arrays out) : GroupFold<T, true>(in, out), g(in[0].data<T>()) {}
+
+  void emit(const GroupRows& rows, Strip<T> other_pieces) const {
+    Strip<T> before = other_pieces;
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      rows.store(before, this->y, i);
+      before = before * rows.fetch(this->x, i);
+    }
+    const Strip<T> incoming = load_strip(g + rows.slot, rows.count);
+    Strip<T> after(1);
+    for (int64_t i = rows.end - 1; i >= rows.begin; --i) {
+      rows.store(incoming * conj(rows.load(this->y, i) * after), this->y, i);
+      after = after * rows.load(this->x, i);
+    }
+  }
+
+  const T* g;
+};
+
+// (x) to the extreme and its row. A position is kept as a piece and a place in it, since both are
+// small enough for the lanes of any T to hold exactly.
+template <class T, bool Largest>
+struct GroupExtreme {
+  struct State {
+    Strip<T> best;
+    Strip<T> piece;
+    Strip<T> place;
+  };
+
+  GroupExtreme(Arrays in, Arrays out)
+      : x(in[0].data<T>()), y(out[0].data<T>()), arg(out[1].data<int64_t>()) {}
+
+  // The first of equals stays, and so does the first NaN.
+  static auto beats(Strip<T> later, Strip<T> best) {
+    const auto further = Largest ? later > best : later < best;
+    if constexpr (std::is_floating_point_v<T>) {
+      return logical_or(further, hn::AndNot(isnan(best), isnan(later)));
+    } else {
+      return further;
+    }
+  }
+
+  static State merge(const State& a, const State& b) {
+    const auto wins = beats(b.best, a.best);
+    return {where(wins, b.best, a.best), where(wins, b.piece, a.piece),
+            where(wins, b.place, a.place)};
+  }
+
+  State summarize(const GroupRows& rows) const {
+    const int64_t piece = (rows.begin - rows.group_begin) / kRowsPerPiece;
+    State state{rows.begin < rows.end ? rows.fetch(x, rows.begin) : Strip<T>(0), Strip<T>(piece),
+                Strip<T>(0)};
+    Strip<T> place(0);
+    for (int64_t i = rows.begin + 1; i < rows.end; ++i) {
+      place = place + 1;
+      state = merge(state, {rows.fetch(x, i), state.piece, place});
+    }
+    return state;
+  }
+
+  void finish(const GroupRows& rows, const State& state) const {
+    constexpr int64_t kWidth = strip_width<T>();
+    T pieces[kWidth];
+    T places[kWidth];
+    store_strip(state.best, y + rows.slot, rows.count);
+    store_strip(state.piece, pieces, kWidth);
+    store_strip(state.place, places, kWidth);
+    for (int64_t k = 0; k < std::min(kWidth, rows.count); ++k) {
+      const int64_t position = rows.group_begin + static_cast<int64_t>(pieces[k]) * kRowsPerPiece +
+                               static_cast<int64_t>(places[k]);
+      arg[rows.slot + k] = rows.begin < rows.end ? rows.row(position) : rows.all_rows;
+    }
+  }
+
+  const T* x;
+  T* y;
+  int64_t* arg;
+};
+
+template <class T>
+using GroupMax = GroupExtreme<T, true>;
+template <class T>
+using GroupMin = GroupExtreme<T, false>;
+
+// Rows `begin` to `end - 1`, counted through all batches.
+template <class T>
+HWY_NOINLINE void spread_rows(const Array& values, const int64_t* keys, const Array& result,
+                              int64_t begin, int64_t end) {
+  const int64_t groups = values.shape()[1];
+  const int64_t rows = result.shape()[1];
+  const int64_t columns = result.shape()[2];
+  const T* y = values.data<T>() + begin / rows * groups * columns;
+  T* to = result.data<T>() + begin * columns;
+  for (int64_t left = end - begin, row = begin % rows; left > 0; --left, to += columns) {
+    const int64_t ahead = keys[std::min(row + GroupRows::kPrefetchDistance, rows - 1)];
+    for (int64_t c = 0; c < columns; c += strip_width<T>()) {
+      if (ahead < groups) __builtin_prefetch(y + ahead * columns + c);
+      store_strip(
+          keys[row] < groups ? load_strip(y + keys[row] * columns + c, columns - c) : Strip<T>(0),
+          to + c, columns - c);
+    }
+    if (++row == rows) {
+      row = 0;
+      y += groups * columns;
+    }
+  }
+}
+
+void group_spread_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  const Shape& shape = out[0].shape();
+  visit_dtype<kSummed>(in[0].dtype(), [&]<class T>() {
+    parallel_for(shape[0] * shape[1], shape[2] + 8, [&](int64_t begin, int64_t end) {
+      spread_rows<T>(in[0], in[1].data<int64_t>(), out[0], begin, end);
+    });
+  });
+}
+
+// (g, arg): zeros, with each cotangent at the row that won. No two groups share a row.
+void group_extreme_grad_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  clear(out[0]);
+  const int64_t groups = in[0].shape()[1];
+  const int64_t rows = out[0].shape()[1];
+  const int64_t columns = out[0].shape()[2];
+  visit_dtype<kComputeFloats>(in[0].dtype(), [&]<class T>() {
+    parallel_for(in[0].shape()[0] * groups, 8 * columns + 1, [&](int64_t begin, int64_t end) {
+      for (int64_t group = begin; group < end; ++group) {
+        T* const dx = out[0].data<T>() + group / groups * rows * columns;
+        const T* const g = in[0].data<T>() + group * columns;
+        const int64_t* const arg = in[1].data<int64_t>() + group * columns;
+        for (int64_t c = 0; c < columns; ++c) {
+          if (arg[c] < rows) dx[arg[c] * columns + c] = g[c];
+        }
+      }
+    });
+  });
+}
+
+void add_group_reductions(KernelTable& table) {
+  table.add_dense("group_sum", group_kernel<GroupSum, kSummed>);
+  table.add_dense("group_spread", group_spread_kernel);
+  table.add_dense("group_prod", group_kernel<GroupProd, kSummed>);
+  table.add_dense("group_prod_grad", group_kernel<GroupProdGrad, kComputeInexact>);
+  table.add_dense("group_max", group_kernel<GroupMax, kCompared>);
+  table.add_dense("group_min", group_kernel<GroupMin, kCompared>);
+  table.add_dense("group_extreme_grad", group_extreme_grad_kernel);
+}
+
+}  // namespace twingrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace twingrad::detail::cpu {
+
+HWY_EXPORT(add_group_reductions);
+
+void add_group_reduce_kernels(KernelTable& table) {
+  HWY_DYNAMIC_DISPATCH(add_group_reductions)(table);
+}
+
+}  // namespace twingrad::detail::cpu
+#endif

@@ -1,0 +1,179 @@
+// softmax and its relatives over groups of rows, forward and backward.
+#include <limits>
+
+#include "twingrad/core/parallel.h"
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cpu/group_tasks.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "twingrad/kernels/cpu/group_softmax_simd.cc"
+#include <hwy/foreach_target.h>
+
+#include "twingrad/kernels/cpu/groups-inl.h"
+#include "twingrad/kernels/cpu/pack_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace twingrad::detail::cpu::HWY_NAMESPACE {
+
+using std::int64_t;
+
+// The sum of exp(x - shift), where the shift is the largest number, or 0 if that is infinite. NaN
+// reaches the total.
+template <class T>
+struct GroupExponentials {
+  static constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+
+  struct State {
+    Pack<T> peak;
+    Pack<T> total;
+  };
+
+  GroupExponentials(Arrays in, Arrays out)
+      : x(in[in.size() - 4].template data<T>()), y(out[0].data<T>()) {}
+
+  static Pack<T> shift_for(Pack<T> peak) { return where(abs(peak) < kUnbounded, peak, 0); }
+  /// As in the dense softmax, an infinite peak makes the whole group NaN.
+  static Pack<T> divisor(const State& s) { return s.total + (s.peak - s.peak); }
+
+  State summarize(const GroupRows& rows) const {
+    Pack<T> peak = -kUnbounded;
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      const Pack<T> value = rows.fetch(x, i);
+      peak = where(value > peak, value, peak);
+    }
+    const Pack<T> shift = shift_for(peak);
+    Pack<T> total;
+    for (int64_t i = rows.begin; i < rows.end; ++i) total = total + exp(rows.load(x, i) - shift);
+    return {peak, total};
+  }
+
+  static State merge(const State& a, const State& b) {
+    const Pack<T> peak = where(b.peak > a.peak, b.peak, a.peak);
+    const Pack<T> shift = shift_for(peak);
+    return {peak, a.total * exp(a.peak - shift) + b.total * exp(b.peak - shift)};
+  }
+
+  void write_softmax(const GroupRows& rows, Pack<T> peak, Pack<T> factor) const {
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      rows.prefetch(y, i);
+      rows.store(exp(rows.load(x, i) - peak) * factor, y, i);
+    }
+  }
+
+  const T* x;
+  T* y;
+};
+
+template <class T>
+struct GroupSoftmax : GroupExponentials<T> {
+  using Base = GroupExponentials<T>;
+  GroupSoftmax(Arrays in, Arrays out) : Base(in, out) {}
+
+  void emit(const GroupRows& rows, const typename Base::State& s) const {
+    this->write_softmax(rows, s.peak, 1 / Base::divisor(s));
+  }
+};
+
+template <class T>
+struct GroupLogSoftmax : GroupExponentials<T> {
+  using Base = GroupExponentials<T>;
+  GroupLogSoftmax(Arrays in, Arrays out) : Base(in, out) {}
+
+  void emit(const GroupRows& rows, const typename Base::State& s) const {
+    if (rows.begin == rows.end) return;
+    const Pack<T> log_total = log(Base::divisor(s));
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      rows.prefetch(this->y, i);
+      rows.store(rows.load(this->x, i) - s.peak - log_total, this->y, i);
+    }
+  }
+};
+
+template <class T>
+struct GroupLogSumExp : GroupExponentials<T> {
+  using Base = GroupExponentials<T>;
+  GroupLogSumExp(Arrays in, Arrays out) : Base(in, out) {}
+
+  void finish(const GroupRows& rows, const typename Base::State& s) const {
+    const Pack<T> result =
+        rows.begin < rows.end ? Base::shift_for(s.peak) + log(s.total) : Pack<T>();
+    result.store(this->y + rows.slot, rows.count);
+  }
+};
+
+// (g, x): g softmax(x), or 0 for a group of only -inf.
+template <class T>
+struct GroupLogSumExpGrad : GroupExponentials<T> {
+  using Base = GroupExponentials<T>;
+  GroupLogSumExpGrad(Arrays in, Arrays out) : Base(in, out), g(in[0].data<T>()) {}
+
+  void emit(const GroupRows& rows, const typename Base::State& s) const {
+    const auto is_empty = s.total == Pack<T>();
+    const Pack<T> factor = Pack<T>::load(g + rows.slot, rows.count) / Base::divisor(s);
+    this->write_softmax(rows, where(is_empty, 0, s.peak), where(is_empty, 0, factor));
+  }
+
+  const T* g;
+};
+
+// (g, y): y (g - sum(g y)), or g - exp(y) sum(g) for log_softmax.
+template <class T, bool IsLog>
+struct GroupNormalizedGrad {
+  using State = Pack<T>;
+
+  GroupNormalizedGrad(Arrays in, Arrays out)
+      : g(in[0].data<T>()), y(in[1].data<T>()), dx(out[0].data<T>()) {}
+
+  static State merge(State a, State b) { return a + b; }
+  State summarize(const GroupRows& rows) const {
+    State total;
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      const Pack<T> output = rows.fetch(y, i);
+      total = total + (IsLog ? rows.fetch(g, i) : rows.fetch(g, i) * output);
+    }
+    return total;
+  }
+
+  void emit(const GroupRows& rows, State total) const {
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      rows.prefetch(dx, i);
+      const Pack<T> incoming = rows.load(g, i);
+      const Pack<T> output = rows.load(y, i);
+      rows.store(IsLog ? incoming - exp(output) * total : output * (incoming - total), dx, i);
+    }
+  }
+
+  const T* g;
+  const T* y;
+  T* dx;
+};
+
+template <class T>
+using GroupSoftmaxGrad = GroupNormalizedGrad<T, false>;
+template <class T>
+using GroupLogSoftmaxGrad = GroupNormalizedGrad<T, true>;
+
+void add_group_softmax(KernelTable& table) {
+  table.add_dense("group_softmax", group_kernel<GroupSoftmax, kComputeFloats>);
+  table.add_dense("group_softmax_grad", group_kernel<GroupSoftmaxGrad, kComputeFloats>);
+  table.add_dense("group_log_softmax", group_kernel<GroupLogSoftmax, kComputeFloats>);
+  table.add_dense("group_log_softmax_grad", group_kernel<GroupLogSoftmaxGrad, kComputeFloats>);
+  table.add_dense("group_logsumexp", group_kernel<GroupLogSumExp, kComputeFloats>);
+  table.add_dense("group_logsumexp_grad", group_kernel<GroupLogSumExpGrad, kComputeFloats>);
+}
+
+}  // namespace twingrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace twingrad::detail::cpu {
+
+HWY_EXPORT(add_group_softmax);
+
+void add_group_softmax_kernels(KernelTable& table) {
+  HWY_DYNAMIC_DISPATCH(add_group_softmax)(table);
+}
+
+}  // namespace twingrad::detail::cpu
+#endif

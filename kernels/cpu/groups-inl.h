@@ -1,0 +1,243 @@
+// The one driver of all kernels over groups. Arrays are [batch, rows or groups, columns], and the
+// last three inputs are the keys, bounds and order. A policy P, built from the arrays, gives:
+//
+//   State summarize(rows)       folds one strip of columns over a small group, or a piece of a
+//   large one State merge(first, second)  joins the states of consecutive pieces finish(rows,
+//   state)         optional: writes the group's result emit(rows, state)           optional: writes
+//   a result for each row
+//
+// With `kOthersOnly`, `emit` gets the state of the group's other pieces rather than of all.
+#if defined(TWINGRAD_GROUPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TWINGRAD_GROUPS_INL_H
+#undef TWINGRAD_GROUPS_INL_H
+#else
+#define TWINGRAD_GROUPS_INL_H
+#endif
+
+#include "twingrad/core/parallel.h"
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cpu/group_tasks.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace twingrad::detail::cpu::HWY_NAMESPACE {
+
+/// A pack of floats, and a single number of any other type.
+template <class T>
+using Strip = std::conditional_t<std::is_floating_point_v<T>, Pack<T>, T>;
+
+template <class T>
+constexpr std::int64_t strip_width() {
+  if constexpr (std::is_floating_point_v<T>) {
+    return Pack<T>::kLanes;
+  } else {
+    return 1;
+  }
+}
+
+template <class T>
+HWY_INLINE Strip<T> load_strip(const T* from, std::int64_t count) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return Pack<T>::load(from, count);
+  } else {
+    return *from;
+  }
+}
+
+template <class T>
+HWY_INLINE void store_strip(Strip<T> value, T* to, std::int64_t count) {
+  if constexpr (std::is_floating_point_v<T>) {
+    value.store(to, count);
+  } else {
+    *to = value;
+  }
+}
+
+/// Positions `begin` to `end - 1` in the order of the groups, at one strip of columns.
+struct GroupRows {
+  static constexpr std::int64_t kPrefetchDistance = 12;
+
+  std::int64_t row(std::int64_t position) const {
+    return order != nullptr ? order[position] : position;
+  }
+
+  template <class T>
+  HWY_INLINE Strip<T> load(const T* x, std::int64_t position) const {
+    return load_strip(x + offset + row(position) * columns, count);
+  }
+  /// For the first pass over rows, which may lie anywhere.
+  template <class T>
+  HWY_INLINE Strip<T> fetch(const T* x, std::int64_t position) const {
+    prefetch(x, position);
+    return load(x, position);
+  }
+  template <class T>
+  HWY_INLINE void prefetch(const T* x, std::int64_t position) const {
+    if (order == nullptr || position + kPrefetchDistance >= all_rows) return;
+    __builtin_prefetch(x + offset + order[position + kPrefetchDistance] * columns);
+  }
+  template <class T>
+  HWY_INLINE void store(Strip<T> value, T* y, std::int64_t position) const {
+    store_strip(value, y + offset + row(position) * columns, count);
+  }
+
+  const std::int64_t* order;
+  std::int64_t all_rows;
+  std::int64_t columns;
+  std::int64_t group_begin = 0;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  std::int64_t offset = 0;  ///< Of the strip in row 0.
+  std::int64_t slot = 0;    ///< Of the strip in an array with a row for each group.
+  std::int64_t count = 0;   ///< Columns from the strip's first on.
+};
+
+template <class T, class P>
+class GroupDriver {
+ public:
+  GroupDriver(const Array& source, Arrays in, Arrays out)
+      : policy_(in, out),
+        tasks_(in[in.size() - 2]),
+        batches_(source.shape()[0]),
+        groups_(in[in.size() - 2].shape()[0]),
+        blank_{in[in.size() - 1].defined() ? in[in.size() - 1].data<std::int64_t>() : nullptr,
+               source.shape()[1], source.shape()[2]},
+        strips_(ceil_div(blank_.columns, kWidth)),
+        states_(batches_ * tasks_.pieces.size() * strips_) {}
+
+  void run() {
+    const std::int64_t pieces = std::ssize(tasks_.pieces);
+    in_parallel(std::ssize(tasks_.runs) - 1, std::min(kRowsPerRun, blank_.all_rows + groups_),
+                &GroupDriver::run_small_groups);
+    in_parallel(pieces, kRowsPerPiece, &GroupDriver::summarize_piece);
+    in_parallel(std::ssize(tasks_.first_pieces) - 1, 8, &GroupDriver::merge_pieces);
+    if constexpr (kEmits) in_parallel(pieces, kRowsPerPiece, &GroupDriver::emit_piece);
+  }
+
+ private:
+  using State = typename P::State;
+  using Task = void (GroupDriver::*)(std::int64_t batch, std::int64_t index);
+
+  static constexpr std::int64_t kWidth = strip_width<T>();
+  static constexpr bool kEmits = requires { &P::emit; };
+  static constexpr bool kFinishes = requires { &P::finish; };
+  static constexpr bool kOthersOnly = requires { P::kOthersOnly; };
+
+  void in_parallel(std::int64_t count, std::int64_t rows, Task task) {
+    constexpr std::int64_t kWorkPerStrip = 16;
+    parallel_for(batches_ * count, rows * strips_ * kWorkPerStrip,
+                 [&](std::int64_t first, std::int64_t last) {
+                   for (std::int64_t i = first; i < last; ++i) (this->*task)(i / count, i % count);
+                 });
+  }
+
+  HWY_INLINE GroupRows rows_of(std::int64_t batch, std::int64_t group, std::int64_t begin,
+                               std::int64_t strip) const {
+    GroupRows rows = blank_;
+    rows.group_begin = tasks_.begin(group);
+    rows.begin = begin;
+    rows.end = std::min(tasks_.end(group), begin + kRowsPerPiece);
+    rows.offset = batch * rows.all_rows * rows.columns + strip * kWidth;
+    rows.slot = (batch * groups_ + group) * rows.columns + strip * kWidth;
+    rows.count = rows.columns - strip * kWidth;
+    return rows;
+  }
+
+  HWY_INLINE GroupRows rows_of_piece(std::int64_t batch, std::int64_t piece,
+                                     std::int64_t strip) const {
+    return rows_of(batch, tasks_.pieces[piece].group, tasks_.pieces[piece].begin, strip);
+  }
+
+  // The states of one strip lie side by side, piece after piece.
+  State* state(std::int64_t batch, std::int64_t piece, std::int64_t strip) const {
+    return states_.data() + (batch * strips_ + strip) * std::ssize(tasks_.pieces) + piece;
+  }
+
+  HWY_NOINLINE HWY_FLATTEN void run_small_groups(std::int64_t batch, std::int64_t run) {
+    for (std::int64_t group = tasks_.runs[run]; group < tasks_.runs[run + 1]; ++group) {
+      for (std::int64_t strip = 0; strip < strips_ && !tasks_.is_large(group); ++strip) {
+        const GroupRows rows = rows_of(batch, group, tasks_.begin(group), strip);
+        if constexpr (kOthersOnly) {
+          policy_.emit(rows, P::none());
+        } else {
+          const State whole = policy_.summarize(rows);
+          if constexpr (kFinishes) policy_.finish(rows, whole);
+          if constexpr (kEmits) policy_.emit(rows, whole);
+        }
+      }
+    }
+  }
+
+  HWY_NOINLINE void summarize_piece(std::int64_t batch, std::int64_t piece) {
+    for (std::int64_t strip = 0; strip < strips_; ++strip) {
+      *state(batch, piece, strip) = policy_.summarize(rows_of_piece(batch, piece, strip));
+    }
+  }
+
+  HWY_NOINLINE void merge_pieces(std::int64_t batch, std::int64_t large) {
+    const std::int64_t first = tasks_.first_pieces[large];
+    const std::int64_t count = tasks_.first_pieces[large + 1] - first;
+    for (std::int64_t strip = 0; strip < strips_; ++strip) {
+      State* const states = state(batch, first, strip);
+      if constexpr (kOthersOnly) {
+        replace_by_the_others(states, count);
+      } else {
+        for (std::int64_t step = 1; step < count; step *= 2) {
+          for (std::int64_t i = 0; i + step < count; i += 2 * step) {
+            states[i] = P::merge(states[i], states[i + step]);
+          }
+        }
+        for (std::int64_t i = 1; kEmits && i < count; ++i) states[i] = states[0];
+        if constexpr (kFinishes) policy_.finish(rows_of_piece(batch, first, strip), states[0]);
+      }
+    }
+  }
+
+  static void replace_by_the_others(State* states, std::int64_t count) {
+    const Scratch<State> after(count);
+    State running = P::none();
+    for (std::int64_t i = count - 1; i >= 0; --i) {
+      after.data()[i] = running;
+      running = P::merge(states[i], running);
+    }
+    running = P::none();
+    for (std::int64_t i = 0; i < count; ++i) {
+      const State own = states[i];
+      states[i] = P::merge(running, after.data()[i]);
+      running = P::merge(running, own);
+    }
+  }
+
+  HWY_NOINLINE void emit_piece(std::int64_t batch, std::int64_t piece) {
+    for (std::int64_t strip = 0; strip < strips_; ++strip) {
+      policy_.emit(rows_of_piece(batch, piece, strip), *state(batch, piece, strip));
+    }
+  }
+
+  const P policy_;
+  const GroupTasks tasks_;
+  const std::int64_t batches_;
+  const std::int64_t groups_;
+  const GroupRows blank_;
+  const std::int64_t strips_;
+  const Scratch<State> states_;
+};
+
+template <class T, class P>
+HWY_NOINLINE void drive(const Array& source, Arrays in, Arrays out) {
+  GroupDriver<T, P>(source, in, out).run();
+}
+
+/// The last input before the keys has a row for each row of the source.
+template <template <class> class Policy, const DTypeSet& Types>
+void group_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  const Array& source = in[in.size() - 4];
+  if (out[0].numel() == 0) return;
+  visit_dtype<Types>(source.dtype(), [&]<class T>() { drive<T, Policy<T>>(source, in, out); });
+}
+
+}  // namespace twingrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
