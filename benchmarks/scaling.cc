@@ -1,4 +1,4 @@
-// Forward and backward at two sizes, ten times apart, with ten rows to a group. `peak_bytes` is the
+// Forward and backward at sizes ten times apart, with ten rows to a group. `peak_bytes` is the
 // memory beyond the inputs.
 #include <benchmark/benchmark.h>
 #include <twingrad/twingrad.h>
@@ -17,6 +17,7 @@ void scale(benchmark::State& state, Op op, bool sorted) {
   const tg::Tensor cotangent = tg::rand_like(op(src, index));
   const std::int64_t before = tg::memory_stats().allocated_bytes;
   tg::reset_peak_memory();
+  tg::grad(op(src, index), src, {.grad_outputs = cotangent});  // Fills the allocator's cache.
   while (state.KeepRunning()) {
     benchmark::DoNotOptimize(tg::grad(op(src, index), src, {.grad_outputs = cotangent}));
   }
@@ -25,8 +26,9 @@ void scale(benchmark::State& state, Op op, bool sorted) {
 
 void add(const char* name, Op op, bool sorted = false) {
   benchmark::RegisterBenchmark(name, scale, op, sorted)
-      ->Arg(1'000'000)
-      ->Arg(10'000'000)
+      ->Arg(400'000)
+      ->Arg(4'000'000)
+      ->Arg(40'000'000)
       ->Unit(benchmark::kMillisecond);
 }
 
@@ -35,7 +37,7 @@ void add(const char* name, Op op, bool sorted = false) {
 int main(int argc, char** argv) {
   using In = const tg::Tensor&;
   benchmark::Initialize(&argc, argv);
-  tg::set_cache_limit(std::int64_t{4} << 30);
+  tg::set_cache_limit(std::int64_t{8} << 30);
   add("scatter_sum", [](In x, In i) { return tg::scatter_sum(x, i, {.dim = 0}); });
   add("scatter_mul", [](In x, In i) { return tg::scatter_mul(x, i, {.dim = 0}); });
   add("scatter_max", [](In x, In i) { return tg::scatter_max(x, i, {.dim = 0}).values; });

@@ -12,6 +12,9 @@ namespace {
 
 using std::int64_t;
 
+// How many rows ahead a counter in a random place is fetched.
+constexpr int64_t kAhead = 32;
+
 // (index) to (keys, bounds), and to `order` unless the index must be sorted.
 template <bool Sorted>
 void group_kernel(Arrays in, Arrays out, const Attrs& attrs) {
@@ -25,6 +28,10 @@ void group_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   for (int64_t first = 0, base = 0; first < in[0].numel(); first += length, base += size) {
     for (int64_t row = first; row < first + length; ++row) {
       const int64_t index = keys[row];
+      if (const int64_t later = keys[std::min(row + kAhead, first + length - 1)];
+          !Sorted && later >= 0 && later < size) {
+        __builtin_prefetch(bounds + 2 * (base + later));
+      }
       if (index < 0 || index >= size) {
         fail(ErrorCode::kIndex, "index", unravel(row, shape), " is ", index, ", but dim_size is ",
              size, "; indices must lie in [0, ", size, ")");
@@ -45,7 +52,12 @@ void group_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   }
   if constexpr (!Sorted) {
     auto* const order = out[2].data<int64_t>();
-    for (int64_t row = 0; row < out[0].numel(); ++row) order[bounds[2 * keys[row] + 1]++] = row;
+    const int64_t last = out[0].numel() - 1;
+    for (int64_t row = 0; row <= last; ++row) {
+      __builtin_prefetch(bounds + 2 * keys[std::min(row + 2 * kAhead, last)]);
+      __builtin_prefetch(order + bounds[2 * keys[std::min(row + kAhead, last)] + 1]);
+      order[bounds[2 * keys[row] + 1]++] = row;
+    }
   }
 }
 

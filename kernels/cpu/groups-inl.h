@@ -39,6 +39,15 @@ constexpr std::int64_t strip_width() {
 template <class T>
 HWY_INLINE Strip<T> load_strip(const T* from, std::int64_t count) {
   if constexpr (std::is_floating_point_v<T>) {
+#if HWY_MAX_BYTES >= 64 && !HWY_MEM_OPS_MIGHT_FAULT
+    // A masked access reaches for every cache line under the whole vector, which for a narrow row
+    // in a random place means a miss that no prefetch covered.
+    if (2 * count <= Pack<T>::kLanes) {
+      const hn::Half<typename Pack<T>::Tag> half;
+      return hn::ZeroExtendVector(typename Pack<T>::Tag(),
+                                  hn::MaskedLoad(hn::FirstN(half, count), half, from));
+    }
+#endif
     return Pack<T>::load(from, count);
   } else {
     return *from;
@@ -48,6 +57,12 @@ HWY_INLINE Strip<T> load_strip(const T* from, std::int64_t count) {
 template <class T>
 HWY_INLINE void store_strip(Strip<T> value, T* to, std::int64_t count) {
   if constexpr (std::is_floating_point_v<T>) {
+#if HWY_MAX_BYTES >= 64 && !HWY_MEM_OPS_MIGHT_FAULT
+    if (2 * count <= Pack<T>::kLanes) {
+      const hn::Half<typename Pack<T>::Tag> half;
+      return hn::BlendedStore(hn::LowerHalf(half, value.v), hn::FirstN(half, count), half, to);
+    }
+#endif
     value.store(to, count);
   } else {
     *to = value;
@@ -56,7 +71,7 @@ HWY_INLINE void store_strip(Strip<T> value, T* to, std::int64_t count) {
 
 /// Positions `begin` to `end - 1` in the order of the groups, at one strip of columns.
 struct GroupRows {
-  static constexpr std::int64_t kPrefetchDistance = 12;
+  static constexpr std::int64_t kPrefetchDistance = 40;
 
   std::int64_t row(std::int64_t position) const {
     return order != nullptr ? order[position] : position;
