@@ -97,8 +97,9 @@ void Plan::prune_and_order() {
   }
 
   visits_.reserve(order.size());
-  for (auto v = order.rbegin(); v != order.rend(); ++v) {
-    Visit& visit = found_[*v];
+  std::reverse(order.begin(), order.end());
+  for (const std::int32_t v : order) {
+    Visit& visit = found_[v];
     std::int32_t* entry = input_slots_.data() + visit.first_input;
     for (const Node::Input& input : visit.node->inputs) {
       *entry = slot(*entry, input.edge.output);

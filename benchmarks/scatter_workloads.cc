@@ -6,6 +6,8 @@ namespace {
 using tg::Tensor;
 
 constexpr std::int64_t kRows = 500'000;
+constexpr std::int64_t kAtoms = 2000;
+constexpr std::int64_t kEdges = 60'000;
 
 // The results are f(x), then the gradient for x.
 Step forward_and_backward(const std::function<Tensor(const Tensor&)>& f, const Tensor& x,
@@ -51,8 +53,6 @@ Step segment_mean() {
 
 // Force matching: a second derivative through gather and scatter.
 Step force_field() {
-  constexpr std::int64_t kAtoms = 2000;
-  constexpr std::int64_t kEdges = 60'000;
   const Tensor source = integers(1, {kEdges}, kAtoms);
   const Tensor target = (source + 1 + integers(2, {kEdges}, kAtoms - 1)) % kAtoms;
   return [source, target, positions = uniform(3, {kAtoms, 3}).requires_grad_(),

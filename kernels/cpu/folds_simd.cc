@@ -53,7 +53,8 @@ struct SimdFold {
   static void rows(const T* x, std::int64_t rows, std::int64_t length, T* out) {
     const std::int64_t left = length % kLanes;
     for (std::int64_t row = 0; row < rows; ++row, x += length) {
-      P total = P::load(x + length - left, left, identity());
+      // A one-lane target reads its element even under an empty mask.
+      P total = left > 0 ? P::load(x + length - left, left, identity()) : identity();
       if (length >= kLanes) total = F::value(total, packs(x, length / kLanes, kLanes, kLanes));
       out[row] = across_lanes(total);
     }
