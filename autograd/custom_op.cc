@@ -55,7 +55,7 @@ namespace {
 constexpr std::size_t kMostInputs = 30;
 
 const Invocation& invocation_in(const Attrs& attrs) {
-  return *static_cast<const Invocation*>(attrs.object.get());
+  return attrs.object_as<Invocation>();
 }
 
 TensorVector run_part(const CustomPart& part, CustomFrame& frame) {
@@ -194,7 +194,7 @@ Tensors grad_composite(Inputs in, const Attrs& attrs) {
   TensorVector gradients =
       vjp(composite, frame.inputs, frame.grads, {.create_graph = would_record(in)}).derivative;
   for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if ((attrs.wanted & input_bit(i)) == 0) gradients[i] = Tensor();
+    if (!attrs.wants(i)) gradients[i] = Tensor();
   }
   return as_tensors(gradients);
 }

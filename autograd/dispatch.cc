@@ -55,10 +55,6 @@ Survey survey(const Op& op, Inputs inputs, const Attrs& attrs) {
   return found;
 }
 
-bool is_wanted(const Attrs& attrs, std::size_t output) {
-  return output >= 32 || (attrs.wanted >> output & 1U) != 0;
-}
-
 void record(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found,
             const Tensors& outputs) {
   const auto differentiable = [](const Tensor& y) {
@@ -176,8 +172,8 @@ Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device devic
   BorrowedList<Array> out;
   for (std::size_t k = 0; k < specs.size(); ++k) {
     const Tensor& y = outputs.emplace_back(
-        is_wanted(attrs, k) ? make_tensor(Array::empty(specs[k].shape, specs[k].dtype, device))
-                            : Tensor());
+        attrs.wants(k) ? make_tensor(Array::empty(specs[k].shape, specs[k].dtype, device))
+                       : Tensor());
     out.emplace_back(y.defined() ? array_of(y) : kAbsent);
   }
   kernel.run(in, out, attrs);
@@ -194,7 +190,7 @@ Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, Device de
   outputs.resize(specs.size());
   for (std::size_t k = 0; k < specs.size(); ++k) {
     Tensor& y = outputs[k];
-    if (!is_wanted(attrs, k)) {
+    if (!attrs.wants(k)) {
       y = Tensor();
     } else if (!y.defined()) {
       y = zeros(specs[k].shape, {.dtype = specs[k].dtype, .device = device});

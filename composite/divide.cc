@@ -12,8 +12,6 @@
 namespace twingrad::detail {
 namespace {
 
-bool wants(const Attrs& attrs, int output) { return (attrs.wanted >> output & 1U) != 0; }
-
 template <int Outputs>
 Specs check_outputs(Inputs in, const Attrs& attrs, bool needs_x) {
   if (needs_x && !in[1].defined()) fail_undefined();
@@ -38,7 +36,7 @@ void div_rule(Step& s) {
 
 Tensors div_grad_composite(Inputs in, const Attrs& attrs) {
   const Tensor q = in[0] / conj(in[2]);
-  return {q, wants(attrs, 1) ? -q * conj(in[1] / in[2]) : Tensor()};
+  return {q, attrs.wants(1) ? -q * conj(in[1] / in[2]) : Tensor()};
 }
 
 void div_grad_rule(Step& s) {
@@ -63,12 +61,11 @@ Tensors div_double_grad_composite(Inputs in, const Attrs& attrs) {
   const Tensor& u = in[3];
   const Tensor& v = in[4];
   if (!u.defined() && !v.defined()) return {};
-  const bool wants_dx = wants(attrs, 1) && v.defined();
-  const Tensor q = wants_dx || wants(attrs, 2) ? g / conj(y) : Tensor();
-  const Tensor ov = v.defined() && (wants(attrs, 0) || wants(attrs, 2)) ? x / y * v : Tensor();
-  return {wants(attrs, 0) ? difference(u, ov) / y : Tensor(),
-          wants_dx ? -q * conj(v / y) : Tensor(),
-          wants(attrs, 2) ? q * conj(difference(ov.defined() ? ov + ov : ov, u) / y) : Tensor()};
+  const bool wants_dx = attrs.wants(1) && v.defined();
+  const Tensor q = wants_dx || attrs.wants(2) ? g / conj(y) : Tensor();
+  const Tensor ov = v.defined() && (attrs.wants(0) || attrs.wants(2)) ? x / y * v : Tensor();
+  return {attrs.wants(0) ? difference(u, ov) / y : Tensor(), wants_dx ? -q * conj(v / y) : Tensor(),
+          attrs.wants(2) ? q * conj(difference(ov.defined() ? ov + ov : ov, u) / y) : Tensor()};
 }
 
 Tensor div_with_mode(const Operand& a, const Operand& b, const std::optional<std::string>& mode) {
@@ -90,7 +87,7 @@ Rows divide_ops() {
        .traits = kElementwise | kBackward,
        .dtypes = kInexact,
        .optional = input_bit(1),
-       .check = [](Inputs in, const Attrs& a) { return check_outputs<2>(in, a, wants(a, 1)); },
+       .check = [](Inputs in, const Attrs& a) { return check_outputs<2>(in, a, a.wants(1)); },
        .composite = div_grad_composite,
        .saves = save_inputs,
        .backward = div_grad_rule},

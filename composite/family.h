@@ -3,6 +3,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <vector>
 
 #include "twingrad/autograd/arguments.h"
@@ -23,6 +24,8 @@
 namespace twingrad::detail {
 
 using Rows = std::vector<Op>;
+using MaybeSize = std::optional<std::int64_t>;
+using MaybeTensor = std::optional<Tensor>;
 
 Rows arithmetic_ops();
 Rows creation_ops();

@@ -14,8 +14,6 @@ using namespace detail;
 
 namespace {
 
-using MaybeTensor = std::optional<Tensor>;
-
 Tensor row_mean(const Tensor& x) { return mean(x, -1, {.keepdim = true}); }
 
 // Dividing by a constant scale keeps the squares in range, and changes no derivative.

@@ -11,8 +11,6 @@ using namespace detail;
 
 namespace {
 
-using MaybeTensor = std::optional<Tensor>;
-
 Tensor reduced(const Tensor& losses, Reduction reduction) {
   if (reduction == Reduction::kNone) return losses;
   return reduction == Reduction::kSum ? sum(losses) : mean(losses);

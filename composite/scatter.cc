@@ -10,9 +10,6 @@ using std::int64_t;
 
 namespace {
 
-using MaybeSize = std::optional<int64_t>;
-using MaybeTensor = std::optional<Tensor>;
-
 Tensor reduced(const char* name, Reduce how, const Tensor& src, const Tensor& index,
                const ScatterOptions& o) {
   const CallScope scope(name);

@@ -12,9 +12,6 @@ using std::int64_t;
 
 namespace {
 
-using MaybeSize = std::optional<int64_t>;
-using MaybeTensor = std::optional<Tensor>;
-
 int64_t last_dim(const Tensor& index) {
   if (index.dim() == 0)
     fail(ErrorCode::kShape, "segments need an index or pointers of rank 1 or more");

@@ -25,6 +25,12 @@ struct Attrs {
   std::uint32_t wanted = ~std::uint32_t{0};
   /// Anything larger, such as a generator. The op knows its type.
   std::shared_ptr<const void> object{};
+
+  bool wants(std::size_t output) const { return output >= 32 || (wanted >> output & 1U) != 0; }
+  template <class T>
+  const T& object_as() const {
+    return *static_cast<const T*>(object.get());
+  }
 };
 
 inline const Attrs kNoAttrs{};

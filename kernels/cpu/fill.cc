@@ -18,7 +18,7 @@ constexpr std::int64_t kWorkPerDraw = 32;
 
 // Counters are claimed when the kernel runs, so running it again draws new numbers.
 RandomState claim(const Attrs& attrs, std::int64_t count) {
-  Generator generator = *static_cast<const Generator*>(attrs.object.get());
+  Generator generator = attrs.object_as<Generator>();
   return generator.advance(count);
 }
 
