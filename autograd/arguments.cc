@@ -1,6 +1,7 @@
 #include "twingrad/autograd/arguments.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -72,12 +73,24 @@ Argument::Argument(Tensor tensor) {
   if (tensor.defined()) value_ = std::move(tensor);
 }
 
-std::vector<Tensor> Argument::tensors() const {
-  if (const auto* tensor = get<Tensor>()) return {*tensor};
-  std::vector<Tensor> all;
+Argument::Argument(SparseTensor tensor) {
+  if (tensor.defined()) value_ = std::move(tensor);
+}
+
+Argument::Argument(const Value& value)
+    : Argument(value.is_sparse() ? Argument(value.sparse()) : Argument(value.dense())) {}
+
+Value Argument::as_value() const {
+  if (const auto* sparse = get<SparseTensor>()) return *sparse;
+  return get<Tensor>() != nullptr ? *get<Tensor>() : Tensor();
+}
+
+std::vector<Value> Argument::tensors() const {
+  if (const Value only = as_value(); only.defined()) return {only};
+  std::vector<Value> all;
   if (const auto* list = get<List>()) {
     for (const Argument& element : *list) {
-      const std::vector<Tensor> inner = element.tensors();
+      const std::vector<Value> inner = element.tensors();
       all.insert(all.end(), inner.begin(), inner.end());
     }
   }
@@ -88,6 +101,9 @@ std::string to_string(const Argument& argument) {
   if (const auto* number = argument.get<Scalar>()) return number_literal(*number);
   if (const auto* string = argument.get<std::string>()) return text("\"", *string, "\"");
   if (const auto* tensor = argument.get<Tensor>()) return text(tensor->dtype(), tensor->shape());
+  if (const auto* s = argument.get<SparseTensor>()) {
+    return text(s->layout(), "(", s->dtype(), s->shape(), ", nnz ", s->nnz(), ")");
+  }
   if (argument.is_none()) return "None";
   const auto append = [](std::string* out, const Argument& element) { *out += to_string(element); };
   return text("[", absl::StrJoin(*argument.get<Argument::List>(), ", ", append), "]");
@@ -128,7 +144,8 @@ Arguments::Arguments(const Op& op, Argument::List positional, const Keywords& ke
 }
 
 void Arguments::refuse(std::size_t i, const char* expected) const {
-  fail(ErrorCode::kInvalidArgument, names_[i], " must be ", expected, ", got ", values_[i]);
+  fail(ErrorCode::kInvalidArgument, names_[i], " must be ", expected, ", got ", values_[i],
+       values_[i].as_value().is_sparse() ? "; use to_dense, or values and with_values" : "");
 }
 
 template <>
@@ -137,7 +154,18 @@ Tensor Arguments::get(std::size_t i) const {
     return full({}, *number, {.dtype = number->dtype()});
   }
   if (const auto* tensor = values_[i].get<Tensor>()) return *tensor;
-  refuse(i, "a tensor");
+  refuse(i, values_[i].as_value().is_sparse() ? "a dense tensor" : "a tensor");
+}
+
+template <>
+SparseTensor Arguments::get(std::size_t i) const {
+  if (const auto* tensor = values_[i].get<SparseTensor>()) return *tensor;
+  refuse(i, "a sparse tensor");
+}
+
+template <>
+Value Arguments::get(std::size_t i) const {
+  return values_[i].as_value().is_sparse() ? values_[i].as_value() : Value(get<Tensor>(i));
 }
 
 template <>
@@ -148,14 +176,19 @@ Operand Arguments::get(std::size_t i) const {
 }
 
 template <>
-std::vector<Tensor> Arguments::get(std::size_t i) const {
-  if (const auto* only = values_[i].get<Tensor>()) return {*only};
+std::vector<Value> Arguments::get(std::size_t i) const {
   const auto* const list = values_[i].get<Argument::List>();
-  const auto is_tensor = [](const Argument& element) { return element.get<Tensor>() != nullptr; };
-  if (list == nullptr || !std::all_of(list->begin(), list->end(), is_tensor)) {
+  const auto is_tensor = [](const Argument& element) { return element.as_value().defined(); };
+  if (list == nullptr ? !is_tensor(values_[i])
+                      : !std::all_of(list->begin(), list->end(), is_tensor)) {
     refuse(i, "a list of tensors");
   }
   return values_[i].tensors();
+}
+
+template <>
+std::vector<Tensor> Arguments::get(std::size_t i) const {
+  return dense_tensors(get<std::vector<Value>>(i));
 }
 
 template <>
@@ -217,7 +250,15 @@ Dims Arguments::get(std::size_t i) const {
 
 Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords) {
   const CallScope scope(op.name);
-  return op.invoke(Arguments(op, std::move(positional), keywords));
+  const Arguments arguments(op, std::move(positional), keywords);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::vector<Value> tensors = arguments[i].tensors();
+    if (std::none_of(tensors.begin(), tensors.end(), std::mem_fn(&Value::is_sparse))) continue;
+    if (op.invoke_sparse != nullptr) return op.invoke_sparse(arguments);
+    fail(ErrorCode::kInvalidArgument, "takes no sparse tensor; use to_dense(s) to count the ",
+         "unstored zeros, or with_values(s, f(values(s))) to act on the stored entries alone");
+  }
+  return op.invoke(arguments);
 }
 
 Argument invoke_directly(const Arguments& arguments) {

@@ -14,10 +14,11 @@
 #include <vector>
 
 #include "twingrad/autograd/op.h"
+#include "twingrad/autograd/sparse_tensor.h"
 
 namespace twingrad::detail {
 
-/// None, a number, a string, a tensor, or a list of these.
+/// None, a number, a string, a dense or sparse tensor, or a list of these.
 class Argument {
  public:
   using List = std::vector<Argument>;
@@ -28,22 +29,27 @@ class Argument {
   Argument(const char* string) : value_(std::string(string)) {}
   Argument(std::string string) : value_(std::move(string)) {}
   Argument(Tensor tensor);
+  Argument(SparseTensor tensor);
+  Argument(const Value& value);
   Argument(List list) : value_(std::move(list)) {}
   Argument(const std::vector<Tensor>& tensors) : value_(List(tensors.begin(), tensors.end())) {}
+  Argument(const std::vector<Value>& values) : value_(List(values.begin(), values.end())) {}
   Argument(const Tensors& tensors) : value_(List(tensors.begin(), tensors.end())) {}
 
   bool is_none() const { return value_.index() == 0; }
-  /// Null unless this holds a T: `Scalar`, `std::string`, `Tensor` or `List`.
+  /// Null unless this holds a T: `Scalar`, `std::string`, `Tensor`, `SparseTensor` or `List`.
   template <class T>
   const T* get() const {
     return std::get_if<T>(&value_);
   }
 
+  /// Undefined unless this is a dense or sparse tensor.
+  Value as_value() const;
   /// Every tensor in this, depth first.
-  std::vector<Tensor> tensors() const;
+  std::vector<Value> tensors() const;
 
  private:
-  std::variant<std::monostate, Scalar, std::string, Tensor, List> value_;
+  std::variant<std::monostate, Scalar, std::string, Tensor, SparseTensor, List> value_;
 };
 
 /// As Python would write it, with a tensor as its dtype and shape.
@@ -78,8 +84,11 @@ class Arguments {
 
 // clang-format off
 template <> Tensor Arguments::get(std::size_t i) const;
+template <> SparseTensor Arguments::get(std::size_t i) const;
+template <> Value Arguments::get(std::size_t i) const;
 template <> Operand Arguments::get(std::size_t i) const;
 template <> std::vector<Tensor> Arguments::get(std::size_t i) const;
+template <> std::vector<Value> Arguments::get(std::size_t i) const;
 template <> Scalar Arguments::get(std::size_t i) const;
 template <> bool Arguments::get(std::size_t i) const;
 template <> std::int64_t Arguments::get(std::size_t i) const;

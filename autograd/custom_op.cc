@@ -8,6 +8,7 @@
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/observer.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/autograd/step.h"
 #include "twingrad/autograd/transforms.h"
@@ -33,7 +34,8 @@ namespace {
 struct Invocation {
   std::shared_ptr<const CustomDefinition> definition;
   std::any attributes;
-  std::size_t input_count = 0;
+  /// For each input, its pattern and layout; the pattern of a dense one is undefined.
+  std::vector<std::pair<SparsePattern, Layout>> forms;
   mutable std::any state;
   /// Whether the kernel left a tensor behind, which the backward may read and the tape cannot
   /// follow.
@@ -54,11 +56,15 @@ namespace {
 
 constexpr std::size_t kMostInputs = 30;
 
-const Invocation& invocation_in(const Attrs& attrs) {
-  return attrs.object_as<Invocation>();
+const Invocation& invocation_in(const Attrs& attrs) { return attrs.object_as<Invocation>(); }
+
+Value input_as_given(const CustomFrame& frame, std::size_t i) {
+  const auto& [pattern, layout] = frame.invocation.forms[i];
+  if (pattern.defined()) return make_sparse(pattern, frame.inputs[i], layout);
+  return frame.inputs[i];
 }
 
-TensorVector run_part(const CustomPart& part, CustomFrame& frame) {
+std::vector<Value> run_part(const CustomPart& part, CustomFrame& frame) {
   const CallbackScope scope;
   CustomCall call(frame);
   return part(call);
@@ -70,12 +76,12 @@ Tensors as_tensors(const TensorVector& values) {
   return tensors;
 }
 
-Tensors checked_outputs(const TensorVector& outputs, const char* part) {
+Tensors checked_outputs(const std::vector<Value>& outputs, const char* part) {
   if (outputs.empty() ||
-      !std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::defined))) {
+      !std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Value::defined))) {
     fail(ErrorCode::kInvalidArgument, "the ", part, " must return one or more defined tensors");
   }
-  return as_tensors(outputs);
+  return as_tensors(dense_tensors(outputs));
 }
 
 void make_plain(TensorVector& tensors) {
@@ -146,7 +152,8 @@ TensorVector run_backward(CustomFrame& frame) {
     for (TensorVector* tensors : {&frame.inputs, &frame.outputs, &frame.grads})
       make_plain(*tensors);
   }
-  TensorVector gradients = run_part(frame.invocation.definition->parts.backward, frame);
+  const std::vector<Value> returned = run_part(frame.invocation.definition->parts.backward, frame);
+  TensorVector gradients = stored_in(returned);
   if (gradients.size() != frame.inputs.size()) {
     fail(ErrorCode::kInvalidArgument, "the backward of ", name, " must return ",
          frame.inputs.size(), " gradients, one for each input, but returned ", gradients.size());
@@ -154,6 +161,9 @@ TensorVector run_backward(CustomFrame& frame) {
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     const Tensor& x = frame.inputs[i];
     Tensor& g = gradients[i];
+    if (returned[i].is_sparse() && x.defined()) {
+      g = stored_like(input_as_given(frame, i), returned[i], text("input ", i), "gradient");
+    }
     if ((frame.wanted & input_bit(i)) == 0) {
       g = Tensor();
     } else if (!g.defined()) {
@@ -171,7 +181,7 @@ TensorVector run_backward(CustomFrame& frame) {
 // NAME_grad takes the inputs, then the outputs, then their cotangents.
 CustomFrame backward_frame(Inputs in, const Attrs& attrs) {
   const Invocation& invocation = invocation_in(attrs);
-  const auto* const outputs = in.begin() + invocation.input_count;
+  const auto* const outputs = in.begin() + invocation.forms.size();
   const auto* const grads = outputs + (in.end() - outputs) / 2;
   return {invocation, {in.begin(), outputs}, {outputs, grads}, {grads, in.end()}, attrs.wanted};
 }
@@ -250,6 +260,11 @@ using namespace detail;
 
 const std::vector<Tensor>& CustomCall::inputs() const { return frame_.inputs; }
 const Tensor& CustomCall::input(std::size_t i) const { return element(frame_.inputs, i, "input"); }
+SparseTensor CustomCall::sparse_input(std::size_t i) const {
+  const CallScope scope("CustomCall");
+  input(i);
+  return input_as_given(frame_, i).sparse();
+}
 const Tensor& CustomCall::output(std::size_t k) const {
   return element(frame_.outputs, k, "output");
 }
@@ -265,20 +280,36 @@ const std::any& CustomCall::held_state() const {
   return frame_.invocation.state;
 }
 
-std::vector<Tensor> CustomOp::operator()(const std::vector<Tensor>& inputs,
-                                         std::any attributes) const {
+std::vector<Value> CustomCall::inputs_as_given() const {
+  std::vector<Value> given;
+  for (std::size_t i = 0; i < frame_.inputs.size(); ++i) given.push_back(input_as_given(frame_, i));
+  return given;
+}
+
+CustomPart::Body CustomPart::on_inputs(Function function) {
+  return [function = std::move(function)](CustomCall& call) {
+    return function.on_values(call.inputs_as_given());
+  };
+}
+
+std::vector<Tensor> CustomOp::operator()(const ValueList& inputs, std::any attributes) const {
   const CallScope scope(definition_->name.c_str());
   if (inputs.size() > kMostInputs) {
     fail(ErrorCode::kInvalidArgument, "takes up to ", kMostInputs, " inputs, got ", inputs.size());
   }
-  const auto invocation = std::make_shared<Invocation>(
-      Invocation{definition_, std::move(attributes), inputs.size(), {}});
+  const auto invocation =
+      std::make_shared<Invocation>(Invocation{definition_, std::move(attributes), {}, {}});
+  for (const Value& x : inputs) {
+    const SparseTensor s = x.is_sparse() ? x.sparse() : SparseTensor();
+    invocation->forms.emplace_back(s.pattern(), s.layout());
+  }
+  const TensorVector stored = stored_in(inputs);
   const Tensors outputs =
-      call_all(definition_->forward, borrow_all(inputs), {.object = invocation});
+      call_all(definition_->forward, borrow_all(stored), {.object = invocation});
   return {outputs.begin(), outputs.end()};
 }
 
-Tensor CustomOp::single(const std::vector<Tensor>& inputs) const {
+Tensor CustomOp::single(const ValueList& inputs) const {
   const CallScope scope(definition_->name.c_str());
   return only_output((*this)(inputs));
 }

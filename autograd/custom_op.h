@@ -42,9 +42,11 @@ class CustomCall {
  public:
   explicit CustomCall(detail::CustomFrame& frame) : frame_(frame) {}
 
-  /// An optional input that the caller left out is undefined.
+  /// An optional input that the caller left out is undefined. For a sparse one, these give its
+  /// values.
   const std::vector<Tensor>& inputs() const;
   const Tensor& input(std::size_t i) const;
+  SparseTensor sparse_input(std::size_t i) const;
   /// What the caller passed after the inputs.
   template <class T>
   const T& attributes() const {
@@ -67,6 +69,9 @@ class CustomCall {
   }
 
  private:
+  friend class CustomPart;
+
+  std::vector<Value> inputs_as_given() const;
   const std::any& held_attributes() const;
   const std::any& held_state() const;
 
@@ -78,22 +83,27 @@ class CustomCall {
 class CustomPart {
  public:
   CustomPart() = default;
+  CustomPart(Function::Unary f) : body_(on_inputs(f)) {}
+  CustomPart(Function::Binary f) : body_(on_inputs(f)) {}
+  CustomPart(Function::Arithmetic f) : body_(on_inputs(f)) {}
   template <class F>
   requires(!std::is_same_v<F, CustomPart> && std::is_constructible_v<Function, F>) CustomPart(F f)
-      : body_([function = Function(std::move(f))](CustomCall& call) {
-          return function(call.inputs());
-        }) {}
+      : body_(on_inputs(std::move(f))) {}
   template <class F>
   requires(!std::is_same_v<F, CustomPart> && !std::is_constructible_v<Function, F> &&
            std::is_invocable_v<F&, CustomCall&>) CustomPart(F f)
-      : body_([f = std::move(f)](CustomCall& call) mutable { return detail::as_vector(f(call)); }) {
+      : body_([f = std::move(f)](CustomCall& call) mutable { return detail::as_values(f(call)); }) {
   }
 
   explicit operator bool() const { return static_cast<bool>(body_); }
-  std::vector<Tensor> operator()(CustomCall& call) const { return body_(call); }
+  std::vector<Value> operator()(CustomCall& call) const { return body_(call); }
 
  private:
-  std::function<std::vector<Tensor>(CustomCall&)> body_;
+  using Body = std::function<std::vector<Value>(CustomCall&)>;
+
+  static Body on_inputs(Function function);
+
+  Body body_;
 };
 
 struct CustomOpParts {
@@ -102,7 +112,7 @@ struct CustomOpParts {
   /// Computes the same outputs from twingrad's ops.
   CustomPart composite{};
   /// Returns a gradient for each input. An undefined one is zero; broadcast dims are summed for
-  /// you.
+  /// you. That for a sparse input is a sparse tensor, or a tensor like the input's values.
   CustomPart backward{};
 };
 
@@ -114,17 +124,17 @@ class CustomOp {
   explicit CustomOp(std::shared_ptr<const detail::CustomDefinition> definition)
       : definition_(std::move(definition)) {}
 
-  /// Up to 30 inputs, of which any may be integer or undefined.
-  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs, std::any attributes = {}) const;
+  /// Up to 30 inputs, of which any may be integer, sparse or undefined. The outputs are dense.
+  std::vector<Tensor> operator()(const ValueList& inputs, std::any attributes = {}) const;
 
   /// For an op with one output and no attributes.
-  template <std::same_as<Tensor>... Tensors>
-  Tensor operator()(const Tensors&... inputs) const {
-    return single({inputs...});
+  template <std::convertible_to<Value>... Inputs>
+  Tensor operator()(const Inputs&... inputs) const {
+    return single({Value(inputs)...});
   }
 
  private:
-  Tensor single(const std::vector<Tensor>& inputs) const;
+  Tensor single(const ValueList& inputs) const;
 
   std::shared_ptr<const detail::CustomDefinition> definition_;
 };

@@ -1,8 +1,11 @@
 #include "twingrad/autograd/files.h"
 
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/entries.h"
+#include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/backend.h"
+#include "twingrad/core/io/mtx.h"
 #include "twingrad/core/io/npy.h"
 #include "twingrad/core/io/safetensors.h"
 
@@ -31,6 +34,24 @@ void detail::stage_safetensors(AtomicFile& file, const NamedTensors& tensors,
   std::map<std::string, Array> arrays;
   for (const auto& [name, x] : tensors) arrays[name] = on_host(x);
   write_safetensors(file, arrays, options.metadata);
+}
+
+void detail::stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& options) {
+  const Tensor stored = matrix.stored().detach();
+  const bool fits = matrix.is_sparse() ? matrix.shape().size() == 2 && stored.dim() == 1
+                                       : stored.dim() == 1 || stored.dim() == 2;
+  if (!fits) {
+    fail(ErrorCode::kShape, "the format holds a sparse matrix with no dense dims, or a dense ",
+         "matrix or vector; got shape ", matrix.shape());
+  }
+  MtxMatrix content;
+  if (matrix.is_sparse() || options.pattern) content.pattern = matrix.sparse().pattern();
+  if (!options.pattern) {
+    const Tensor wide = cast(stored, widest_type(promote_types(stored.dtype(), kInt64)));
+    const bool is_column = !matrix.is_sparse() && wide.dim() == 1;
+    content.values = on_host(is_column ? reshape(wide, {wide.numel(), 1}) : wide);
+  }
+  write_mtx(file, content, options.symmetry, options.comment);
 }
 
 Tensor load_npy(const std::filesystem::path& path) {
@@ -68,6 +89,21 @@ void save_safetensors(const std::filesystem::path& path, const NamedTensors& ten
   const CallScope scope("save_safetensors");
   AtomicFile file(path);
   stage_safetensors(file, tensors, options);
+  file.commit();
+}
+
+Value load_mtx(const std::filesystem::path& path) {
+  const CallScope scope("load_mtx");
+  const MtxContent content = read_mtx(InputFile(path));
+  const Tensor values = make_tensor(content.values);
+  if (!content.indices.defined()) return values;
+  return from_entries(from_coo(content.indices, content.shape), values, Layout::kCoo);
+}
+
+void save_mtx(const std::filesystem::path& path, const Value& matrix, const MtxOptions& options) {
+  const CallScope scope("save_mtx");
+  AtomicFile file(path);
+  stage_mtx(file, matrix, options);
   file.commit();
 }
 

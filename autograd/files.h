@@ -1,13 +1,14 @@
-// Tensors in NumPy's .npy format and in .safetensors. Small and unsigned integer types load as
-// int32 or int64. A header is checked against the file's size before anything is allocated. A save
-// replaces its file in one step, so a failure leaves the old one whole.
+// Tensors in NumPy's .npy format, in .safetensors and in Matrix Market's .mtx. Small and unsigned
+// integer types load as int32 or int64. A header is checked against the file's size before anything
+// is allocated. A save replaces its file in one step, so a failure leaves the old one whole.
 #pragma once
 
 #include <filesystem>
 #include <map>
 #include <string>
 
-#include "twingrad/autograd/tensor.h"
+#include "twingrad/autograd/sparse_tensor.h"
+#include "twingrad/core/symmetry.h"
 
 namespace twingrad {
 
@@ -15,6 +16,14 @@ using NamedTensors = std::map<std::string, Tensor>;
 
 struct SafetensorsOptions {
   std::map<std::string, std::string> metadata{};
+};
+
+struct MtxOptions {
+  /// Writes only the lower triangle. A matrix that lacks the symmetry, to the bit, is refused.
+  Symmetry symmetry = Symmetry::kGeneral;
+  /// Writes where a sparse matrix has entries, and not their values.
+  bool pattern = false;
+  std::string comment{};
 };
 
 /// Versions 1 to 3, in C or Fortran order and either byte order. Pickled objects are refused.
@@ -30,12 +39,21 @@ std::map<std::string, std::string> load_safetensors_metadata(const std::filesyst
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
                       const SafetensorsOptions& options = {});
 
+/// A coordinate file gives a sparse COO matrix, and an array file a dense one, in float64, int64 or
+/// complex128: `SparseTensor a = load_mtx(path);`. A pattern's values are 1. The other triangle of
+/// a symmetric matrix is filled in, and duplicates are summed.
+Value load_mtx(const std::filesystem::path& path);
+/// A dense vector is written as a column. Numbers read back exactly.
+void save_mtx(const std::filesystem::path& path, const Value& matrix,
+              const MtxOptions& options = {});
+
 namespace detail {
 
 class AtomicFile;
 
 /// The saves without their last step, for a caller that commits several files together.
 void stage_npy(AtomicFile& file, const Tensor& x);
+void stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& options = {});
 void stage_safetensors(AtomicFile& file, const NamedTensors& tensors,
                        const SafetensorsOptions& options = {});
 

@@ -10,7 +10,17 @@ Tensor detail::only_output(const std::vector<Tensor>& outputs) {
        "; pass the inputs in braces to get a list");
 }
 
+Function::Function(Unary f) : Function([f](const Tensor& x) { return f(x); }) {}
+Function::Function(Binary f)
+    : Function([f](const Tensor& a, const Tensor& b) { return f(a, b); }) {}
+Function::Function(Arithmetic f)
+    : Function([f](const Tensor& a, const Tensor& b) { return f(a, b); }) {}
+
 std::vector<Tensor> Function::operator()(const std::vector<Tensor>& inputs) const {
+  return detail::dense_tensors(on_values(ValueList(inputs)));
+}
+
+std::vector<Value> Function::on_values(const std::vector<Value>& inputs) const {
   if (arity_ != 0 && arity_ != inputs.size()) {
     detail::fail(ErrorCode::kInvalidArgument, "the function takes ", arity_, " tensors, but got ",
                  inputs.size());

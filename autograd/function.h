@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "twingrad/autograd/tensor.h"
+#include "twingrad/autograd/sparse_tensor.h"
 
 namespace twingrad {
 namespace detail {
@@ -15,71 +15,97 @@ namespace detail {
 /// The result of a function that must have just one.
 Tensor only_output(const std::vector<Tensor>& outputs);
 
-template <std::size_t>
-using TensorParameter = const Tensor&;
+template <class Input, std::size_t>
+using ParameterAt = const Input&;
 
-template <class F, std::size_t... Input>
-constexpr bool takes_tensors(std::index_sequence<Input...> /*inputs*/) {
-  return std::is_invocable_v<F&, TensorParameter<Input>...>;
+template <class F, class Input, std::size_t... Position>
+constexpr bool takes(std::index_sequence<Position...> /*positions*/) {
+  return std::is_invocable_v<F&, ParameterAt<Input, Position>...>;
 }
 
-// A function's own signature decides how many tensors it takes; 0 if it takes none of 1 to 16.
-template <class F, std::size_t Count = 1>
-constexpr std::size_t tensor_arity() {
+// A function's own signature decides how many inputs it takes; 0 if it takes none of 1 to 16.
+template <class F, class Input, std::size_t Count = 1>
+constexpr std::size_t arity_for() {
   if constexpr (Count > 16 || requires { F::kTakesAnyNumber; }) {
     return 0;
-  } else if constexpr (takes_tensors<F>(std::make_index_sequence<Count>())) {
+  } else if constexpr (takes<F, Input>(std::make_index_sequence<Count>())) {
     return Count;
   } else {
-    return tensor_arity<F, Count + 1>();
+    return arity_for<F, Input, Count + 1>();
   }
 }
 
+template <class F, class Input>
+concept FunctionOf =
+    (arity_for<F, Input>() != 0) || std::is_invocable_v<F&, const std::vector<Input>&>;
+
+// Only a callable that names its parameters' types gets `Value`s, which convert to those. A generic
+// lambda gets tensors.
 template <class F>
-concept TensorFunction = tensor_arity<F>()
-> 0 || std::is_invocable_v<F&, const std::vector<Tensor>&>;
+concept NamesItsTypes = std::is_pointer_v<F> || requires {
+  &F::operator();
+} || requires {
+  F::kTakesAnyNumber;
+};
+template <class F>
+concept ValueFunction = NamesItsTypes<F> && FunctionOf<F, Value>;
 
 template <class Result>
-std::vector<Tensor> as_vector(Result result) {
-  if constexpr (std::is_convertible_v<Result, std::vector<Tensor>>) {
-    return result;
-  } else if constexpr (std::is_convertible_v<Result, Tensor>) {
-    return {std::move(result)};
+std::vector<Value> as_values(Result result) {
+  if constexpr (std::is_convertible_v<Result, ValueList>) {
+    return ValueList(std::move(result));
   } else {
-    return std::apply([](auto&... parts) { return std::vector<Tensor>{parts...}; }, result);
+    return std::apply([](auto&... parts) { return std::vector<Value>{Value(parts)...}; }, result);
   }
 }
 
 }  // namespace detail
 
-/// A parameter that takes any function of tensors. The callable declares one parameter for each
-/// input, or one `std::vector<Tensor>`. It returns a tensor, or a vector, pair or tuple of them.
+/// A parameter that takes any function of tensors. The callable declares a `Tensor`, `SparseTensor`
+/// or `Value` parameter for each input, or one vector of `Tensor` or `Value`. It returns one of the
+/// three, or a vector, pair or tuple of them.
 class Function {
  public:
+  /// These pick the dense one of an overloaded op, such as `tanh`, `matmul` or `mul`.
+  using Unary = Tensor (*)(const Tensor&);
+  using Binary = Tensor (*)(const Tensor&, const Tensor&);
+  using Arithmetic = Tensor (*)(const Operand&, const Operand&);
+  Function(Unary f);
+  Function(Binary f);
+  Function(Arithmetic f);
+
   template <class F>
-  requires(!std::is_same_v<F, Function> && detail::TensorFunction<F>) Function(F f) {
-    constexpr std::size_t kArity = detail::tensor_arity<F>();
-    body_ = [f = std::move(f)](const std::vector<Tensor>& inputs) mutable {
-      if constexpr (kArity == 0) {
-        return detail::as_vector(f(inputs));
-      } else {
+  requires(!std::is_same_v<F, Function> &&
+           (detail::ValueFunction<F> || detail::FunctionOf<F, Tensor>)) Function(F f) {
+    using Input = std::conditional_t<detail::ValueFunction<F>, Value, Tensor>;
+    constexpr std::size_t kArity = detail::arity_for<F, Input>();
+    body_ = [f = std::move(f)](const std::vector<Value>& inputs) mutable {
+      if constexpr (std::is_same_v<Input, Value>) {
         return spread(f, inputs, std::make_index_sequence<kArity>());
+      } else {
+        return spread(f, detail::dense_tensors(inputs), std::make_index_sequence<kArity>());
       }
     };
     arity_ = kArity;
   }
 
   /// Errors inside the callable name its own calls, not the one that it was passed to.
+  std::vector<Value> on_values(const std::vector<Value>& inputs) const;
+  /// Refuses a sparse output.
   std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;
 
  private:
-  template <class F, std::size_t... Input>
-  static std::vector<Tensor> spread(F& f, const std::vector<Tensor>& inputs,
-                                    std::index_sequence<Input...> /*positions*/) {
-    return detail::as_vector(f(inputs[Input]...));
+  template <class F, class Input, std::size_t... Position>
+  static std::vector<Value> spread(F& f, const std::vector<Input>& inputs,
+                                   std::index_sequence<Position...> /*positions*/) {
+    if constexpr (sizeof...(Position) == 0) {
+      return detail::as_values(f(inputs));
+    } else {
+      return detail::as_values(f(inputs[Position]...));
+    }
   }
 
-  std::function<std::vector<Tensor>(const std::vector<Tensor>&)> body_;
+  std::function<std::vector<Value>(const std::vector<Value>&)> body_;
   std::size_t arity_ = 0;  // 0 for a callable that takes a vector.
 };
 

@@ -2,10 +2,12 @@
 #include "twingrad/autograd/grad.h"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/sweep.h"
 #include "twingrad/autograd/thread_state.h"
 #include "twingrad/core/threads.h"
@@ -21,18 +23,19 @@ std::string nth(const char* role, std::size_t index, std::size_t count) {
   return count == 1 ? text("the ", role) : text(role, " ", index);
 }
 
-Tensor seed_for(const Tensor& output, const Tensor& given, const std::string& name) {
+Tensor seed_for(const Value& value, const Value& cotangent, const std::string& name) {
+  const Tensor& output = value.stored();
+  const Tensor given = stored_like(value, cotangent, name);
   if (!given.defined()) {
+    if (value.is_sparse()) {
+      fail(ErrorCode::kShape, name, " is sparse; reduce it, as with sum, or pass its cotangent");
+    }
     if (output.numel() != 1 || is_complex(output.dtype())) {
       fail(is_complex(output.dtype()) ? ErrorCode::kDType : ErrorCode::kShape, name, " is ",
            output.dtype(), " of shape ", output.shape(),
            ", not one real number; reduce it to one, as with sum, or pass its cotangent");
     }
     return ones_like(output);
-  }
-  if (given.shape() != output.shape()) {
-    fail(ErrorCode::kShape, name, " has shape ", output.shape(), ", but its cotangent has shape ",
-         given.shape());
   }
   if (kind(given.dtype()) > kind(output.dtype())) {
     fail(ErrorCode::kDType, name, " is ", output.dtype(), ", but its cotangent is ", given.dtype());
@@ -44,7 +47,7 @@ Tensor seed_for(const Tensor& output, const Tensor& given, const std::string& na
   return cast(given, output.dtype());
 }
 
-std::vector<Tensor> seeds_for(std::span<const Tensor> outputs, std::span<const Tensor> given) {
+std::vector<Tensor> seeds_for(std::span<const Value> outputs, std::span<const Value> given) {
   if (outputs.empty()) fail(ErrorCode::kInvalidArgument, "got no outputs");
   if (!given.empty() && given.size() != outputs.size()) {
     fail(ErrorCode::kInvalidArgument, "got ", given.size(), " cotangents for ", outputs.size(),
@@ -53,13 +56,13 @@ std::vector<Tensor> seeds_for(std::span<const Tensor> outputs, std::span<const T
   std::vector<Tensor> seeds;
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     const std::string name = nth("output", k, outputs.size());
-    checked_array(outputs[k]);
-    if (!on_tape(outputs[k])) {
+    checked_array(outputs[k].stored());
+    if (!on_tape(outputs[k].stored())) {
       fail(ErrorCode::kNoGradient, name, " is on no tape; call requires_grad_() on the inputs ",
            "before computing it, outside any NoGradGuard, or, if it is a gradient, ",
            "compute it with create_graph");
     }
-    seeds.push_back(seed_for(outputs[k], given.empty() ? Tensor() : given[k], name));
+    seeds.push_back(seed_for(outputs[k], given.empty() ? Value() : given[k], name));
   }
   return seeds;
 }
@@ -91,7 +94,7 @@ void commit(Node& leaf, const Array& gradient, const Kernel& add) {
 
 }  // namespace
 
-std::vector<Tensor> grad(const TensorList& outputs, const std::vector<Tensor>& inputs,
+std::vector<Tensor> grad(const ValueList& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options) {
   const CallScope scope("grad");
   const GradModeGuard mode(options.create_graph);
@@ -100,14 +103,15 @@ std::vector<Tensor> grad(const TensorList& outputs, const std::vector<Tensor>& i
   require_variables(inputs);
   if (inputs.empty()) return {};
 
-  const Plan plan(outputs, inputs);
+  const std::vector<Tensor> roots = stored_in(outputs);
+  const Plan plan(roots, inputs);
   for (std::size_t i = 0; i < inputs.size() && !options.allow_unused; ++i) {
     if (plan.slot_of(inputs[i]) != Plan::kNoSlot) continue;
     fail(ErrorCode::kNoGradient, "no recorded op leads from ", nth("input", i, inputs.size()),
          " to the output; if that is intended, set allow_unused to get zeros");
   }
   std::vector<Tensor> by_slot =
-      sweep(plan, outputs, std::move(seeds), options.retain_graph.value_or(options.create_graph));
+      sweep(plan, roots, std::move(seeds), options.retain_graph.value_or(options.create_graph));
 
   std::vector<Tensor> gradients;
   gradients.reserve(inputs.size());
@@ -125,13 +129,31 @@ std::vector<Tensor> grad(const TensorList& outputs, const std::vector<Tensor>& i
   return gradients;
 }
 
-std::vector<Tensor> grad(const TensorList& outputs, std::initializer_list<Tensor> inputs,
+std::vector<Tensor> grad(const ValueList& outputs, std::initializer_list<Tensor> inputs,
                          const GradOptions& options) {
   return grad(outputs, std::vector<Tensor>(inputs), options);
 }
 
-Tensor grad(const TensorList& outputs, const Tensor& input, const GradOptions& options) {
+Tensor grad(const ValueList& outputs, const Tensor& input, const GradOptions& options) {
   return std::move(grad(outputs, {input}, options)[0]);
+}
+
+std::vector<Value> grad(const ValueList& outputs, const std::vector<Value>& inputs,
+                        const GradOptions& options) {
+  return storing(inputs, grad(outputs, stored_in(inputs), options));
+}
+
+std::vector<Value> grad(const ValueList& outputs, std::initializer_list<Value> inputs,
+                        const GradOptions& options) {
+  return grad(outputs, std::vector<Value>(inputs), options);
+}
+
+SparseTensor grad(const ValueList& outputs, const SparseTensor& input, const GradOptions& options) {
+  return grad(outputs, Value(input), options).sparse();
+}
+
+Value grad(const ValueList& outputs, const Value& input, const GradOptions& options) {
+  return input.storing(grad(outputs, input.stored(), options));
 }
 
 void Tensor::backward() const { backward(BackwardOptions{}); }
@@ -147,7 +169,8 @@ void Tensor::backward(const BackwardOptions& options) const {
   const NoGradGuard mode;
   const BackwardGuard path(options.backward.value_or(thread_state.path));
   const std::span<const Tensor> outputs(this, 1);
-  std::vector<Tensor> seeds = seeds_for(outputs, {&options.gradient, 1});
+  std::vector<Tensor> seeds =
+      seeds_for(std::array{Value(*this)}, std::array{Value(options.gradient)});
   require_variables(options.inputs);
   if (!std::all_of(options.inputs.begin(), options.inputs.end(), std::mem_fn(&Tensor::is_leaf))) {
     fail(ErrorCode::kInvalidArgument, "only leaves accumulate gradients; for others, use grad");

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "twingrad/autograd/sparse_tensor.h"
 #include "twingrad/autograd/tensor.h"
 
 namespace twingrad {
@@ -27,8 +28,9 @@ class TensorList : public std::vector<Tensor> {
 
 struct GradOptions {
   /// A cotangent for each output. For one that is a single real number it may be left out or
-  /// undefined, and is then 1.
-  TensorList grad_outputs{};
+  /// undefined, and is then 1. Either may be sparse: a cotangent counts only where its output
+  /// stores an entry.
+  ValueList grad_outputs{};
   /// Keeps the saved values for another pass. By default, as `create_graph`.
   std::optional<bool> retain_graph{};
   /// Puts the results on the tape, even constant ones, whose derivatives are then zero.
@@ -40,10 +42,19 @@ struct GradOptions {
 };
 
 /// The gradients of the outputs for the inputs, which need not be leaves. No `.grad()` changes.
-std::vector<Tensor> grad(const TensorList& outputs, const std::vector<Tensor>& inputs,
+std::vector<Tensor> grad(const ValueList& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options = {});
-std::vector<Tensor> grad(const TensorList& outputs, std::initializer_list<Tensor> inputs,
+std::vector<Tensor> grad(const ValueList& outputs, std::initializer_list<Tensor> inputs,
                          const GradOptions& options = {});
-Tensor grad(const TensorList& outputs, const Tensor& input, const GradOptions& options = {});
+Tensor grad(const ValueList& outputs, const Tensor& input, const GradOptions& options = {});
+
+/// The gradient for a sparse input is sparse, with the input's pattern.
+std::vector<Value> grad(const ValueList& outputs, const std::vector<Value>& inputs,
+                        const GradOptions& options = {});
+std::vector<Value> grad(const ValueList& outputs, std::initializer_list<Value> inputs,
+                        const GradOptions& options = {});
+SparseTensor grad(const ValueList& outputs, const SparseTensor& input,
+                  const GradOptions& options = {});
+Value grad(const ValueList& outputs, const Value& input, const GradOptions& options = {});
 
 }  // namespace twingrad

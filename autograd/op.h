@@ -75,6 +75,8 @@ struct Op {
   /// needs nothing more.
   const char* signature = "";
   Argument (*invoke)(const Arguments&) = nullptr;
+  /// Takes the place of `invoke` if an argument is sparse. Without it, such a call is refused.
+  Argument (*invoke_sparse)(const Arguments&) = nullptr;
 
   std::uint32_t traits = 0;
   /// The dtypes of the first input or, for an elementwise op, of the promoted inputs.

@@ -135,7 +135,7 @@ TensorVector detail::pull_back(const TensorVector& outputs, const TensorVector& 
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     if (!on_tape(outputs[k]) || !cotangents[k].defined()) continue;
     roots.push_back(outputs[k]);
-    options.grad_outputs.push_back(cotangents[k]);
+    options.grad_outputs.emplace_back(cotangents[k]);
   }
   const TensorVector found =
       roots.empty() ? TensorVector() : grad(roots, those_on_tape(inputs), options);

@@ -43,7 +43,7 @@ Step scatter_softmax() {
 }
 
 Step segment_mean() {
-  const Tensor rows = graph_rows();
+  const Tensor rows = tg::select(graph_edges(), 0, 0);
   return forward_and_backward(
       [pointers = tg::searchsorted(rows, tg::arange(kNodes + 1))](const Tensor& src) {
         return tg::segment_mean_csr(src, pointers);

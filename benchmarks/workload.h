@@ -23,6 +23,7 @@ struct Workload {
 
 std::vector<Workload> dense_workloads();
 std::vector<Workload> scatter_workloads();
+std::vector<Workload> sparse_workloads();
 
 /// The value, then its gradients.
 Tensors with_gradients(const tg::Tensor& value, const Tensors& inputs);
@@ -37,8 +38,8 @@ tg::Tensor integers(std::uint64_t seed, const tg::Shape& shape, std::int64_t lim
 Tensors layers(const std::vector<std::int64_t>& widths, double gain = 1);
 
 inline constexpr std::int64_t kNodes = 50'000;
-/// The sorted rows of about a million distinct edges, with skewed counts.
-tg::Tensor graph_rows();
+/// [2, about a million]: distinct edges in row-major order, whose rows have skewed counts.
+tg::Tensor graph_edges();
 
 /// A random projection of the elements, so that signs and positions count.
 double checksum(const tg::Tensor& x);

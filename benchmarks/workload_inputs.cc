@@ -49,13 +49,13 @@ Tensors layers(const std::vector<std::int64_t>& widths, double gain) {
   return parameters;
 }
 
-tg::Tensor graph_rows() {
+tg::Tensor graph_edges() {
   const tg::Shape edges{1'000'000};
   const tg::Tensor rows = generated(edges, [](std::uint64_t i) {
     return static_cast<std::int64_t>(kNodes * (unit(50, i) * unit(50, i)));
   });
-  return tg::div(tg::unique(rows * kNodes + integers(51, edges, kNodes)), kNodes,
-                 {tg::Rounding::kFloor});
+  const tg::Tensor keys = tg::unique(rows * kNodes + integers(51, edges, kNodes));
+  return tg::stack({tg::div(keys, kNodes, {tg::Rounding::kFloor}), keys % kNodes});
 }
 
 double checksum(const tg::Tensor& x) {

@@ -24,7 +24,8 @@ int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("simd_target", twingrad::simd_target());
-  for (const auto& family : {workloads::dense_workloads(), workloads::scatter_workloads()}) {
+  for (const auto& family : {workloads::dense_workloads(), workloads::scatter_workloads(),
+                             workloads::sparse_workloads()}) {
     for (const workloads::Workload& workload : family) {
       benchmark::RegisterBenchmark((workload.name + "/eager").c_str(), run, workload)
           ->Unit(benchmark::kMicrosecond);

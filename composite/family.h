@@ -45,9 +45,15 @@ Rows scatter_ops();
 Rows segment_ops();
 Rows shape_ops();
 Rows softmax_ops();
+Rows sparse_format_ops();
+Rows sparse_matmul_ops();
+Rows sparse_product_ops();
 Rows statistics_ops();
 Rows unary_ops();
 Rows view_ops();
+
+/// Sets `invoke_sparse` in the rows of the dense ops that take sparse tensors too.
+void add_sparse_forms(Rows& rows);
 
 /// A row for an elementwise primitive whose inputs are all required.
 Op elementwise(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
@@ -67,13 +73,15 @@ inline Tensor weighted(const Tensor& x, const Tensor& weight) {
 
 /// For a matrix or a batch of them.
 inline Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
-inline Shape batch_shape(const Tensor& x) {
-  Shape shape = x.shape();
+inline Shape batch_shape(Shape shape) {
   shape.resize(shape.size() - 2);
   return shape;
 }
 
-Shape common_batch(const Tensor& a, const Tensor& b);
+Shape common_batch(const Shape& a, const Shape& b);
+void require_one_dtype(Inputs in);
+/// Checks the shapes of a `solve`, and tells whether `b` holds vectors rather than matrices.
+bool solves_for_vectors(const Shape& a, const Shape& b);
 
 /// 0 to count - 1 as int64, on the device of `like`.
 inline Tensor positions(std::int64_t count, const Tensor& like) {

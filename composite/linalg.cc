@@ -13,19 +13,19 @@ namespace {
 Tensor as_matrices(const Tensor& numbers) { return unsqueeze(unsqueeze(numbers, -1), -1); }
 Tensor identity_for(const Tensor& a) { return eye(a.size(-1), {a.dtype(), a.device()}); }
 
-void require_square(const Tensor& a) {
-  if (a.dim() >= 2 && a.size(-1) == a.size(-2)) return;
-  fail(ErrorCode::kShape, "expected a square matrix or a batch of them, got shape ", a.shape());
+void require_square(const Shape& a) {
+  if (rank(a) >= 2 && a.back() == a[rank(a) - 2]) return;
+  fail(ErrorCode::kShape, "expected a square matrix or a batch of them, got shape ", a);
 }
 
 Specs check_square(Inputs in, const Attrs& /*attrs*/) {
-  require_square(in[0]);
+  require_square(in[0].shape());
   return one_output(in[0].shape(), in[0].dtype());
 }
 
 Specs check_det(Inputs in, const Attrs& /*attrs*/) {
-  require_square(in[0]);
-  return one_output(batch_shape(in[0]), in[0].dtype());
+  require_square(in[0].shape());
+  return one_output(batch_shape(in[0].shape()), in[0].dtype());
 }
 
 // `solve` has given both operands the same batch.
@@ -35,7 +35,7 @@ Specs check_solve(Inputs in, const Attrs& /*attrs*/) {
 }
 
 Tensor solve_matrices(const Tensor& a, const Tensor& b) {
-  const Shape batch = common_batch(a, b);
+  const Shape batch = common_batch(a.shape(), b.shape());
   const auto in_batch = [&](const Tensor& x) {
     Shape shape = batch;
     shape.append(x.shape().end() - 2, x.shape().end());
@@ -103,26 +103,28 @@ Specs check_slogdet(Inputs in, const Attrs& attrs) {
 
 Specs check_singular_shift(Inputs in, const Attrs& attrs) {
   Specs specs = check_square(in, attrs);
-  specs.emplace_back(batch_shape(in[0]), kInt64);
+  specs.emplace_back(batch_shape(in[0].shape()), kInt64);
   return specs;
 }
 
 }  // namespace
 
+bool detail::solves_for_vectors(const Shape& a, const Shape& b) {
+  require_square(a);
+  const bool vectors = rank(b) == 1 || b == reduced_shape(a, rank(a) - 1, false);
+  if (!b.empty() && b[rank(b) - (vectors ? 1 : 2)] == a.back()) return vectors;
+  fail(ErrorCode::kShape, "a of shape ", a, " needs a b with ", a.back(), " rows, got shape ", b);
+}
+
 Tensor solve(const Tensor& a, const Tensor& b) {
   const CallScope scope("solve");
-  require_square(a);
-  const bool vectors = b.dim() == 1 || b.shape() == reduced_shape(a.shape(), a.dim() - 1, false);
-  if (b.dim() == 0 || b.size(vectors ? -1 : -2) != a.size(-1)) {
-    fail(ErrorCode::kShape, "a of shape ", a.shape(), " needs a b with ", a.size(-1),
-         " rows, got shape ", b.shape());
-  }
+  const bool vectors = solves_for_vectors(a.shape(), b.shape());
   return vectors ? squeeze(solve_matrices(a, unsqueeze(b, -1)), -1) : solve_matrices(a, b);
 }
 
 Tensor inv(const Tensor& a) {
   const CallScope scope("inv");
-  require_square(a);
+  require_square(a.shape());
   return solve_matrices(a, identity_for(a));
 }
 

@@ -4,17 +4,9 @@
 namespace twingrad::detail {
 namespace {
 
-void require_one_dtype(Inputs in) {
-  for (const Tensor& x : in) {
-    if (!x.defined() || x.dtype() == in[0].dtype()) continue;
-    fail(ErrorCode::kDType, "operands must have one dtype, got ", in[0].dtype(), " and ", x.dtype(),
-         "; convert one with cast");
-  }
-}
-
 Specs check_matmul(Inputs in, const Attrs& /*attrs*/) {
   require_one_dtype(in);
-  Shape shape = common_batch(in[0], in[1]);
+  Shape shape = common_batch(in[0].shape(), in[1].shape());
   shape.push_back(in[0].size(-2));
   shape.push_back(in[1].size(-1));
   return one_output(shape, in[0].dtype());
@@ -43,11 +35,20 @@ void linear_rule(Step& s) {
 
 }  // namespace
 
-Shape common_batch(const Tensor& a, const Tensor& b) {
-  for (std::int64_t d = -3; d >= -std::min(a.dim(), b.dim()); --d) {
-    if (a.size(d) == b.size(d) || a.size(d) == 1 || b.size(d) == 1) continue;
-    fail(ErrorCode::kShape, "the batch dims of shapes ", a.shape(), " and ", b.shape(),
-         " do not broadcast");
+void require_one_dtype(Inputs in) {
+  for (const Tensor& x : in) {
+    if (!x.defined() || x.dtype() == in[0].dtype()) continue;
+    fail(ErrorCode::kDType, "operands must have one dtype, got ", in[0].dtype(), " and ", x.dtype(),
+         "; convert one with cast");
+  }
+}
+
+Shape common_batch(const Shape& a, const Shape& b) {
+  for (std::int64_t back = 3; back <= std::min(rank(a), rank(b)); ++back) {
+    const std::int64_t from_a = a[rank(a) - back];
+    const std::int64_t from_b = b[rank(b) - back];
+    if (from_a == from_b || from_a == 1 || from_b == 1) continue;
+    fail(ErrorCode::kShape, "the batch dims of shapes ", a, " and ", b, " do not broadcast");
   }
   return broadcast_shapes(batch_shape(a), batch_shape(b));
 }

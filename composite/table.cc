@@ -5,13 +5,15 @@ namespace twingrad::detail {
 std::vector<Op> builtin_ops() {
   Rows all;
   for (const auto family :
-       {arithmetic_ops, creation_ops,  divide_ops,  einsum_ops,  group_ops,  group_softmax_ops,
-        index_ops,      layer_ops,     linalg_ops,  loss_ops,    matmul_ops, order_ops,
-        product_ops,    reduction_ops, scatter_ops, segment_ops, shape_ops,  softmax_ops,
-        statistics_ops, unary_ops,     view_ops}) {
+       {arithmetic_ops,     creation_ops,   divide_ops,  einsum_ops,        group_ops,
+        group_softmax_ops,  index_ops,      layer_ops,   linalg_ops,        loss_ops,
+        matmul_ops,         order_ops,      product_ops, reduction_ops,     scatter_ops,
+        segment_ops,        shape_ops,      softmax_ops, sparse_format_ops, sparse_matmul_ops,
+        sparse_product_ops, statistics_ops, unary_ops,   view_ops}) {
     const Rows rows = family();
     all.insert(all.end(), rows.begin(), rows.end());
   }
+  add_sparse_forms(all);
   return all;
 }
 

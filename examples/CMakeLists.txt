@@ -11,5 +11,6 @@ endfunction()
 
 twingrad_example(tour)
 twingrad_example(force_field common/clusters.cc)
+twingrad_example(conductivity)
 twingrad_example(fashion_mnist common/idx.cc)
 target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)

@@ -27,6 +27,9 @@ if(TWINGRAD_BUILD_EXAMPLES)
   add_test(NAME example_force_field COMMAND force_field --steps 500)
   set_tests_properties(example_force_field PROPERTIES PASS_REGULAR_EXPRESSION
                        "force error: 0\\.[0-2][0-9]+\n$")
+  add_test(NAME example_conductivity COMMAND conductivity)
+  set_tests_properties(example_conductivity PROPERTIES PASS_REGULAR_EXPRESSION
+                       "conductivity error: 0\\.00[0-9]+\n$")
   foreach(path IN ITEMS kernel composite)
     add_test(NAME example_fashion_mnist_${path} COMMAND fashion_mnist --backward ${path})
     set_tests_properties(

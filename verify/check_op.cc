@@ -7,8 +7,8 @@ namespace twingrad::detail {
 namespace {
 
 // `argument` with its tensors replaced, depth first, by those from `next` on.
-Argument with_tensors(const Argument& argument, std::vector<Tensor>::const_iterator& next) {
-  if (argument.get<Tensor>() != nullptr) return *next++;
+Argument with_tensors(const Argument& argument, std::vector<Value>::const_iterator& next) {
+  if (argument.as_value().defined()) return *next++;
   if (argument.get<List>() == nullptr) return argument;
   List list;
   for (const Argument& element : *argument.get<List>()) list.push_back(with_tensors(element, next));
@@ -24,20 +24,15 @@ bool has_samples_in(const Op& op, DType dtype) {
 }
 
 std::vector<SampleReport> check_op(const Op& op, DType dtype, const CheckOptions& options) {
-  const auto entry = sample_table().find(op.name);
-  if (entry == sample_table().end()) fail(ErrorCode::kInternal, op.name, " has no samples");
-  Maker maker(dtype, options.seed);
   std::vector<SampleReport> reports;
-  for (const List& sample : entry->second(maker)) {
-    const Function f = [&](const std::vector<Tensor>& inputs) {
+  for (const List& sample : samples_for(op, dtype, options.seed)) {
+    const Function f = [&](const std::vector<Value>& inputs) {
       auto next = inputs.begin();
       return invoke(op, *with_tensors(sample, next).get<List>()).tensors();
     };
     const std::string listed = to_string(Argument(sample));
-    const std::vector<Tensor> inputs = Argument(sample).tensors();
-    CheckReport report = run_checks(f, inputs, options);
-    if (report.verdict == Verdict::kFail) find_op_at_fault(f, inputs, options, report);
-    reports.push_back({text(op.name, "(", listed.substr(1, listed.size() - 2), ")"), report});
+    reports.push_back({text(op.name, "(", listed.substr(1, listed.size() - 2), ")"),
+                       check_and_blame(f, Argument(sample).tensors(), options)});
   }
   return reports;
 }

@@ -14,6 +14,10 @@ CheckReport run_checks(const Function& f, const std::vector<Tensor>& inputs,
 void find_op_at_fault(const Function& f, const std::vector<Tensor>& inputs,
                       const CheckOptions& options, CheckReport& report);
 
+/// Both of the above, for inputs and outputs of either kind.
+CheckReport check_and_blame(const Function& f, const std::vector<Value>& inputs,
+                            const CheckOptions& options);
+
 /// The positions that `options.wrt` means, checked.
 std::vector<std::size_t> variables_of(const std::vector<Tensor>& inputs,
                                       const CheckOptions& options);

@@ -13,7 +13,8 @@ namespace twingrad {
 /// A matrix, array, map or block as a tensor: 1-D if it is a vector at compile time, and read-only
 /// if it is const. After Eigen writes to it, call `mark_modified`.
 template <class Dense>
-Tensor from_eigen(Dense&& dense) {
+requires std::is_same_v<typename std::remove_cvref_t<Dense>::StorageKind, Eigen::Dense> Tensor
+from_eigen(Dense&& dense) {
   using Plain = std::remove_cvref_t<Dense>;
   static_assert(
       std::is_lvalue_reference_v<Dense> || !std::is_base_of_v<Eigen::PlainObjectBase<Plain>, Plain>,

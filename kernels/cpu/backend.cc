@@ -26,6 +26,9 @@ class CpuBackend final : public Backend {
     add_reduce_kernels(kernels_);
     add_scan_kernels(kernels_);
     add_softmax_kernels(kernels_);
+    add_sparse_matmul_kernels(kernels_);
+    add_sparse_product_kernels(kernels_);
+    add_sparse_solve_kernels(kernels_);
   }
 
   std::string_view name() const override { return "cpu"; }

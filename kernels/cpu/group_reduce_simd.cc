@@ -30,10 +30,13 @@ struct GroupFold {
 
   static State none() { return State(IsProduct ? 1 : 0); }
   static State merge(State a, State b) { return IsProduct ? a * b : a + b; }
-  State summarize(const GroupRows& rows) const {
+  template <class Rows>
+  State summarize(const Rows& rows) const {
     State total = none();
-    for (int64_t i = rows.begin; i < rows.end; ++i) total = merge(total, rows.fetch(x, i));
-    return total;
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
+      total = merge(total, rows.fetch(x, i));
+    }
+    return Rows::total_of(total);
   }
 
   const T* x;
@@ -49,7 +52,11 @@ struct GroupTotal : GroupFold<T, IsProduct> {
 };
 
 template <class T>
-using GroupSum = GroupTotal<T, false>;
+struct GroupSum : GroupTotal<T, false> {
+  static constexpr bool kPacksRows = true;
+  GroupSum(Arrays in, Arrays out) : GroupTotal<T, false>(in, out) {}
+};
+
 template <class T>
 using GroupProd = GroupTotal<T, true>;
 
@@ -66,7 +73,7 @@ struct GroupProdGrad : GroupFold<T, true> {
       rows.store(before, this->y, i);
       before = before * rows.fetch(this->x, i);
     }
-    const Strip<T> incoming = load_strip(g + rows.slot, rows.count);
+    const Strip<T> incoming = rows.of_group(g);
     Strip<T> after(1);
     for (int64_t i = rows.end - 1; i >= rows.begin; --i) {
       rows.store(incoming * conj(rows.load(this->y, i) * after), this->y, i);
@@ -153,7 +160,8 @@ HWY_NOINLINE void spread_rows(const Array& values, const int64_t* keys, const Ar
   T* to = result.data<T>() + begin * columns;
   for (int64_t left = end - begin, row = begin % rows; left > 0; --left, to += columns) {
     const int64_t ahead = keys[std::min(row + GroupRows::kPrefetchDistance, rows - 1)];
-    for (int64_t c = 0; c < columns; c += strip_width<T>()) {
+    if (columns == 1) *to = keys[row] < groups ? y[keys[row]] : T(0);
+    for (int64_t c = 0; c < columns && columns > 1; c += strip_width<T>()) {
       if (ahead < groups) __builtin_prefetch(y + ahead * columns + c);
       store_strip(
           keys[row] < groups ? load_strip(y + keys[row] * columns + c, columns - c) : Strip<T>(0),

@@ -22,6 +22,7 @@ using std::int64_t;
 // reaches the total.
 template <class T>
 struct GroupExponentials {
+  static constexpr bool kPacksRows = true;
   static constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
   struct State {
@@ -36,16 +37,20 @@ struct GroupExponentials {
   /// As in the dense softmax, an infinite peak makes the whole group NaN.
   static Pack<T> divisor(const State& s) { return s.total + (s.peak - s.peak); }
 
-  State summarize(const GroupRows& rows) const {
+  template <class Rows>
+  State summarize(const Rows& rows) const {
     Pack<T> peak = -kUnbounded;
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
-      const Pack<T> value = rows.fetch(x, i);
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
+      const Pack<T> value = rows.fetch(x, i, -kUnbounded);
       peak = where(value > peak, value, peak);
     }
+    peak = Rows::peak_of(peak);
     const Pack<T> shift = shift_for(peak);
     Pack<T> total;
-    for (int64_t i = rows.begin; i < rows.end; ++i) total = total + exp(rows.load(x, i) - shift);
-    return {peak, total};
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
+      total = total + exp(rows.load(x, i, -kUnbounded) - shift);
+    }
+    return {peak, Rows::total_of(total)};
   }
 
   static State merge(const State& a, const State& b) {
@@ -54,8 +59,9 @@ struct GroupExponentials {
     return {peak, a.total * exp(a.peak - shift) + b.total * exp(b.peak - shift)};
   }
 
-  void write_softmax(const GroupRows& rows, Pack<T> peak, Pack<T> factor) const {
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
+  template <class Rows>
+  void write_softmax(const Rows& rows, Pack<T> peak, Pack<T> factor) const {
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       rows.prefetch(y, i);
       rows.store(exp(rows.load(x, i) - peak) * factor, y, i);
     }
@@ -70,7 +76,8 @@ struct GroupSoftmax : GroupExponentials<T> {
   using Base = GroupExponentials<T>;
   GroupSoftmax(Arrays in, Arrays out) : Base(in, out) {}
 
-  void emit(const GroupRows& rows, const typename Base::State& s) const {
+  template <class Rows>
+  void emit(const Rows& rows, const typename Base::State& s) const {
     this->write_softmax(rows, s.peak, 1 / Base::divisor(s));
   }
 };
@@ -80,10 +87,11 @@ struct GroupLogSoftmax : GroupExponentials<T> {
   using Base = GroupExponentials<T>;
   GroupLogSoftmax(Arrays in, Arrays out) : Base(in, out) {}
 
-  void emit(const GroupRows& rows, const typename Base::State& s) const {
+  template <class Rows>
+  void emit(const Rows& rows, const typename Base::State& s) const {
     if (rows.begin == rows.end) return;
     const Pack<T> log_total = log(Base::divisor(s));
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       rows.prefetch(this->y, i);
       rows.store(rows.load(this->x, i) - s.peak - log_total, this->y, i);
     }
@@ -108,9 +116,10 @@ struct GroupLogSumExpGrad : GroupExponentials<T> {
   using Base = GroupExponentials<T>;
   GroupLogSumExpGrad(Arrays in, Arrays out) : Base(in, out), g(in[0].data<T>()) {}
 
-  void emit(const GroupRows& rows, const typename Base::State& s) const {
+  template <class Rows>
+  void emit(const Rows& rows, const typename Base::State& s) const {
     const auto is_empty = s.total == Pack<T>();
-    const Pack<T> factor = Pack<T>::load(g + rows.slot, rows.count) / Base::divisor(s);
+    const Pack<T> factor = rows.of_group(g) / Base::divisor(s);
     this->write_softmax(rows, where(is_empty, 0, s.peak), where(is_empty, 0, factor));
   }
 
@@ -121,22 +130,25 @@ struct GroupLogSumExpGrad : GroupExponentials<T> {
 template <class T, bool IsLog>
 struct GroupNormalizedGrad {
   using State = Pack<T>;
+  static constexpr bool kPacksRows = true;
 
   GroupNormalizedGrad(Arrays in, Arrays out)
       : g(in[0].data<T>()), y(in[1].data<T>()), dx(out[0].data<T>()) {}
 
   static State merge(State a, State b) { return a + b; }
-  State summarize(const GroupRows& rows) const {
+  template <class Rows>
+  State summarize(const Rows& rows) const {
     State total;
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       const Pack<T> output = rows.fetch(y, i);
       total = total + (IsLog ? rows.fetch(g, i) : rows.fetch(g, i) * output);
     }
-    return total;
+    return Rows::total_of(total);
   }
 
-  void emit(const GroupRows& rows, State total) const {
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
+  template <class Rows>
+  void emit(const Rows& rows, State total) const {
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       rows.prefetch(dx, i);
       const Pack<T> incoming = rows.load(g, i);
       const Pack<T> output = rows.load(y, i);

@@ -1,12 +1,13 @@
 // The one driver of all kernels over groups. Arrays are [batch, rows or groups, columns], and the
 // last three inputs are the keys, bounds and order. A policy P, built from the arrays, gives:
 //
-//   State summarize(rows)       folds one strip of columns over a small group, or a piece of a
-//   large one State merge(first, second)  joins the states of consecutive pieces finish(rows,
-//   state)         optional: writes the group's result emit(rows, state)           optional: writes
-//   a result for each row
+//   State summarize(rows)       folds a strip of columns over a small group or a piece of a group
+//   State merge(first, second)  joins the states of consecutive pieces
+//   finish(rows, state)         optional: writes the group's result
+//   emit(rows, state)           optional: writes a result for each row
 //
-// With `kOthersOnly`, `emit` gets the state of the group's other pieces rather than of all.
+// With `kOthersOnly`, `emit` gets the state of the group's other pieces rather than of all. With
+// `kPacksRows`, the functions take `PackedRows` too, which a single column of floats then uses.
 #if defined(TWINGRAD_GROUPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TWINGRAD_GROUPS_INL_H
 #undef TWINGRAD_GROUPS_INL_H
@@ -72,18 +73,35 @@ HWY_INLINE void store_strip(Strip<T> value, T* to, std::int64_t count) {
 /// Positions `begin` to `end - 1` in the order of the groups, at one strip of columns.
 struct GroupRows {
   static constexpr std::int64_t kPrefetchDistance = 40;
+  /// The positions that one load covers.
+  static constexpr std::int64_t kStep = 1;
+
+  /// These finish a fold, so that each lane has the result for its column.
+  template <class State>
+  static HWY_INLINE State total_of(State folded) {
+    return folded;
+  }
+  template <class State>
+  static HWY_INLINE State peak_of(State folded) {
+    return folded;
+  }
 
   std::int64_t row(std::int64_t position) const {
     return order != nullptr ? order[position] : position;
   }
 
   template <class T>
-  HWY_INLINE Strip<T> load(const T* x, std::int64_t position) const {
+  HWY_INLINE Strip<T> of_group(const T* y) const {
+    return load_strip(y + slot, count);
+  }
+  /// Lanes that `PackedRows` has no row for hold `rest`.
+  template <class T>
+  HWY_INLINE Strip<T> load(const T* x, std::int64_t position, double /*rest*/ = 0) const {
     return load_strip(x + offset + row(position) * columns, count);
   }
   /// For the first pass over rows, which may lie anywhere.
   template <class T>
-  HWY_INLINE Strip<T> fetch(const T* x, std::int64_t position) const {
+  HWY_INLINE Strip<T> fetch(const T* x, std::int64_t position, double /*rest*/ = 0) const {
     prefetch(x, position);
     return load(x, position);
   }
@@ -108,7 +126,43 @@ struct GroupRows {
   std::int64_t count = 0;   ///< Columns from the strip's first on.
 };
 
-template <class T, class P>
+/// The rows of a single column, with consecutive positions in the lanes.
+template <class T>
+struct PackedRows : GroupRows {
+  static constexpr std::int64_t kStep = Pack<T>::kLanes;
+
+  static HWY_INLINE Pack<T> total_of(Pack<T> folded) { return folded.sum_of_lanes(); }
+  static HWY_INLINE Pack<T> peak_of(Pack<T> folded) { return folded.max_of_lanes(); }
+
+  HWY_INLINE Pack<T> of_group(const T* y) const { return y[slot]; }
+  HWY_INLINE Pack<T> load(const T* x, std::int64_t position, double rest = 0) const {
+    const std::int64_t left = std::min(end - position, kStep);
+    const auto inside = hn::FirstN(typename Pack<T>::Tag(), left);
+    // Reading on into the next group is cheaper than a partial load.
+    if (order == nullptr) {
+      return where(inside, Pack<T>::load(x + offset + position, all_rows - position), rest);
+    }
+    T lanes[kStep];
+    for (std::int64_t k = 0; k < kStep; ++k) {
+      lanes[k] = x[offset + order[position + std::min(k, left - 1)]];
+    }
+    return where(inside, Pack<T>::load(lanes), rest);
+  }
+  HWY_INLINE Pack<T> fetch(const T* x, std::int64_t position, double rest = 0) const {
+    return load(x, position, rest);
+  }
+  HWY_INLINE void prefetch(const T* /*x*/, std::int64_t /*position*/) const {}
+  HWY_INLINE void store(Pack<T> value, T* y, std::int64_t position) const {
+    if (order == nullptr) return value.store(y + offset + position, end - position);
+    T lanes[kStep];
+    value.store(lanes);
+    for (std::int64_t k = 0; k < std::min(end - position, kStep); ++k) {
+      y[offset + order[position + k]] = lanes[k];
+    }
+  }
+};
+
+template <class T, class P, class Rows>
 class GroupDriver {
  public:
   GroupDriver(const Array& source, Arrays in, Arrays out)
@@ -135,8 +189,8 @@ class GroupDriver {
   using Task = void (GroupDriver::*)(std::int64_t batch, std::int64_t index);
 
   static constexpr std::int64_t kWidth = strip_width<T>();
-  static constexpr bool kEmits = requires { &P::emit; };
-  static constexpr bool kFinishes = requires { &P::finish; };
+  static constexpr bool kEmits = requires(P p, Rows rows, State s) { p.emit(rows, s); };
+  static constexpr bool kFinishes = requires(P p, Rows rows, State s) { p.finish(rows, s); };
   static constexpr bool kOthersOnly = requires { P::kOthersOnly; };
 
   void in_parallel(std::int64_t count, std::int64_t rows, Task task) {
@@ -147,9 +201,9 @@ class GroupDriver {
                  });
   }
 
-  HWY_INLINE GroupRows rows_of(std::int64_t batch, std::int64_t group, std::int64_t begin,
-                               std::int64_t strip) const {
-    GroupRows rows = blank_;
+  HWY_INLINE Rows rows_of(std::int64_t batch, std::int64_t group, std::int64_t begin,
+                          std::int64_t strip) const {
+    Rows rows{blank_};
     rows.group_begin = tasks_.begin(group);
     rows.begin = begin;
     rows.end = std::min(tasks_.end(group), begin + kRowsPerPiece);
@@ -159,8 +213,7 @@ class GroupDriver {
     return rows;
   }
 
-  HWY_INLINE GroupRows rows_of_piece(std::int64_t batch, std::int64_t piece,
-                                     std::int64_t strip) const {
+  HWY_INLINE Rows rows_of_piece(std::int64_t batch, std::int64_t piece, std::int64_t strip) const {
     return rows_of(batch, tasks_.pieces[piece].group, tasks_.pieces[piece].begin, strip);
   }
 
@@ -172,7 +225,7 @@ class GroupDriver {
   HWY_NOINLINE HWY_FLATTEN void run_small_groups(std::int64_t batch, std::int64_t run) {
     for (std::int64_t group = tasks_.runs[run]; group < tasks_.runs[run + 1]; ++group) {
       for (std::int64_t strip = 0; strip < strips_ && !tasks_.is_large(group); ++strip) {
-        const GroupRows rows = rows_of(batch, group, tasks_.begin(group), strip);
+        const Rows rows = rows_of(batch, group, tasks_.begin(group), strip);
         if constexpr (kOthersOnly) {
           policy_.emit(rows, P::none());
         } else {
@@ -241,7 +294,10 @@ class GroupDriver {
 
 template <class T, class P>
 HWY_NOINLINE void drive(const Array& source, Arrays in, Arrays out) {
-  GroupDriver<T, P>(source, in, out).run();
+  if constexpr (std::is_floating_point_v<T> && requires { P::kPacksRows; }) {
+    if (source.shape()[2] == 1) return GroupDriver<T, P, PackedRows<T>>(source, in, out).run();
+  }
+  GroupDriver<T, P, GroupRows>(source, in, out).run();
 }
 
 /// The last input before the keys has a row for each row of the source.

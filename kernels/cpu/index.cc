@@ -58,6 +58,16 @@ class Positions {
   std::int64_t size_;
 };
 
+// Spares a single element the call to memmove.
+template <class T>
+void copy_run(const T* from, std::int64_t count, T* to) {
+  if (count == 1) {
+    *to = *from;
+  } else {
+    std::copy_n(from, count, to);
+  }
+}
+
 template <bool PerElement>
 void take_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   if (out[0].numel() == 0) return;
@@ -65,20 +75,15 @@ void take_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   const Axis axis(out[0].shape(), attrs.dim);
   const Positions positions(in[1], PerElement, axis, x.shape()[attrs.dim]);
   visit_dtype<kAnyType>(x.dtype(), [&]<class T>() {
-    const auto copy_run = [from = x.data<T>(), to = out[0].data<T>()](auto at, auto target,
-                                                                      auto n) {
-      if (n == 1) {
-        to[at] = from[target];
-      } else {
-        std::copy_n(from + target, n, to + at);
-      }
+    const auto take = [from = x.data<T>(), to = out[0].data<T>()](auto at, auto target, auto n) {
+      copy_run(from + target, n, to + at);
     };
     parallel_for(
         axis.outer * axis.length, axis.inner + 4, [&](std::int64_t begin, std::int64_t end) {
           for (std::int64_t outer = begin / axis.length; outer * axis.length < end; ++outer) {
             const std::int64_t first = outer * axis.length;
             positions.for_each_run(outer, std::max(begin, first) - first,
-                                   std::min(end - first, axis.length), copy_run);
+                                   std::min(end - first, axis.length), take);
           }
         });
   });
@@ -106,11 +111,29 @@ void put_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   if (wide != out[0].dtype()) copy(totals, out[0]);
 }
 
+// The positions are distinct, so threads never meet and nothing is added.
+void put_rows_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  const Axis axis(in[0].shape(), 0);
+  if (axis.length != out[0].shape()[0]) clear(out[0]);
+  const Array x = in[0].is_contiguous() ? in[0] : copy_of(in[0], in[0].dtype());
+  const Positions positions(in[1], false, axis, out[0].shape()[0]);
+  visit_dtype<kAnyType>(x.dtype(), [&]<class T>() {
+    parallel_for(axis.length, axis.inner + 4, [&](std::int64_t begin, std::int64_t end) {
+      positions.for_each_run(
+          0, begin, end, [from = x.data<T>(), to = out[0].data<T>()](auto at, auto target, auto n) {
+            copy_run(from + at, n, to + target);
+          });
+    });
+  });
+}
+
 }  // namespace
 
 void add_index_kernels(KernelTable& table) {
   table.add("checked_index", checked_index_kernel);
   table.add("index_select", take_kernel<false>);
+  table.add("take_rows", take_kernel<false>);
+  table.add("put_rows", put_rows_kernel);
   table.add("gather", take_kernel<true>);
   table.add_dense("index_select_adjoint", put_kernel<false>);
   table.add_dense("gather_adjoint", put_kernel<true>);

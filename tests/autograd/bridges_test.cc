@@ -1,6 +1,7 @@
 #include "tests/support.h"
 #include "twingrad/autograd/bridges/dlpack.h"
 #include "twingrad/autograd/bridges/eigen.h"
+#include "twingrad/autograd/bridges/eigen_sparse.h"
 
 namespace twingrad {
 namespace {
@@ -44,6 +45,25 @@ TEST(DlpackBridge, ReadsAForeignDescriptionOrLeavesItToItsOwner) {
   foreign.dl_tensor.dtype.code = kDLUInt;
   EXPECT_FAILS(from_dlpack(&foreign), kDType, "from_dlpack");
   EXPECT_FAILS(to_dlpack(from_blob(&std::as_const(host[0]), {1})), kNotWritable, "to_dlpack");
+}
+
+TEST(EigenBridge, SparseMatricesCopyBothWays) {
+  Eigen::SparseMatrix<double> uncompressed(2, 3);
+  uncompressed.insert(1, 0) = 4;
+  uncompressed.insert(0, 2) = 5;
+  uncompressed.insert(1, 1) = 0;
+  const SparseTensor s = from_eigen(uncompressed);
+  EXPECT_TRUE(has_values(indices(s), {0, 1, 1, 2, 0, 1}));
+  EXPECT_TRUE(has_values(values(s), {5, 4, 0}));
+  EXPECT_TRUE(has_values(crow_indices(from_eigen(uncompressed.transpose())), {0, 1, 2, 3}));
+
+  const Eigen::SparseMatrix<float> back = to_eigen<float>(s * 2);
+  EXPECT_EQ(back.nonZeros(), 3);
+  EXPECT_EQ(back.coeff(0, 2), 10);
+  EXPECT_EQ((to_eigen<double, Eigen::RowMajor, std::int64_t>(s).coeff(1, 0)), 4);
+  EXPECT_FAILS(to_eigen<float>(to_sparse_coo(ones({2}))), kShape, "to_eigen");
+  EXPECT_FAILS(to_eigen<float>(sparse_coo(indices(s), values(s), {2, 1LL << 40})), kOverflow,
+               "to_eigen", "index type");
 }
 
 }  // namespace

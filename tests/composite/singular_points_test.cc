@@ -78,15 +78,16 @@ TEST_P(SingularPoints, ANumberAsOperandKeepsItsDigitsInTheGradient) {
 }
 
 TEST_P(SingularPoints, SmoothActivationsStayFiniteInTheirTails) {
-  const std::vector<Unary> functions = {sigmoid,
-                                        logsigmoid,
-                                        silu,
-                                        tanh,
-                                        [](auto& x) { return softplus(x); },
-                                        [](auto& x) { return elu(x); },
-                                        [](auto& x) { return gelu(x); },
-                                        [](auto& x) { return gelu(x, {GeluApproximation::kTanh}); },
-                                        [](auto& x) { return logaddexp(x, 0); }};
+  const std::vector<Function::Unary> functions = {
+      sigmoid,
+      logsigmoid,
+      silu,
+      tanh,
+      [](auto& x) { return softplus(x); },
+      [](auto& x) { return elu(x); },
+      [](auto& x) { return gelu(x); },
+      [](auto& x) { return gelu(x, {GeluApproximation::kTanh}); },
+      [](auto& x) { return logaddexp(x, 0); }};
   const Tensor tails = variable({-3e38, -1e20, -800, 800, 1e20, 3e38}, kFloat32);
   for (std::size_t i = 0; i < functions.size(); ++i) {
     const std::vector<Tensor> d = derivatives(functions[i], tails, 4);

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <functional>
 
 #include "twingrad/verify/check_op.h"
 #include "twingrad/verify/samples/sample.h"
@@ -36,6 +38,18 @@ TEST(OpTable, EveryOpHasSamplesAndEverySampleAnOp) {
     EXPECT_TRUE(has_samples_in(op, kFloat64) || has_samples_in(op, kComplex128)) << op.name;
   }
   for (const auto& [name, samples] : sample_table()) EXPECT_NE(find_op(name), nullptr) << name;
+}
+
+TEST(OpTable, EveryOpThatTakesSparseTensorsHasASampleWithOne) {
+  for (const Op& op : op_table()) {
+    if (op.invoke_sparse == nullptr) continue;
+    const std::vector<Value> inputs = [&] {
+      const Samples samples = samples_for(op, kFloat64, 0);
+      return Argument(List(samples.begin(), samples.end())).tensors();
+    }();
+    EXPECT_TRUE(std::any_of(inputs.begin(), inputs.end(), std::mem_fn(&Value::is_sparse)))
+        << op.name;
+  }
 }
 
 TEST(OpTable, NamesAreUnique) {

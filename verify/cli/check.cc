@@ -2,10 +2,12 @@
 #include <ostream>
 
 #include "absl/strings/str_split.h"
+#include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/verify/cli/json.h"
 #include "twingrad/verify/cli/progress.h"
 #include "twingrad/verify/cli/tensor_specs.h"
 #include "twingrad/verify/gradcheck.h"
+#include "twingrad/verify/stored_function.h"
 
 namespace twingrad::cli {
 namespace {
@@ -23,7 +25,7 @@ class Subject {
   }
 
   Function function() {
-    return [this](const std::vector<Tensor>& values) {
+    return [this](const std::vector<Value>& values) {
       progress_.show("checking: evaluation ", ++evaluations_);
       Inputs named;
       for (std::size_t i = 0; i < names.size(); ++i) named.emplace_back(names[i], values[i]);
@@ -38,14 +40,14 @@ class Subject {
     const auto found = std::find(names.begin(), names.end(), name);
     if (found == names.end())
       refuse("--", flag, " ", name, ": there is no such input", suggestion(name, names));
-    const DType dtype = inputs[found - names.begin()].dtype();
+    const DType dtype = inputs[found - names.begin()].stored().dtype();
     if (!detail::is_differentiable(dtype))
       refuse("--", flag, " ", name, ": it is ", dtype, ", and has no gradient");
     return static_cast<int>(found - names.begin());
   }
 
   std::vector<std::string> names;
-  TensorList inputs;
+  ValueList inputs;
 
  private:
   Program program_;
@@ -72,17 +74,20 @@ CheckReport check_derivatives(const Flags& flags, const Console& console) {
   return report;
 }
 
-TensorList read_cotangents(const Flags& flags, Subject& subject) {
-  const std::vector<Tensor> outputs = subject.function()(subject.inputs);
-  TensorList cotangents;
-  for (const std::string& spec : flags.all("grad-output")) {
-    cotangents.push_back(spec == "None" ? Tensor() : read_tensor(spec));
-  }
-  const bool is_scalar =
-      outputs.size() == 1 && outputs[0].numel() == 1 && is_floating(outputs[0].dtype());
-  if (cotangents.size() != outputs.size() && !(cotangents.empty() && is_scalar)) {
+TensorList read_cotangents(const Flags& flags, detail::StoredFunction& stored) {
+  stored.function()(stored.inputs());
+  const std::vector<Value>& outputs = stored.first_outputs();
+  const std::vector<std::string> specs = flags.all("grad-output");
+  const bool is_scalar = outputs.size() == 1 && !outputs[0].is_sparse() &&
+                         outputs[0].dense().numel() == 1 && is_floating(outputs[0].dense().dtype());
+  if (specs.size() != outputs.size() && !(specs.empty() && is_scalar)) {
     refuse("the program's last value is ", Argument(outputs), ", so it needs ", outputs.size(),
-           " --grad-output (a file, a literal or None), got ", cotangents.size());
+           " --grad-output (a file, a literal or None), got ", specs.size());
+  }
+  TensorList cotangents;
+  for (std::size_t k = 0; k < specs.size(); ++k) {
+    const Value given = specs[k] == "None" ? Value() : read_tensor(specs[k]);
+    cotangents.push_back(detail::stored_like(outputs[k], given, text("output ", k)));
   }
   return cotangents;
 }
@@ -101,14 +106,16 @@ VjpReport check_claims(const Flags& flags, const Console& console) {
     const auto [name, source] = split_assignment("claim", spec);
     const int i = subject.variable("claim", name);
     if (claims[i].defined()) refuse("--claim gives ", name, " twice");
-    claims[i] = read_tensor(source, name);
-    if (claims[i].shape() != subject.inputs[i].shape()) {
-      refuse("--claim ", spec, " has shape ", claims[i].shape(), ", but ", name, " has shape ",
+    const Value claim = read_tensor(source, name);
+    if (claim.shape() != subject.inputs[i].shape()) {
+      refuse("--claim ", spec, " has shape ", claim.shape(), ", but ", name, " has shape ",
              subject.inputs[i].shape());
     }
+    claims[i] = detail::stored_like(subject.inputs[i], claim, name);
   }
-  VjpReport report = check_vjp(subject.function(), subject.inputs, read_cotangents(flags, subject),
-                               claims, options);
+  detail::StoredFunction stored(subject.function(), subject.inputs);
+  const TensorList cotangents = read_cotangents(flags, stored);
+  VjpReport report = check_vjp(stored.function(), stored.inputs(), cotangents, claims, options);
   for (ClaimReport& claim : report.claims) claim.name = subject.names[claim.input];
   return report;
 }

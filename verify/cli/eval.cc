@@ -10,9 +10,9 @@ namespace {
 
 // A list of tensors has a line for each.
 void print(const Argument& value, std::ostream& out) {
-  if (const auto* tensor = value.get<Tensor>()) {
-    out << std::setprecision(detail::real_type(tensor->dtype()) == kFloat64 ? 12 : 7)
-        << tensor->detach() << "\n";
+  if (const Value tensor = value.as_value(); tensor.defined()) {
+    out << std::setprecision(detail::real_type(tensor.stored().dtype()) == kFloat64 ? 12 : 7)
+        << tensor.storing(tensor.stored().detach()) << "\n";
   } else if (value.tensors().empty()) {
     out << to_string(value) << "\n";
   } else {
@@ -41,15 +41,15 @@ ExitStatus eval(const Flags& flags, const Console& console) {
 }  // namespace
 
 Command eval_command() {
-  return {
-      "eval",
-      "PROGRAM",
-      "Runs a program, and writes the named values or prints the last one",
-      {kInFlag,
-       {"out", "NAME=FILE", "a .npy file, or a .safetensors file, which several may share", true},
-       kBackwardFlag,
-       kSeedFlag},
-      eval};
+  return {"eval",
+          "PROGRAM",
+          "Runs a program, and writes the named values or prints the last one",
+          {kInFlag,
+           {"out", "NAME=FILE",
+            "a .npy or .mtx file, or a .safetensors file, which several may share", true},
+           kBackwardFlag,
+           kSeedFlag},
+          eval};
 }
 
 }  // namespace twingrad::cli

@@ -63,16 +63,17 @@ class Explanation {
  public:
   Explanation(const Program& program, const Inputs& inputs) {
     Variables variables = as_variables(inputs);
-    for (const auto& [name, x] : inputs) inputs_.emplace_back(name, *variables[name].get<Tensor>());
+    for (const auto& [name, x] : inputs)
+      inputs_.emplace_back(name, variables[name].as_value().stored());
     for (const auto& [name, x] : inputs_) give_name(x, name);
     TensorVector outputs;
     {
       Recorder recorder;
-      outputs = program.run(variables).tensors();
+      outputs = detail::stored_in(program.run(variables).tensors());
       forward_ = std::move(recorder.events);
     }
     for (const auto& [name, value] : variables) {
-      if (const auto* x = value.get<Tensor>()) give_name(*x, name);
+      if (const Value x = value.as_value(); x.defined()) give_name(x.stored(), name);
     }
     std::erase_if(outputs, [](const Tensor& y) { return !y.requires_grad(); });
     if (!outputs.empty()) differentiate(outputs);
@@ -199,8 +200,9 @@ class Explanation {
                 "\"");
   }
 
-  Inputs inputs_;
-  Inputs gradients_;
+  // A sparse tensor appears as its values, which is all that the tape knows of it.
+  std::vector<std::pair<std::string, Tensor>> inputs_;
+  std::vector<std::pair<std::string, Tensor>> gradients_;
   TensorVector cotangents_;
   std::vector<Event> forward_;
   std::vector<Event> backward_;

@@ -2,6 +2,7 @@
 
 #include "twingrad/autograd/arguments.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/verify/cli/refusal.h"
 
@@ -11,28 +12,34 @@ namespace {
 using detail::Argument;
 using detail::Arguments;
 using detail::Op;
+using Values = std::vector<Value>;
 
 bool is_list(const Argument& argument) { return argument.get<Argument::List>() != nullptr; }
 
-TensorVector one_or_many(const Arguments& a, std::size_t i) {
-  return is_list(a[i]) ? a.get<TensorVector>(i) : TensorVector{a.get<Tensor>(i)};
+Values one_or_many(const Arguments& a, std::size_t i) {
+  return is_list(a[i]) ? a.get<Values>(i) : Values{a.get<Value>(i)};
 }
 
-// A cotangent or tangent for each of `like`: a tensor, numbers, or None.
-TensorVector vectors_for(const Argument& given, bool several) {
+// Cotangents or tangents, of which each is a tensor, numbers, or None.
+Values vectors_for(const Argument& given, bool several) {
   const auto vector = [](const Argument& one) {
-    if (one.is_none()) return Tensor();
-    return one.get<Tensor>() != nullptr ? *one.get<Tensor>() : detail::tensor_from_lists(one);
+    const bool is_numbers = !one.is_none() && !one.as_value().defined();
+    return is_numbers ? Value(detail::tensor_from_lists(one)) : one.as_value();
   };
   if (given.is_none()) return {};
   if (!several || !is_list(given)) return {vector(given)};
-  TensorVector vectors;
+  Values vectors;
   for (const Argument& one : *given.get<Argument::List>()) vectors.push_back(vector(one));
   return vectors;
 }
 
-Argument shaped_like(const Argument& given, const TensorVector& results) {
+Argument shaped_like(const Argument& given, const Values& results) {
   return is_list(given) ? Argument(results) : Argument(results[0]);
+}
+
+Argument invoke_detach(const Arguments& a) {
+  const auto x = a.get<Value>(0);
+  return x.storing(x.stored().detach());
 }
 
 Argument invoke_grad(const Arguments& a) {
@@ -44,29 +51,36 @@ Argument invoke_grad(const Arguments& a) {
 }
 
 Argument invoke_jvp(const Arguments& a) {
-  const TensorVector inputs = one_or_many(a, 1);
-  for (const Tensor& x : inputs) {
-    if (x.requires_grad()) continue;
-    detail::fail(ErrorCode::kNoGradient,
-                 "x is on no tape; it must be a floating or complex input, ",
-                 "or computed from one");
+  const Values outputs = one_or_many(a, 0);
+  const Values inputs = one_or_many(a, 1);
+  const Values given = vectors_for(a[2], is_list(a[1]));
+  TensorVector tangents = detail::stored_in(given);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].stored().requires_grad()) {
+      detail::fail(ErrorCode::kNoGradient,
+                   "x is on no tape; it must be a floating or complex input, or computed from one");
+    }
+    if (i < given.size()) tangents[i] = detail::stored_like(inputs[i], given[i], "x", "tangent");
   }
-  return shaped_like(a[0], detail::push_forward(one_or_many(a, 0), inputs,
-                                                vectors_for(a[2], is_list(a[1])), true));
+  const TensorVector changes =
+      detail::push_forward(detail::stored_in(outputs), detail::stored_in(inputs), tangents, true);
+  return shaped_like(a[0], detail::storing(outputs, changes));
 }
 
 }  // namespace
 
 std::span<const Op> tape_functions() {
   static const Op kRows[] = {
-      {.name = "detach", .signature = "x", .invoke = detail::bind<detach>()},
+      {.name = "detach", .signature = "x", .invoke = invoke_detach, .invoke_sparse = invoke_detach},
       {.name = "grad",
        .signature = "y, x, grad_output=None, create_graph=False",
        .invoke = invoke_grad,
+       .invoke_sparse = invoke_grad,
        .dtypes = detail::kInexact},
       {.name = "jvp",
        .signature = "y, x, tangent",
        .invoke = invoke_jvp,
+       .invoke_sparse = invoke_jvp,
        .dtypes = detail::kInexact},
   };
   return kRows;

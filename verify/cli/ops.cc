@@ -46,18 +46,20 @@ ExitStatus ops(const Flags& flags, const Console& console) {
   if (!flags.operands().empty()) refuse("ops takes no operand, got ", flags.operands()[0]);
   const std::string device = to_string(Device::cpu());
   Table table;
-  table.add({"paths", "dtypes", "devices", "op"});
+  table.add({"paths", "dtypes", "devices", "sparse", "op"});
   Json listed = Json::array();
   for (const auto rows : {detail::op_table(), tape_functions()}) {
     for (const Op& op : rows) {
       const std::string signature = text(op.name, "(", op.signature, ")");
       const Names paths = detail::find_op(op.name) != nullptr ? paths_of(op) : Names{"tape"};
-      table.add({absl::StrJoin(paths, ","), kinds_of(op), device, signature});
+      const bool sparse = op.invoke_sparse != nullptr;
+      table.add({absl::StrJoin(paths, ","), kinds_of(op), device, sparse ? "yes" : "", signature});
       listed.push_back({{"op", op.name},
                         {"signature", signature},
                         {"paths", paths},
                         {"dtypes", dtypes_of(op)},
-                        {"devices", Names{device}}});
+                        {"devices", Names{device}},
+                        {"sparse", sparse}});
     }
   }
   console.out << (flags.has("json") ? json_text({{"ops", listed}}) : table.text());
@@ -68,7 +70,11 @@ ExitStatus ops(const Flags& flags, const Console& console) {
 
 Command ops_command() {
   return {
-      "ops", "", "Lists each op with its signature, paths, dtypes and devices", {kJsonFlag}, ops};
+      "ops",
+      "",
+      "Lists each op with its signature, paths, dtypes and devices, and if it takes sparse tensors",
+      {kJsonFlag},
+      ops};
 }
 
 }  // namespace twingrad::cli

@@ -26,9 +26,13 @@ auto without_call_name(const F& f) {
   }
 }
 
+enum class Format { kNpy, kMtx, kSafetensors };
+
 struct FileSpec {
+  bool has_keys() const { return format == Format::kSafetensors; }
+
   std::string path;
-  bool is_npy = false;
+  Format format;
   std::optional<std::string> key{};
 };
 
@@ -36,16 +40,19 @@ std::optional<FileSpec> as_file(const std::string& spec) {
   const std::string lower = absl::AsciiStrToLower(spec);
   constexpr std::string_view kKeyed = ".safetensors:";
   if (const std::size_t at = lower.find(kKeyed); at != std::string::npos) {
-    return FileSpec{spec.substr(0, at + kKeyed.size() - 1), false, spec.substr(at + kKeyed.size())};
+    return FileSpec{spec.substr(0, at + kKeyed.size() - 1), Format::kSafetensors,
+                    spec.substr(at + kKeyed.size())};
   }
-  if (!lower.ends_with(".npy") && !lower.ends_with(".safetensors")) return std::nullopt;
-  return FileSpec{spec, lower.ends_with(".npy")};
+  if (lower.ends_with(".npy")) return FileSpec{spec, Format::kNpy};
+  if (lower.ends_with(".mtx")) return FileSpec{spec, Format::kMtx};
+  if (lower.ends_with(".safetensors")) return FileSpec{spec, Format::kSafetensors};
+  return std::nullopt;
 }
 
 [[noreturn]] void refuse_extension(const std::string& spec, const char* alternative) {
   const std::string extension = std::filesystem::path(spec).extension().string();
   refuse(spec, ": ", extension.empty() ? "no extension" : text("unknown extension ", extension),
-         "; expected a .npy or .safetensors file", alternative);
+         "; expected a .npy, .safetensors or .mtx file", alternative);
 }
 
 bool looks_like_a_literal(const std::string& spec) {
@@ -90,8 +97,9 @@ Tensor read_literal(const std::string& spec) {
   return typed;
 }
 
-Tensor read_file(const FileSpec& file, const std::string& preferred_key) {
-  if (file.is_npy) return load_npy(file.path);
+Value read_file(const FileSpec& file, const std::string& preferred_key) {
+  if (file.format == Format::kNpy) return load_npy(file.path);
+  if (file.format == Format::kMtx) return load_mtx(file.path);
   if (file.key) return load_safetensors(file.path, *file.key);
   const detail::SafetensorsReader reader(file.path);
   if (reader.entries().size() == 1)
@@ -102,8 +110,12 @@ Tensor read_file(const FileSpec& file, const std::string& preferred_key) {
          ":KEY");
 }
 
-Tensor tensor_to_write(const std::string& name, const Argument& value) {
-  if (const auto* tensor = value.get<Tensor>()) return *tensor;
+Value tensor_to_write(const std::string& name, const Argument& value, Format format) {
+  if (value.as_value().is_sparse() && format != Format::kMtx) {
+    refuse("--out ", name, " is sparse; write it to a .mtx file, or write its to_dense, ",
+           "or its indices and values");
+  }
+  if (value.as_value().defined()) return value.as_value();
   if (value.get<Scalar>() != nullptr) return detail::tensor_from_lists(value);
   refuse("--out ", name, " is ",
          value.get<Argument::List>() != nullptr ? "a list" : to_string(value),
@@ -133,9 +145,10 @@ std::pair<std::string, std::string> split_assignment(const char* flag, const std
   return {name, spec.substr(equals + 1)};
 }
 
-Tensor read_tensor(const std::string& spec, const std::string& key) {
+Value read_tensor(const std::string& spec, const std::string& key) {
   const std::optional<FileSpec> file = as_file(spec);
-  return file ? without_call_name([&] { return read_file(*file, key); }) : read_literal(spec);
+  return file ? without_call_name([&] { return read_file(*file, key); })
+              : Value(read_literal(spec));
 }
 
 Inputs read_inputs(const std::vector<std::string>& specs) {
@@ -146,7 +159,7 @@ Inputs read_inputs(const std::vector<std::string>& specs) {
         spec.find('=') != std::string::npos && is_name(spec.substr(0, spec.find('=')));
     if (!named && file && file->key) {
       inputs.emplace_back(*file->key, read_tensor(spec));
-    } else if (!named && file && !file->is_npy) {
+    } else if (!named && file && file->has_keys()) {
       const NamedTensors all = without_call_name([&] { return load_safetensors(file->path); });
       inputs.insert(inputs.end(), all.begin(), all.end());
     } else {
@@ -164,8 +177,9 @@ Inputs read_inputs(const std::vector<std::string>& specs) {
 Variables as_variables(const Inputs& inputs) {
   Variables variables;
   for (const auto& [name, x] : inputs) {
-    const bool needs_leaf = detail::is_differentiable(x.dtype()) && !x.requires_grad();
-    variables[name] = needs_leaf ? x.detach().requires_grad_() : x;
+    const Tensor& stored = x.stored();
+    const bool needs_leaf = detail::is_differentiable(stored.dtype()) && !stored.requires_grad();
+    variables[name] = needs_leaf ? x.storing(stored.detach().requires_grad_()) : x;
   }
   return variables;
 }
@@ -182,7 +196,7 @@ Outputs::Outputs(const std::vector<std::string>& specs,
     File& file = files_[std::filesystem::weakly_canonical(std::filesystem::absolute(target->path))];
     file.path = target->path;
     file.names_keys = file.names_keys || target->key;
-    if (!file.names.emplace(target->is_npy ? "" : target->key.value_or(name), name).second) {
+    if (!file.names.emplace(target->has_keys() ? target->key.value_or(name) : "", name).second) {
       refuse("--out writes ", destination, " twice");
     }
   }
@@ -192,15 +206,18 @@ void Outputs::write(const Variables& variables) const {
   without_call_name([&] {
     std::list<detail::AtomicFile> staged;
     for (const auto& [canonical, file] : files_) {
-      NamedTensors tensors;
+      const Format format = as_file(file.path)->format;
+      std::map<std::string, Value> tensors;
       for (const auto& [key, name] : file.names)
-        tensors[key] = tensor_to_write(name, variables.at(name));
+        tensors[key] = tensor_to_write(name, variables.at(name), format);
       if (file.names_keys) require_nothing_lost(file.path, file.names);
       detail::AtomicFile& out = staged.emplace_back(file.path);
-      if (as_file(file.path)->is_npy) {
+      if (format == Format::kNpy) {
         detail::stage_npy(out, tensors.begin()->second);
+      } else if (format == Format::kMtx) {
+        detail::stage_mtx(out, tensors.begin()->second);
       } else {
-        detail::stage_safetensors(out, tensors);
+        detail::stage_safetensors(out, NamedTensors(tensors.begin(), tensors.end()));
       }
       out.finish();
     }

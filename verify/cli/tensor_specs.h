@@ -1,4 +1,5 @@
-// How tensors are named on the command line: FILE.npy, FILE.safetensors:KEY, or a literal.
+// How tensors are named on the command line: FILE.npy, FILE.safetensors:KEY, FILE.mtx, or a
+// literal.
 #pragma once
 
 #include <string>
@@ -9,14 +10,14 @@
 
 namespace twingrad::cli {
 
-using Inputs = std::vector<std::pair<std::string, Tensor>>;
+using Inputs = std::vector<std::pair<std::string, Value>>;
 
 /// Splits NAME=VALUE, or refuses it in the name of `flag`.
 std::pair<std::string, std::string> split_assignment(const char* flag, const std::string& spec);
 
 /// A literal is float64, or complex128, unless it has a prefix such as "int64:". `key` is the
 /// tensor to prefer in a .safetensors file that is named without one.
-Tensor read_tensor(const std::string& spec, const std::string& key = "");
+Value read_tensor(const std::string& spec, const std::string& key = "");
 
 /// The values of --in, in their order.
 Inputs read_inputs(const std::vector<std::string>& specs);
@@ -35,7 +36,7 @@ class Outputs {
  private:
   struct File {
     std::string path;
-    /// From key to variable. A .npy file has the one key "".
+    /// From key to variable. A .npy or .mtx file has the one key "".
     std::map<std::string, std::string> names;
     bool names_keys = false;
   };

@@ -73,9 +73,21 @@ const SampleTable& sample_table() {
     add_reduction_samples(all);
     add_scatter_samples(all);
     add_shape_samples(all);
+    add_sparse_samples(all);
     return all;
   }();
   return table;
+}
+
+Samples samples_for(const Op& op, DType dtype, std::uint64_t seed) {
+  const auto [first, last] = sample_table().equal_range(op.name);
+  if (first == last) fail(ErrorCode::kInternal, op.name, " has no samples");
+  Maker maker(dtype, seed);
+  Samples samples;
+  for (auto entry = first; entry != last; ++entry) {
+    for (List& sample : entry->second(maker)) samples.push_back(std::move(sample));
+  }
+  return samples;
 }
 
 }  // namespace twingrad::detail

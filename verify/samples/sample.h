@@ -43,7 +43,8 @@ using List = Argument::List;
 /// Each is the positional arguments of one call.
 using Samples = std::vector<List>;
 using SampleMaker = Samples (*)(Maker&);
-using SampleTable = std::map<std::string, SampleMaker, std::less<>>;
+/// An op that takes sparse tensors too has a second entry.
+using SampleTable = std::multimap<std::string, SampleMaker, std::less<>>;
 
 /// Gives each of the ops, whose names are separated by spaces, the same samples.
 void add(SampleTable& table, const char* ops, SampleMaker samples);
@@ -55,7 +56,9 @@ void add_linalg_samples(SampleTable& table);
 void add_reduction_samples(SampleTable& table);
 void add_scatter_samples(SampleTable& table);
 void add_shape_samples(SampleTable& table);
+void add_sparse_samples(SampleTable& table);
 
 const SampleTable& sample_table();
+Samples samples_for(const Op& op, DType dtype, std::uint64_t seed);
 
 }  // namespace twingrad::detail

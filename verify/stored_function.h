@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "twingrad/autograd/function.h"
+
+namespace twingrad::detail {
+
+/// A function of dense and sparse tensors as the checks see it: from the inputs' stored values to
+/// the outputs'. A sparse output is read on the pattern that it had in the first call, so that it
+/// keeps its size when a step makes another element nonzero.
+class StoredFunction {
+ public:
+  StoredFunction(Function f, std::vector<Value> inputs)
+      : f_(std::move(f)), inputs_(std::move(inputs)) {}
+
+  std::vector<Tensor> inputs() const { return stored_in(inputs_); }
+  /// It refers to this object.
+  Function function();
+  /// Of the first call, on no tape.
+  const std::vector<Value>& first_outputs() const { return first_outputs_; }
+
+ private:
+  Function f_;
+  std::vector<Value> inputs_;
+  std::vector<Value> first_outputs_;
+};
+
+}  // namespace twingrad::detail
