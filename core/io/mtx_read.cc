@@ -46,7 +46,10 @@ Header read_banner(TextLines& lines) {
   bool found = lines.next();
   while (found && !starts_banner() && lines.words()[0].starts_with('%')) found = lines.next();
   if (!found || !starts_banner() || lines.words().size() < 5) {
-    lines.refuse("expected a banner such as \"%%MatrixMarket matrix coordinate real general\"");
+    lines.refuse("expected a banner such as \"%%MatrixMarket matrix coordinate real general\"",
+                 found ? text(", got ", excerpt(lines.words()[0]), " and ",
+                              lines.words().size() - 1, " more words")
+                       : "");
   }
   // SciPy writes the last of the fields for NumPy's unsigned types.
   constexpr std::string_view kFields[] = {"real",    "double",  "complex",

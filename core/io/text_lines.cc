@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 
 namespace twingrad::detail {
 namespace {
@@ -26,7 +27,9 @@ std::string with_c_exponent(std::string_view word) {
 }  // namespace
 
 TextLines::TextLines(const InputFile& file)
-    : file_(file), content_(file.read(0, file.size(), "its text")), rest_(content_) {
+    : file_(file), content_(file.read(0, file.size(), "its text")) {
+  absl::StrReplaceAll({{"\xC2\xA0", " "}}, &content_);  // No-break spaces, as from a web page.
+  rest_ = content_;
   if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
   if (rest_.starts_with("\xFF\xFE") || rest_.starts_with("\xFE\xFF")) {
     fail_in(file.path(), "it is in UTF-16; save it as UTF-8");

@@ -1,7 +1,7 @@
 #include "tests/support.h"
 #include "twingrad/autograd/bridges/dlpack.h"
 #include "twingrad/autograd/bridges/eigen.h"
-#include "twingrad/autograd/bridges/eigen_sparse.h"
+#include "twingrad/composite/bridges/eigen_sparse.h"
 
 namespace twingrad {
 namespace {

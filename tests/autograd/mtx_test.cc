@@ -43,7 +43,7 @@ TEST_F(Mtx, FilesAsPeopleHaveThemReadLikeCleanOnes) {
        {"%%MatrixMarket matrix coordinate real general\r\n2 2 2\r\n1 2 1e-3\r\n2 1 -25\r\n",
         "%%MatrixMarket matrix coordinate real general\r2 2 2\r1 2 .001\r2 1 -25.",
         "\xEF\xBB\xBF%%matrixmarket MATRIX Coordinate REAL General\n2 2 2\n1 2 1D-3\n2 1 -2.5d+1",
-        "\n%%MatrixMarket\tmatrix  coordinate real general \n%\n\n % é\n\t2\t2\t2\n\n"
+        "\n%%MatrixMarket\tmatrix\xC2\xA0 coordinate real general \n%\n\n % é\n\t2\t2\t2\n\n"
         "2 1 -0.25+002 % two\n% more\n+1 02 +1E-3\n\n%",
         "%%MatrixMarket matrix coordinate double general\n2 2 3\n2 1 -20\n1 2 0.001\n2 1 -5\n"}) {
     const SparseTensor s = load(content);
