@@ -188,7 +188,7 @@ std::vector<Value> Arguments::get(std::size_t i) const {
 
 template <>
 std::vector<Tensor> Arguments::get(std::size_t i) const {
-  return dense_tensors(get<std::vector<Value>>(i));
+  return each_as<Tensor>(get<std::vector<Value>>(i));
 }
 
 template <>

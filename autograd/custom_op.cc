@@ -81,7 +81,7 @@ Tensors checked_outputs(const std::vector<Value>& outputs, const char* part) {
       !std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Value::defined))) {
     fail(ErrorCode::kInvalidArgument, "the ", part, " must return one or more defined tensors");
   }
-  return as_tensors(dense_tensors(outputs));
+  return as_tensors(each_as<Tensor>(outputs));
 }
 
 void make_plain(TensorVector& tensors) {

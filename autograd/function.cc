@@ -17,7 +17,7 @@ Function::Function(Arithmetic f)
     : Function([f](const Tensor& a, const Tensor& b) { return f(a, b); }) {}
 
 std::vector<Tensor> Function::operator()(const std::vector<Tensor>& inputs) const {
-  return detail::dense_tensors(on_values(ValueList(inputs)));
+  return detail::each_as<Tensor>(on_values(ValueList(inputs)));
 }
 
 std::vector<Value> Function::on_values(const std::vector<Value>& inputs) const {

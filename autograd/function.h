@@ -50,6 +50,14 @@ concept NamesItsTypes = std::is_pointer_v<F> || requires {
 template <class F>
 concept ValueFunction = NamesItsTypes<F> && FunctionOf<F, Value>;
 
+template <class F>
+concept SparseListFunction = NamesItsTypes<F> && std::is_invocable_v < F&,
+        const std::vector<SparseTensor>
+& > ;
+template <class F>
+using InputOf = std::conditional_t<ValueFunction<F>, Value,
+                                   std::conditional_t<SparseListFunction<F>, SparseTensor, Tensor>>;
+
 template <class Result>
 std::vector<Value> as_values(Result result) {
   if constexpr (std::is_convertible_v<Result, ValueList>) {
@@ -62,8 +70,8 @@ std::vector<Value> as_values(Result result) {
 }  // namespace detail
 
 /// A parameter that takes any function of tensors. The callable declares a `Tensor`, `SparseTensor`
-/// or `Value` parameter for each input, or one vector of `Tensor` or `Value`. It returns one of the
-/// three, or a vector, pair or tuple of them.
+/// or `Value` parameter for each input, or one vector of them; `auto` means `Tensor`. It returns
+/// one of the three, or a vector, pair or tuple of them.
 class Function {
  public:
   /// These pick the dense one of an overloaded op, such as `tanh`, `matmul` or `mul`.
@@ -75,15 +83,15 @@ class Function {
   Function(Arithmetic f);
 
   template <class F>
-  requires(!std::is_same_v<F, Function> &&
-           (detail::ValueFunction<F> || detail::FunctionOf<F, Tensor>)) Function(F f) {
-    using Input = std::conditional_t<detail::ValueFunction<F>, Value, Tensor>;
+  requires(!std::is_same_v<F, Function> && detail::FunctionOf<F, detail::InputOf<F>>)
+      Function(F f) {
+    using Input = detail::InputOf<F>;
     constexpr std::size_t kArity = detail::arity_for<F, Input>();
     body_ = [f = std::move(f)](const std::vector<Value>& inputs) mutable {
       if constexpr (std::is_same_v<Input, Value>) {
         return spread(f, inputs, std::make_index_sequence<kArity>());
       } else {
-        return spread(f, detail::dense_tensors(inputs), std::make_index_sequence<kArity>());
+        return spread(f, detail::each_as<Input>(inputs), std::make_index_sequence<kArity>());
       }
     };
     arity_ = kArity;

@@ -148,6 +148,17 @@ std::vector<Value> grad(const ValueList& outputs, std::initializer_list<Value> i
   return grad(outputs, std::vector<Value>(inputs), options);
 }
 
+std::vector<SparseTensor> grad(const ValueList& outputs, const std::vector<SparseTensor>& inputs,
+                               const GradOptions& options) {
+  return each_as<SparseTensor>(
+      grad(outputs, std::vector<Value>(inputs.begin(), inputs.end()), options));
+}
+
+std::vector<SparseTensor> grad(const ValueList& outputs, std::initializer_list<SparseTensor> inputs,
+                               const GradOptions& options) {
+  return grad(outputs, std::vector<SparseTensor>(inputs), options);
+}
+
 SparseTensor grad(const ValueList& outputs, const SparseTensor& input, const GradOptions& options) {
   return grad(outputs, Value(input), options).sparse();
 }

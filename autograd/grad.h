@@ -53,6 +53,10 @@ std::vector<Value> grad(const ValueList& outputs, const std::vector<Value>& inpu
                         const GradOptions& options = {});
 std::vector<Value> grad(const ValueList& outputs, std::initializer_list<Value> inputs,
                         const GradOptions& options = {});
+std::vector<SparseTensor> grad(const ValueList& outputs, const std::vector<SparseTensor>& inputs,
+                               const GradOptions& options = {});
+std::vector<SparseTensor> grad(const ValueList& outputs, std::initializer_list<SparseTensor> inputs,
+                               const GradOptions& options = {});
 SparseTensor grad(const ValueList& outputs, const SparseTensor& input,
                   const GradOptions& options = {});
 Value grad(const ValueList& outputs, const Value& input, const GradOptions& options = {});

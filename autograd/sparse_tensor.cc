@@ -82,7 +82,7 @@ SparseTensor SparseTensor::grad() const {
 Tensor Value::dense() const {
   if (!is_sparse()) return dense_;
   fail(ErrorCode::kInvalidArgument, "expected a dense tensor, got a sparse one of shape ", shape(),
-       "; use to_dense, or values and with_values");
+       "; use to_dense, or take it as a SparseTensor");
 }
 
 SparseTensor Value::sparse() const {
@@ -94,13 +94,6 @@ SparseTensor Value::sparse() const {
 Value Value::storing(Tensor other) const {
   if (is_sparse() && other.defined()) return holding(sparse_, std::move(other));
   return other;
-}
-
-std::vector<Tensor> detail::dense_tensors(const std::vector<Value>& values) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(values.size());
-  for (const Value& value : values) tensors.push_back(value.dense());
-  return tensors;
 }
 
 std::vector<Tensor> detail::stored_in(const std::vector<Value>& values) {

@@ -115,8 +115,14 @@ std::string to_string(Layout layout);
 
 namespace detail {
 
-/// `dense()` of each.
-std::vector<Tensor> dense_tensors(const std::vector<Value>& values);
+/// Refuses a value of the other kind.
+template <class Kind>
+std::vector<Kind> each_as(const std::vector<Value>& values) {
+  std::vector<Kind> converted;
+  converted.reserve(values.size());
+  for (const Value& value : values) converted.push_back(value.operator Kind());
+  return converted;
+}
 /// `stored()` of each.
 std::vector<Tensor> stored_in(const std::vector<Value>& values);
 /// `storing` for each.

@@ -33,6 +33,8 @@ struct PatternAndSlots {
 ///
 ///   auto [pattern, slots] = sparse_pattern(indices, {n, n});
 ///   SparseTensor stiffness = assemble(pattern, slots, element_values);
+///
+/// `shape` has only the sparse dims. The values bring any dense ones.
 PatternAndSlots sparse_pattern(const Tensor& indices, const Shape& shape);
 SparseTensor assemble(const SparsePattern& pattern, const Tensor& slots, const Tensor& values);
 
@@ -48,6 +50,10 @@ SparseTensor to_sparse_coo(const SparseTensor& s);
 SparseTensor to_sparse_csr(const SparseTensor& s);
 Tensor to_dense(const SparseTensor& s);
 inline Tensor to_dense(const Tensor& x) { return x; }
+/// For either kind, as from `load_mtx`.
+SparseTensor to_sparse_coo(const Value& x);
+SparseTensor to_sparse_csr(const Value& x);
+Tensor to_dense(const Value& x);
 
 inline Tensor values(const SparseTensor& s) { return s.values(); }
 /// int64 of [sparse dims, nnz], for either layout.
@@ -99,8 +105,8 @@ void reciprocal(const SparseTensor&) = delete;  // Use to_dense, or values and w
 void rsqrt(const SparseTensor&) = delete;       // Use to_dense, or values and with_values.
 void sigmoid(const SparseTensor&) = delete;     // Use to_dense, or values and with_values.
 
-// Arithmetic. Sparse operands have one shape. An unstored entry is an exact zero, which stays
-// unstored even against inf or NaN.
+// Arithmetic. Sparse operands have one shape. What is not in the result's pattern is zero, even
+// where the dense op would give NaN.
 
 /// On the union of the patterns.
 SparseTensor add(const SparseTensor& a, const SparseTensor& b, const AddOptions& options = {});

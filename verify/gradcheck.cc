@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "twingrad/composite/shape.h"
-#include "twingrad/composite/sparse.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/verify/checker.h"
 #include "twingrad/verify/stored_function.h"
@@ -11,23 +9,6 @@
 namespace twingrad {
 
 using namespace detail;
-
-namespace {
-
-// A finding counts the stored values of a sparse input, where its user thinks in coordinates.
-void note_coordinates(const std::vector<Value>& inputs, CheckReport& report) {
-  const Finding& finding = *report.finding;
-  const auto input = static_cast<std::size_t>(finding.input);
-  if (finding.order == 0 || finding.index.empty() || input >= inputs.size() ||
-      !inputs[input].is_sparse()) {
-    return;
-  }
-  const Tensor at = select(indices(inputs[input].sparse()), 1, finding.index[0]);
-  report.notes.push_back(text("that input is sparse, and its stored entry ", finding.index[0],
-                              " lies at ", Shape(at.to_vector<std::int64_t>())));
-}
-
-}  // namespace
 
 std::vector<std::size_t> detail::variables_of(const std::vector<Tensor>& inputs,
                                               const CheckOptions& options) {
@@ -55,7 +36,12 @@ CheckReport detail::check_and_blame(const Function& f, const std::vector<Value>&
   if (report.verdict == Verdict::kFail) {
     find_op_at_fault(stored.function(), stored.inputs(), options, report);
   }
-  if (report.finding) note_coordinates(inputs, report);
+  if (report.finding) {
+    const std::vector<Value>& subjects =
+        report.finding->order == 0 ? stored.first_outputs() : inputs;
+    const auto subject = static_cast<std::size_t>(report.finding->input);
+    if (subject < subjects.size()) use_coordinates(*report.finding, subjects[subject]);
+  }
   return report;
 }
 

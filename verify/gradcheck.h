@@ -36,7 +36,7 @@ struct CheckOptions {
 };
 
 /// The inputs need not require gradients. No `.grad()` and no random stream changes.
-/// For a sparse input or output, the stored values are checked, and a finding's index counts those.
+/// For a sparse input or output, the stored values are checked.
 CheckReport gradcheck(const Function& f, const ValueList& inputs, const CheckOptions& options = {});
 
 }  // namespace twingrad

@@ -21,4 +21,15 @@ Function StoredFunction::function() {
   };
 }
 
+void use_coordinates(Finding& finding, const Value& subject) {
+  if (!subject.is_sparse() || finding.index.empty()) return;
+  const Coordinates entries = Pattern::of(subject.sparse().pattern()).coordinates();
+  if (finding.index[0] >= entries.count()) return;
+  Shape index;
+  for (std::size_t d = 0; d < entries.shape().size(); ++d)
+    index.push_back(entries.along(d)[finding.index[0]]);
+  index.append(finding.index.begin() + 1, finding.index.end());
+  finding.index = index;
+}
+
 }  // namespace twingrad::detail

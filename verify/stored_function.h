@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "twingrad/autograd/function.h"
+#include "twingrad/verify/report.h"
 
 namespace twingrad::detail {
 
@@ -25,5 +26,8 @@ class StoredFunction {
   std::vector<Value> inputs_;
   std::vector<Value> first_outputs_;
 };
+
+/// Turns an index into the stored values of `subject` into one into its whole shape.
+void use_coordinates(Finding& finding, const Value& subject);
 
 }  // namespace twingrad::detail

@@ -50,6 +50,16 @@ SparseTensor checked_sparse(const SparsePattern& pattern, const Tensor& values, 
   return s;
 }
 
+// The indices are for the leading dims of `shape`.
+Coalesced coalesced(const Tensor& indices, const Shape& shape) {
+  require_sparse_shape(shape);
+  if (indices.dim() != 2 || indices.size(0) > rank(shape)) {
+    fail(ErrorCode::kShape, "shape ", shape, " needs indices of [sparse dims, count], with up to ",
+         rank(shape), " rows; got shape ", indices.shape());
+  }
+  return from_coo(host_indices("indices", indices), sizes_at(shape, first_dims(indices.size(0))));
+}
+
 SparseTensor in_layout(const SparseTensor& s, Layout layout) {
   const Tensor& stored = s.values();
   return s.layout() == layout ? s : checked_sparse(s.pattern(), alias(stored), layout);
@@ -81,14 +91,10 @@ Op row_mover(const char* name, const char* signature, Invoke invoke) {
 
 PatternAndSlots sparse_pattern(const Tensor& indices, const Shape& shape) {
   const CallScope scope("sparse_pattern");
-  require_sparse_shape(shape);
-  if (indices.dim() != 2 || indices.size(0) > rank(shape)) {
-    fail(ErrorCode::kShape, "shape ", shape, " needs indices of [sparse dims, count], with up to ",
-         rank(shape), " rows; got shape ", indices.shape());
-  }
-  const Coalesced found =
-      from_coo(host_indices("indices", indices), sizes_at(shape, first_dims(indices.size(0))));
-  return {found.pattern, make_tensor(found.slots)};
+  const Coalesced found = coalesced(indices, shape);
+  if (found.pattern.shape() == shape) return {found.pattern, make_tensor(found.slots)};
+  fail(ErrorCode::kShape, "the indices have ", indices.size(0), " dims, but the shape is ", shape,
+       "; leave out dense dims, which the values bring");
 }
 
 SparseTensor assemble(const SparsePattern& pattern, const Tensor& slots, const Tensor& values) {
@@ -99,14 +105,14 @@ SparseTensor assemble(const SparsePattern& pattern, const Tensor& slots, const T
 
 SparseTensor sparse_coo(const Tensor& indices, const Tensor& values, const Shape& shape) {
   const CallScope scope("sparse_coo");
-  const auto [pattern, slots] = sparse_pattern(indices, shape);
-  Shape expected{slots.numel()};
+  const Coalesced found = coalesced(indices, shape);
+  Shape expected{indices.size(1)};
   expected.append(shape.begin() + indices.size(0), shape.end());
   if (values.shape() != expected) {
     fail(ErrorCode::kShape, "indices of shape ", indices.shape(), " and the shape ", shape,
          " need values of shape ", expected, ", got ", values.shape());
   }
-  return from_entries({pattern, array_of(slots)}, values, Layout::kCoo);
+  return from_entries(found, values, Layout::kCoo);
 }
 
 SparseTensor sparse_csr(const Tensor& crow_indices, const Tensor& col_indices, const Tensor& values,
@@ -165,6 +171,16 @@ Tensor to_dense(const SparseTensor& s) {
   const CallScope scope("to_dense");
   return dense_from(s);
 }
+
+SparseTensor to_sparse_coo(const Value& x) {
+  return x.is_sparse() ? to_sparse_coo(x.sparse()) : to_sparse_coo(x.dense());
+}
+
+SparseTensor to_sparse_csr(const Value& x) {
+  return x.is_sparse() ? to_sparse_csr(x.sparse()) : to_sparse_csr(x.dense());
+}
+
+Tensor to_dense(const Value& x) { return x.is_sparse() ? to_dense(x.sparse()) : x.dense(); }
 
 // A copy, since the pattern must never change.
 Tensor indices(const SparseTensor& s) {
@@ -242,12 +258,8 @@ Rows detail::sparse_format_ops() {
                   }
                   return to_sparse_coo(x.sparse());
                 })),
-      on_sparse("to_sparse_csr", "x", bind([](const Value& x) {
-                  return x.is_sparse() ? to_sparse_csr(x.sparse()) : to_sparse_csr(x.dense());
-                })),
-      on_sparse("to_dense", "x", bind([](const Value& x) {
-                  return x.is_sparse() ? to_dense(x.sparse()) : x.dense();
-                })),
+      on_sparse("to_sparse_csr", "x", bind([](const Value& x) { return to_sparse_csr(x); })),
+      on_sparse("to_dense", "x", bind([](const Value& x) { return to_dense(x); })),
       on_sparse("values", "s", bind<values>()),
       on_sparse("indices", "s", bind<indices>()),
       on_sparse("crow_indices", "s", bind<crow_indices>()),

@@ -12,13 +12,12 @@ class Mtx : public InFolder {
   Value load(const std::string& kind, const std::string& body) const {
     return load("%%MatrixMarket matrix " + kind + "\n" + body);
   }
-  static Tensor densely(const Value& x) { return x.is_sparse() ? to_dense(x.sparse()) : x.dense(); }
 };
 
 TEST_F(Mtx, FillsInTheOtherTriangle) {
   EXPECT_TRUE(
-      has_values(densely(load("coordinate pattern symmetric", "2 2 2\n2 1\n2 2")), {0, 1, 1, 1}));
-  EXPECT_TRUE(has_values(densely(load("coordinate integer skew-symmetric", "2 2 1\n2 1 7")),
+      has_values(to_dense(load("coordinate pattern symmetric", "2 2 2\n2 1\n2 2")), {0, 1, 1, 1}));
+  EXPECT_TRUE(has_values(to_dense(load("coordinate integer skew-symmetric", "2 2 1\n2 1 7")),
                          {0, -7, 7, 0}));
   EXPECT_TRUE(has_values(load("array real general", "2 3\n1\n2\n3\n4\n5\n6"), {1, 3, 5, 2, 4, 6}));
   EXPECT_TRUE(has_values(load("array real symmetric", "2 2\n1\n2\n3"), {1, 2, 2, 3}));
@@ -26,7 +25,7 @@ TEST_F(Mtx, FillsInTheOtherTriangle) {
                          {0, -1, -2, 1, 0, -3, 2, 3, 0}));
   const Tensor hermitian = tensor<Complex>({{1, {2, -3}}, {{2, 3}, 0}});
   EXPECT_TRUE(is_close(load("array complex hermitian", "2 2\n1 0\n2 3\n0 0"), hermitian));
-  EXPECT_TRUE(is_close(densely(load("coordinate complex hermitian", "2 2 2\n1 1 1 0\n2 1 2 3")),
+  EXPECT_TRUE(is_close(to_dense(load("coordinate complex hermitian", "2 2 2\n1 1 1 0\n2 1 2 3")),
                        hermitian));
 }
 
@@ -111,7 +110,7 @@ TEST_F(Mtx, EveryKindReadsBackExactly) {
         const Value back = load_mtx(path("m.mtx"));
         EXPECT_EQ(back.is_sparse(), matrix.is_sparse());
         EXPECT_EQ(is_integer(back.stored().dtype()), is_integer(dtype));
-        EXPECT_TRUE(is_close(densely(back), x)) << read(path("m.mtx"));
+        EXPECT_TRUE(is_close(to_dense(back), x)) << read(path("m.mtx"));
       }
     }
   }

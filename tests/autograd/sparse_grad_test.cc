@@ -24,6 +24,14 @@ TEST(SparseGrad, AGradientHasItsInputsPatternAndLayout) {
   EXPECT_THROW(g[1].sparse(), Error);
 }
 
+TEST(SparseGrad, ListsOfSparseTensorsStaySparse) {
+  const std::vector<SparseTensor> both = {leaf(), leaf()};
+  const auto f = [](const std::vector<SparseTensor>& s) { return sum(s[0] * square(s[1])); };
+  EXPECT_TRUE(has_values(values(grad(f(both), both)[0]), {1, 4, 9}));
+  EXPECT_TRUE(has_values(sum(grad(f(both), {both[0], both[1]})[1], 0), {2, 0, 26}));
+  EXPECT_TRUE(gradcheck(f, both).ok());
+}
+
 TEST(SparseGrad, GradientsAreDifferentiableInTurn) {
   const SparseTensor a = leaf();
   SparseTensor y = pow(a, 4);
@@ -97,7 +105,7 @@ TEST(SparseGradcheck, FindsAWrongRuleAndGivesItsCoordinates) {
   const CheckReport report = gradcheck(with_backward(2), {leaf()});
   EXPECT_EQ(report.verdict, Verdict::kFail);
   EXPECT_THAT(to_string(report), HasSubstr("cubes"));
-  EXPECT_THAT(to_string(report), HasSubstr("stored entry 2 lies at [1, 2]"));
+  EXPECT_EQ(report.finding->index, (Shape{1, 2}));
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ TEST(SparseFormat, AssembleTakesValuesInTheCallersOrder) {
   EXPECT_TRUE(has_values(grad(sum(s * s), x), {10, 4, 10}));
   EXPECT_FAILS(assemble(pattern, slots + 1, x), kIndex, "assemble", "index[0] is 2");
   EXPECT_FAILS(assemble(pattern, slots, ones({2})), kShape, "assemble", "3 entries");
+  EXPECT_FAILS(sparse_pattern(tensor({{0}}), {2, 2}), kShape, "sparse_pattern", "dense dims");
   EXPECT_FAILS(assemble({}, slots, x), kUndefinedTensor, "assemble");
 }
 
@@ -178,7 +179,7 @@ TEST(SparseSolve, RefusesASingularMatrixButNotABadlyScaledOne) {
   const Tensor pull = cast(arange(201) == 200, kFloat64);
   EXPECT_FAILS(solve(chain(stiffness), pull), kSingular, "solve", "pivot");
   EXPECT_FAILS(solve(to_sparse_coo(tensor({{1.0, 0.0}, {2.0, 0.0}})), tensor({1.0, 2.0})),
-               kSingular, "solve", "column 1 has no entry");
+               kSingular, "solve", "column 1 a pivot");
 
   const SparseTensor anchored =
       chain(stiffness) + sparse_coo(tensor({{0}, {0}}), tensor({1e30}), {201, 201});
@@ -188,8 +189,31 @@ TEST(SparseSolve, RefusesASingularMatrixButNotABadlyScaledOne) {
   EXPECT_TRUE(is_close(solve(anchored * scales, pull * flatten(scales)), stretch, 1e-8, 1e-20));
 }
 
-TEST(SparseSolve, NanReachesTheSolution) {
-  EXPECT_TRUE(has_values(solve(to_sparse_coo(tensor({{kNan}})), tensor({1.0})), {kNan}));
+TEST(SparseSolve, TakesALongChainWithAStiffHalf) {
+  const Tensor stiffness = cat({ones({10'000}, {kFloat64}), full({10'000}, 1e8, {kFloat64})});
+  const SparseTensor anchor = sparse_coo(tensor({{0}, {0}}), tensor({1.0}), {20'001, 20'001});
+  const Tensor stretch = solve(chain(stiffness) + anchor, cast(arange(20'001) == 20'000, kFloat64));
+  EXPECT_TRUE(has_values(select(stretch, 0, -1), {10'001}, 1e-3));
+}
+
+TEST(SparseSolve, RefusesAPatternThatIsSingularWhateverItsValues) {
+  // Rows 3 and 4 have only column 1.
+  const Tensor a = tensor({{0, 5, 3, 8, 1, 0},
+                           {0, 0, 0, 4, 0, 0},
+                           {6, 0, 6, 4, 0, 1},
+                           {0, 4, 0, 0, 0, 0},
+                           {0, 3, 0, 0, 0, 0},
+                           {0, 0, 1, 0, 6, 3}},
+                          {kFloat64});
+  EXPECT_FAILS(solve(to_sparse_coo(a), ones({6}, {kFloat64})), kSingular, "solve",
+               "too few nonzero");
+}
+
+TEST(SparseSolve, AFaultStaysInItsOwnMatrixOfABatch) {
+  const SparseTensor a = to_sparse_coo(tensor({{{2.0}}, {{kNan}}}));
+  EXPECT_TRUE(has_values(solve(a, tensor({1.0})), {0.5, kNan}));
+  EXPECT_FAILS(solve(with_values(a, tensor({2.0, 0.0})), tensor({1.0})), kSingular, "solve",
+               "matrix [1] is singular");
 }
 
 TEST(SparseSolve, EveryOrderUsesTheFirstFactors) {

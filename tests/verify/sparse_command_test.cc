@@ -44,14 +44,15 @@ TEST_F(SparseCommand, CheckAndExplainTakeSparseInputs) {
 
 TEST_F(SparseCommand, AClaimIsJudgedOnThePattern) {
   const std::string cotangent = matrix("g.mtx", "2 3 2\n1 2 9\n2 3 10\n");
-  const auto status_of = [&](const std::string& claim) {
+  const auto judged = [&](const std::string& claim) {
     return command({"check", "square(a)", "--in", input_, "--grad-output", cotangent, "--claim",
-                    "a=" + claim})
-        .status;
+                    "a=" + claim});
   };
-  EXPECT_EQ(status_of(matrix("right.mtx", "2 3 1\n2 3 60\n")), 0);
-  EXPECT_EQ(status_of("[[0,0,0],[0,0,60]]"), 0);
-  EXPECT_EQ(status_of(matrix("wrong.mtx", "2 3 2\n1 3 36\n2 3 60\n")), 1);
+  EXPECT_EQ(judged(matrix("right.mtx", "2 3 1\n2 3 60\n")).status, 0);
+  EXPECT_EQ(judged("[[0,0,0],[0,0,60]]").status, 0);
+  const Outcome wrong = judged(matrix("wrong.mtx", "2 3 2\n1 3 36\n2 3 60\n"));
+  EXPECT_EQ(wrong.status, 1);
+  EXPECT_THAT(wrong.out, HasSubstr("[0, 2]"));
 }
 
 }  // namespace

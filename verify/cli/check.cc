@@ -116,7 +116,11 @@ VjpReport check_claims(const Flags& flags, const Console& console) {
   detail::StoredFunction stored(subject.function(), subject.inputs);
   const TensorList cotangents = read_cotangents(flags, stored);
   VjpReport report = check_vjp(stored.function(), stored.inputs(), cotangents, claims, options);
-  for (ClaimReport& claim : report.claims) claim.name = subject.names[claim.input];
+  for (ClaimReport& claim : report.claims) {
+    claim.name = subject.names[claim.input];
+    for (Finding& element : claim.worst)
+      detail::use_coordinates(element, subject.inputs[claim.input]);
+  }
   return report;
 }
 
