@@ -9,12 +9,16 @@ option(TWINGRAD_BUILD_COMMAND "Build the twingrad command" ${PROJECT_IS_TOP_LEVE
 option(TWINGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TWINGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TWINGRAD_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TWINGRAD_BUILD_MPI "Build twingrad::mpi, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 option(TWINGRAD_USE_BLAS "Hand large matrix products to a CBLAS, if one is found" ON)
 option(TWINGRAD_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
 
+if(TWINGRAD_BUILD_MPI)
+  include(cmake/mpi.cmake)
+endif()
 if(TWINGRAD_BUILD_COMMAND OR TWINGRAD_BUILD_TESTS)
   include(cmake/command.cmake)
 endif()

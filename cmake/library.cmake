@@ -6,7 +6,7 @@ find_package(Eigen3 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-set(twingrad_folders core kernels autograd composite verify)
+set(twingrad_folders core kernels autograd composite verify train)
 
 # Sources include "twingrad/core/array.h", as users of the installed headers do.
 set(twingrad_include_dir ${PROJECT_BINARY_DIR}/include)
@@ -18,7 +18,7 @@ endforeach()
 list(TRANSFORM twingrad_folders APPEND /*.cc OUTPUT_VARIABLE twingrad_patterns)
 file(GLOB_RECURSE twingrad_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${twingrad_patterns})
-list(FILTER twingrad_sources EXCLUDE REGEX "^verify/cli/")
+list(FILTER twingrad_sources EXCLUDE REGEX "^(verify/cli|train/mpi)/")
 
 add_library(twingrad ${twingrad_sources})
 add_library(twingrad::twingrad ALIAS twingrad)

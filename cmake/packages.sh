@@ -5,7 +5,8 @@ set -eu
 
 case ${1:-} in
   build) packages="g++ cmake ninja-build ccache libabsl-dev libeigen3-dev libhwy-dev libopenblas-dev
-                   nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev zlib1g-dev" ;;
+                   nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev zlib1g-dev
+                   libopenmpi-dev openmpi-bin" ;;
   test) packages="dataset-fashion-mnist" ;;
   ci) packages="make git clang-format clang-tidy" ;;
   *) echo "usage: $0 build|test|ci" >&2; exit 2 ;;

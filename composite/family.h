@@ -49,6 +49,7 @@ Rows sparse_format_ops();
 Rows sparse_matmul_ops();
 Rows sparse_product_ops();
 Rows statistics_ops();
+Rows step_ops();
 Rows unary_ops();
 Rows view_ops();
 

@@ -9,7 +9,7 @@ std::vector<Op> builtin_ops() {
         group_softmax_ops,  index_ops,      layer_ops,   linalg_ops,        loss_ops,
         matmul_ops,         order_ops,      product_ops, reduction_ops,     scatter_ops,
         segment_ops,        shape_ops,      softmax_ops, sparse_format_ops, sparse_matmul_ops,
-        sparse_product_ops, statistics_ops, unary_ops,   view_ops}) {
+        sparse_product_ops, statistics_ops, step_ops,    unary_ops,         view_ops}) {
     const Rows rows = family();
     all.insert(all.end(), rows.begin(), rows.end());
   }

@@ -4,12 +4,11 @@
 //
 // From the temperatures u under a few loads f, this recovers the conductivity k of each element.
 // The gradient runs back through the sparse solve and the assembly.
-#include <cmath>
+#include <twingrad/twingrad.h>
+
 #include <cstdio>
-#include <numbers>
 #include <stdexcept>
 
-#include "common/adam.h"
 #include "common/command_line.h"
 
 namespace {
@@ -66,12 +65,15 @@ void recover(int n, int steps) {
   const tg::Tensor measured = plate.temperatures(truth, loads);
 
   const tg::Tensor log_k = tg::zeros_like(truth).requires_grad_();
-  examples::Adam optimizer({log_k});
+  tg::Adam optimizer(log_k, {.lr = 0.06});
+  tg::LRSchedule schedule(optimizer, tg::cosine_lr(steps));
   std::printf("conductivity error at the start: %.4f\n", relative_error(tg::exp(log_k), truth));
   for (int step = 1; step <= steps; ++step) {
     const tg::Tensor loss = tg::mse_loss(plate.temperatures(tg::exp(log_k), loads), measured);
     loss.backward();
-    optimizer.step(0.03 * (1 + std::cos(std::numbers::pi * step / steps)));
+    optimizer.step();
+    optimizer.zero_grad();
+    schedule.step();
     if (step % 100 == 0) std::printf("step %4d  loss %.2e\n", step, loss.item<double>());
   }
   std::printf("conductivity error: %.4f\n", relative_error(tg::exp(log_k), truth));

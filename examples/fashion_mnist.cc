@@ -3,16 +3,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
 #include <filesystem>
-#include <numbers>
 #include <stdexcept>
 
-#include "common/adam.h"
 #include "common/command_line.h"
 #include "common/idx.h"
-#include "common/mlp.h"
 
 namespace tg = twingrad;
 
@@ -48,14 +44,8 @@ Split load(const std::filesystem::path& folder, const std::string& prefix) {
   return {tg::flatten(images.div_(255), {.start_dim = 1}), tg::cast(labels, tg::kInt64)};
 }
 
-tg::Tensor rows(const tg::Tensor& x, const tg::Tensor& positions) {
-  std::vector<tg::Tensor> chosen;
-  for (const auto i : positions.to_vector<std::int64_t>()) chosen.push_back(tg::narrow(x, 0, i, 1));
-  return tg::cat(chosen);
-}
-
 // A row counts as right if only its label has the largest logit.
-double accuracy(const examples::Mlp& network, const Split& split) {
+double accuracy(const tg::MLP& network, const Split& split) {
   const tg::NoGradGuard no_grad;
   const tg::Tensor logits = network(split.images);
   const tg::Tensor predicted = logits == tg::amax(logits, 1, {.keepdim = true});
@@ -73,19 +63,21 @@ void train(const Settings& settings) {
 
   tg::manual_seed(settings.seed);
   const tg::BackwardGuard path(settings.backward);
-  const examples::Mlp network({training.images.size(1), 256, kClasses}, tg::relu);
-  examples::Adam optimizer(network.parameters());
+  const tg::MLP network({training.images.size(1), 256, kClasses});
+  tg::Adam optimizer(network.parameters(), {.lr = 2e-3});
+  tg::LRSchedule schedule(optimizer,
+                          tg::cosine_lr(settings.epochs * ((count + kBatch - 1) / kBatch)));
   const auto start = std::chrono::steady_clock::now();
-  double seen = 0;
   for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
     double total_loss = 0;
     for (const tg::Tensor& batch : tg::split(tg::randperm(count), kBatch)) {
       const tg::Tensor loss =
-          tg::cross_entropy(network(rows(training.images, batch)), rows(training.labels, batch));
+          tg::cross_entropy(network(tg::index_select(training.images, 0, batch)),
+                            tg::index_select(training.labels, 0, batch));
       loss.backward();
-      const double progress = seen / static_cast<double>(count) / settings.epochs;
-      optimizer.step(1e-3 * (1 + std::cos(std::numbers::pi * progress)));
-      seen += static_cast<double>(batch.numel());
+      optimizer.step();
+      optimizer.zero_grad();
+      schedule.step();
       total_loss += loss.item<double>() * static_cast<double>(batch.numel());
     }
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;

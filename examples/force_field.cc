@@ -4,19 +4,15 @@
 
 #include <cmath>
 #include <cstdio>
-#include <numbers>
 
-#include "common/adam.h"
 #include "common/clusters.h"
 #include "common/command_line.h"
-#include "common/mlp.h"
 
 namespace tg = twingrad;
 
 namespace {
 
 using examples::Clusters;
-using examples::Mlp;
 
 constexpr std::int64_t kFeatures = 32;
 constexpr std::int64_t kBases = 24;
@@ -29,7 +25,7 @@ struct Prediction {
 };
 
 // Each atom twice gathers its neighbours' features through a filter of their distance.
-class Potential {
+class Potential : public tg::Module {
  public:
   Prediction operator()(const Clusters& batch) const {
     const tg::Tensor positions = batch.positions.detach().requires_grad_();
@@ -50,25 +46,25 @@ class Potential {
     return {energies, -tg::grad(tg::sum(energies), positions, {.create_graph = true})};
   }
 
-  std::vector<tg::Tensor> parameters() const {
-    std::vector<tg::Tensor> all = readout_.parameters();
-    for (const Round& round : rounds_) {
-      for (const Mlp* part : {&round.filter, &round.update}) {
-        all.insert(all.end(), part->parameters().begin(), part->parameters().end());
-      }
-    }
-    return all;
+  void list(tg::Members& members) override {
+    members("rounds", rounds_);
+    members("readout", readout_);
   }
 
  private:
-  struct Round {
-    Mlp filter{{kBases, kFeatures, kFeatures}, tg::silu};
-    Mlp update{{kFeatures, kFeatures, kFeatures}, tg::silu};
+  struct Round : tg::Module {
+    void list(tg::Members& members) override {
+      members("filter", filter);
+      members("update", update);
+    }
+
+    tg::MLP filter{{kBases, kFeatures, kFeatures}, {.activation = tg::silu}};
+    tg::MLP update{{kFeatures, kFeatures, kFeatures}, {.activation = tg::silu}};
   };
 
   tg::Tensor centres_ = tg::linspace(0.8, 3.1, kBases);
-  Round rounds_[2];
-  Mlp readout_{{kFeatures, kFeatures, 1}, tg::silu};
+  std::vector<Round> rounds_ = std::vector<Round>(2);
+  tg::MLP readout_{{kFeatures, kFeatures, 1}, {.activation = tg::silu}};
 };
 
 double root_mean_square(const tg::Tensor& x) {
@@ -89,14 +85,17 @@ void train(int steps) {
   std::printf("force error before training: %.4f\n", force_error());
 
   const std::vector<tg::Tensor> parameters = potential.parameters();
-  examples::Adam optimizer(parameters);
+  tg::Adam optimizer(parameters, {.lr = 4e-3});
+  tg::LRSchedule schedule(optimizer, tg::cosine_lr(steps));
   for (int step = 1; step <= steps; ++step) {
     const Clusters& batch = training[step % kBatches];
     const auto [energies, forces] = potential(batch);
     const tg::Tensor loss =
         tg::mse_loss(forces, batch.forces) + 0.1 * tg::mse_loss(energies, batch.energies);
     loss.backward({.inputs = parameters});
-    optimizer.step(2e-3 * (1 + std::cos(std::numbers::pi * step / steps)));
+    optimizer.step();
+    optimizer.zero_grad();
+    schedule.step();
     if (step % 250 == 0) std::printf("step %5d  loss %.5f\n", step, loss.item<double>());
   }
   std::printf("energy error: %.4f\n",

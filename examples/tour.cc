@@ -3,14 +3,11 @@
 #include <twingrad/twingrad.h>
 
 #include <bit>
-#include <cmath>
 #include <cstdio>
 #include <iostream>
 #include <numbers>
 
-#include "common/adam.h"
 #include "common/command_line.h"
-#include "common/mlp.h"
 
 namespace tg = twingrad;
 
@@ -41,8 +38,9 @@ void show_verifier() {
 // The exact solution is u = sin(πx). The network sees only the equation and the boundary.
 void train_physics_informed_network(int steps) {
   std::cout << "3. A network solves u_xx = -pi^2 sin(pi x) with u(-1) = u(1) = 0\n";
-  const examples::Mlp network({1, 32, 32, 1}, tg::tanh);
-  examples::Adam optimizer(network.parameters());
+  const tg::MLP network({1, 32, 32, 1}, {.activation = tg::tanh});
+  tg::Adam optimizer(network.parameters(), {.lr = 4e-3});
+  tg::LRSchedule schedule(optimizer, tg::cosine_lr(steps));
   const auto column = [](std::int64_t n) { return tg::unsqueeze(tg::linspace(-1, 1, n), 1); };
   const tg::Tensor forcing = -pi * pi * tg::sin(pi * column(64));
   const tg::Tensor x = column(64).requires_grad_();
@@ -61,8 +59,10 @@ void train_physics_informed_network(int steps) {
     if (step == 0 || (step >= 50 && step % 50 == 0 && std::has_single_bit(step / 50U))) {
       std::printf("   %5d  %9.2e  %9.2e\n", step, loss.item<double>(), relative_error());
     }
-    loss.backward({.inputs = network.parameters()});
-    optimizer.step(2e-3 * (1 + std::cos(pi * step / steps)));
+    loss.backward({.inputs = optimizer.parameters()});
+    optimizer.step();
+    optimizer.zero_grad();
+    schedule.step();
   }
   std::printf("relative L2 error: %.2e\n", relative_error());
 }

@@ -1,6 +1,7 @@
 find_package(GTest CONFIG REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
+list(FILTER test_sources EXCLUDE REGEX "/tests/mpi/")
 twingrad_executable(twingrad_tests ${test_sources})
 target_include_directories(twingrad_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(twingrad_tests PRIVATE twingrad_cli GTest::gmock absl::flat_hash_map
@@ -20,7 +21,45 @@ foreach(target IN ITEMS AVX2 SSE4 Scalar)
   set_tests_properties(kernels_on_${target} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
+# Two ranks that talk through shared memory and loopback. Open MPI leaks by design.
+set(two_ranks ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2)
+set(mpi_environment
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+    OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_plm=isolated LSAN_OPTIONS=detect_leaks=0)
+if(TARGET twingrad::mpi)
+  twingrad_executable(twingrad_mpi_tests mpi/data_parallel_test.cc support.cc)
+  target_include_directories(twingrad_mpi_tests PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(twingrad_mpi_tests PRIVATE twingrad::mpi GTest::gmock)
+  target_compile_options(twingrad_mpi_tests PRIVATE -O0)
+  add_test(NAME mpi COMMAND ${two_ranks} $<TARGET_FILE:twingrad_mpi_tests>)
+  set_tests_properties(mpi PROPERTIES ENVIRONMENT "${mpi_environment}" PROCESSORS 2 TIMEOUT 120)
+endif()
+
+function(add_resume_test name program half whole)
+  add_test(NAME ${name}
+           COMMAND ${CMAKE_COMMAND} "-DPROGRAM=${program}" "-DHALF=${half}" "-DWHOLE=${whole}"
+                   -DFOLDER=runs/${name} -P ${CMAKE_CURRENT_SOURCE_DIR}/resume_example.cmake)
+endfunction()
+
 if(TWINGRAD_BUILD_EXAMPLES)
+  add_test(NAME example_gcn COMMAND gcn --out runs/gcn)
+  set_tests_properties(example_gcn PROPERTIES PASS_REGULAR_EXPRESSION "test accuracy: 9[0-9.]+%\n$")
+  add_resume_test(example_gcn_resumes "$<TARGET_FILE:gcn>;--epochs;20" "--runs;1" "--runs;2")
+
+  add_test(NAME example_pinn_burgers COMMAND pinn_burgers --points 3000 --adam-steps 500
+                                             --lbfgs-steps 1000 --out runs/pinn_burgers)
+  set_tests_properties(example_pinn_burgers PROPERTIES PASS_REGULAR_EXPRESSION
+                       "relative L2 error: ([0-9.]+e-0[2-9]|1\\.[0-9]+e-01)\n$")
+  set(small_pinn $<TARGET_FILE:pinn_burgers> --points 101 --adam-steps 50)
+  add_resume_test(example_pinn_burgers_resumes "${small_pinn}" "--lbfgs-steps;50" "--lbfgs-steps;100")
+  if(TARGET twingrad::mpi)
+    add_resume_test(example_pinn_burgers_resumes_on_two_ranks "${two_ranks};${small_pinn}"
+                    "--lbfgs-steps;50" "--lbfgs-steps;100")
+    set_tests_properties(example_pinn_burgers_resumes_on_two_ranks
+                         PROPERTIES ENVIRONMENT "${mpi_environment}" PROCESSORS 2 TIMEOUT 120)
+  endif()
+
   add_test(NAME example_tour COMMAND tour)
   set_tests_properties(example_tour PROPERTIES PASS_REGULAR_EXPRESSION
                        "gradcheck: pass.*relative L2 error: [0-9.]+e-0[3-9]\n$")

@@ -15,6 +15,7 @@ namespace {
 constexpr int kBadUsage = 2;
 const std::array<std::string, 3> kPathNames = {"kernel", "composite", "both"};
 
+std::string shown(const bool* /*value*/) { return ""; }
 std::string shown(const int* value) { return std::to_string(*value); }
 std::string shown(const std::string* value) { return *value; }
 std::string shown(const twingrad::Backward* value) {
@@ -22,6 +23,11 @@ std::string shown(const twingrad::Backward* value) {
 }
 
 // Each returns what it expected, or null if it got that.
+const char* store(const std::string& /*text*/, bool* value) {
+  *value = true;
+  return nullptr;
+}
+
 const char* store(const std::string& text, int* value) {
   return absl::SimpleAtoi(text, value) && *value >= 0 ? nullptr : "a whole number, 0 or more";
 }
@@ -39,10 +45,11 @@ const char* store(const std::string& text, twingrad::Backward* value) {
 }
 
 void print_help(const char* program, const char* summary, const std::vector<Flag>& flags) {
-  std::printf("usage: %s [--FLAG VALUE]...\n%s\n\n", program, summary);
+  std::printf("usage: %s [--FLAG [VALUE]]...\n%s\n\n", program, summary);
   for (const Flag& flag : flags) {
     const std::string value = std::visit([](auto* target) { return shown(target); }, flag.target);
-    std::printf("  --%-10s %s (default: %s)\n", flag.name, flag.help, value.c_str());
+    const std::string remark = value.empty() ? "" : " (default: " + value + ")";
+    std::printf("  --%-12s %s%s\n", flag.name, flag.help, remark.c_str());
   }
 }
 
@@ -60,13 +67,16 @@ int run_example(int argc, char** argv, const char* summary, const std::vector<Fl
                 const std::function<void()>& body, std::string* positional) {
   std::vector<option> options;
   options.reserve(flags.size() + 2);
-  for (const Flag& flag : flags) options.push_back({flag.name, required_argument, nullptr, 0});
+  for (const Flag& flag : flags) {
+    const bool is_switch = std::holds_alternative<bool*>(flag.target);
+    options.push_back({flag.name, is_switch ? no_argument : required_argument, nullptr, 0});
+  }
   options.push_back({"help", no_argument, nullptr, 'h'});
   options.push_back({});
   try {
     for (int index = 0, found = 0; found != -1;) {
       found = getopt_long(argc, argv, "h", options.data(), &index);
-      if (found == 0) read_flag(flags[index], optarg);
+      if (found == 0) read_flag(flags[index], optarg != nullptr ? optarg : "");
       if (found == '?') throw std::invalid_argument("--help lists the flags");
       if (found == 'h') {
         print_help(argv[0], summary, flags);

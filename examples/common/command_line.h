@@ -9,10 +9,11 @@
 
 namespace examples {
 
-/// `--name VALUE`, stored through `target`, whose present value is the default.
+/// `--name VALUE`, stored through `target`, whose present value is the default. A bool takes no
+/// value.
 struct Flag {
   const char* name;
-  std::variant<int*, std::string*, twingrad::Backward*> target;
+  std::variant<bool*, int*, std::string*, twingrad::Backward*> target;
   const char* help;
 };
 

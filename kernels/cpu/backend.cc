@@ -29,6 +29,7 @@ class CpuBackend final : public Backend {
     add_sparse_matmul_kernels(kernels_);
     add_sparse_product_kernels(kernels_);
     add_sparse_solve_kernels(kernels_);
+    add_step_kernels(kernels_);
   }
 
   std::string_view name() const override { return "cpu"; }

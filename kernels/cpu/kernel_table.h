@@ -56,5 +56,6 @@ void add_softmax_kernels(KernelTable& table);
 void add_sparse_matmul_kernels(KernelTable& table);
 void add_sparse_product_kernels(KernelTable& table);
 void add_sparse_solve_kernels(KernelTable& table);
+void add_step_kernels(KernelTable& table);
 
 }  // namespace twingrad::detail::cpu

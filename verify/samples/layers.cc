@@ -4,6 +4,16 @@
 namespace twingrad::detail {
 
 void add_layer_samples(SampleTable& table) {
+  add(table, "sgd_step", [](Maker& m) -> Samples {
+    return {{m.any({3}), m.any({3}), {}, 0.3},
+            {m.any({3}), m.any({3}), m.any({3}), 0.3, 0.9, 0, 0.1, true}};
+  });
+  add(table, "adam_step", [](Maker& m) -> Samples {
+    const Tensor peak = m.values({2}, {0.1, 3});
+    return {{m.any({2}), m.any({2}), m.any({2}), m.positive({2}), {}, 3, 0.3},
+            {m.any({2}), m.any({2}), m.any({2}), m.positive({2}), peak, 2, 0.3, 0.8, 0.9, 0.01, 0.1,
+             true}};
+  });
   add(table, "matmul", [](Maker& m) -> Samples {
     return {{m.any({2, 3}), m.strided({3, 2})}, {m.any({3}), m.any({3})},
             {m.any({3}), m.any({2, 3, 2})},     {m.any({2, 2, 3}), m.any({3})},

@@ -1,0 +1,208 @@
+// A physics-informed network for Burgers' equation (Raissi, Perdikaris and Karniadakis 2019). It
+// sees 100 boundary and initial values, and the equation's residual at 10,000 points.
+#include <twingrad/twingrad.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <stdexcept>
+
+#include "absl/strings/str_cat.h"
+#include "common/burgers.h"
+#include "common/command_line.h"
+#include "common/ranks.h"
+#include "common/run_folder.h"
+#include "common/svg_plot.h"
+
+namespace tg = twingrad;
+
+namespace {
+
+using std::int64_t;
+
+// The activations of this many points stay in cache.
+constexpr int64_t kPointsPerPass = 500;
+constexpr int64_t kStepsPerRecord = 50;
+constexpr int64_t kStepsPerCheckpoint = 500;
+
+struct Settings {
+  int adam_steps = 500;
+  int lbfgs_steps = 5500;
+  int points = 10'000;
+  int seed = 0;
+  int history = 1000;
+  std::string out = "runs/pinn_burgers";
+  bool resume = false;
+};
+
+struct Network : tg::Module {
+  // In float32, L-BFGS stalls before the error is down to 1e-3.
+  Network() {
+    to(tg::kFloat64);
+    for (const tg::Tensor& p : parameters()) p.dim() == 2 ? tg::xavier_normal_(p) : tg::zeros_(p);
+  }
+
+  // Of columns. Both inputs are scaled to [-1, 1].
+  tg::Tensor operator()(const tg::Tensor& x, const tg::Tensor& t) const {
+    return layers(tg::cat({x, 2 * t - 1}, 1));
+  }
+  void list(tg::Members& members) override { members("layers", layers); }
+
+  tg::MLP layers{{2, 20, 20, 20, 20, 20, 20, 20, 20, 1}, {.activation = tg::tanh}};
+};
+
+// A column with one random number in each of `count` equal parts of [0, 1), in random order.
+tg::Tensor stratified(int64_t count) {
+  return tg::unsqueeze((tg::randperm(count) + tg::rand({count}, {tg::kFloat64})) / count, 1);
+}
+
+class Problem {
+ public:
+  // Every rank draws the same points, and keeps its share of those for the residual.
+  Problem(int64_t points, const examples::Ranks& ranks)
+      : weight_(static_cast<double>(ranks.size()) / static_cast<double>(points)) {
+    const tg::Tensor start = 2 * stratified(50) - 1;
+    const tg::Tensor side = tg::ones({25, 1}, {tg::kFloat64});
+    known_x_ = tg::cat({start, -side, side});
+    const tg::Tensor left = stratified(25);
+    known_t_ = tg::cat({0 * start, left, stratified(25)});
+    known_u_ = tg::cat({-tg::sin(std::numbers::pi * start), 0 * side, 0 * side});
+    x_ = ranks.share_of(2 * stratified(points) - 1);
+    t_ = ranks.share_of(stratified(points));
+  }
+
+  // Runs the backward passes too. The mean over the ranks is the whole loss.
+  tg::Tensor loss(const Network& network) const {
+    const tg::BackwardOptions into_weights{.inputs = network.parameters()};
+    tg::Tensor total = tg::zeros({}, {tg::kFloat64});
+    const auto add_squares = [&](const tg::Tensor& errors, double weight) {
+      const tg::Tensor term = weight * tg::sum(tg::square(errors));
+      term.backward(into_weights);
+      total += term.detach();
+    };
+    add_squares(network(known_x_, known_t_) - known_u_,
+                1.0 / static_cast<double>(known_u_.numel()));
+    for (int64_t at = 0; at < x_.size(0); at += kPointsPerPass) {
+      const tg::Tensor x = tg::slice(x_, 0, at, at + kPointsPerPass).requires_grad_();
+      const tg::Tensor t = tg::slice(t_, 0, at, at + kPointsPerPass).requires_grad_();
+      const tg::Tensor u = network(x, t);
+      const std::vector<tg::Tensor> slopes = tg::grad(tg::sum(u), {x, t}, {.create_graph = true});
+      const tg::Tensor u_xx = tg::grad(tg::sum(slopes[0]), x, {.create_graph = true});
+      add_squares(slopes[1] + u * slopes[0] - examples::kViscosity * u_xx, weight_);
+    }
+    return total;
+  }
+
+ private:
+  double weight_;
+  tg::Tensor known_x_, known_t_, known_u_;
+  tg::Tensor x_, t_;
+};
+
+// The paper's grid of 256 x by 100 t, which training never sees.
+struct Grid {
+  tg::Tensor predicted(const Network& network) const {
+    const tg::NoGradGuard no_grad;
+    const auto column = [&](const tg::Tensor& axis) {
+      return tg::reshape(tg::broadcast_to(axis, exact.shape()), {-1, 1});
+    };
+    return tg::reshape(network(column(x), column(t)), exact.shape());
+  }
+
+  double error(const Network& network) const {
+    return (tg::norm(predicted(network) - exact) / tg::norm(exact)).item<double>();
+  }
+
+  void write(const Network& network, const std::filesystem::path& folder) const {
+    const tg::Tensor u = predicted(network);
+    std::vector<examples::Panel> panels;
+    for (const int64_t k : {25, 50, 75}) {
+      panels.push_back({absl::StrCat("t = ", tg::select(t, 0, k).item<double>()),
+                        tg::select(exact, 1, k).to_vector<double>(),
+                        tg::select(u, 1, k).to_vector<double>()});
+    }
+    examples::write_svg(folder / "solution.svg", panels);
+    tg::save_npy(folder / "predicted.npy", u);
+    tg::save_npy(folder / "exact.npy", exact);
+  }
+
+  tg::Tensor x = tg::unsqueeze(tg::linspace(-1, 1, 256, {tg::kFloat64}), 1);
+  tg::Tensor t = tg::linspace(0, 0.99, 100, {tg::kFloat64});
+  tg::Tensor exact = examples::burgers_solution(x, t);
+};
+
+void train(const Settings& settings, const examples::Ranks& ranks) {
+  if (settings.points == 0) throw std::invalid_argument("--points must be 1 or more");
+  const auto started = std::chrono::steady_clock::now();
+  tg::manual_seed(settings.seed);
+  Network network;
+  const Problem problem(settings.points, ranks);
+  const Grid grid;
+  tg::Adam adam(network.parameters());
+  tg::LBFGS lbfgs(network.parameters(), {.max_eval = 100 * kStepsPerRecord,
+                                         .tolerance_grad = 0,
+                                         .tolerance_change = 0,
+                                         .history_size = settings.history});
+  const auto loss_of_all_ranks = [&] { return ranks.average(network, problem.loss(network)); };
+
+  const int64_t total = int64_t{settings.adam_steps} + settings.lbfgs_steps;
+  examples::RunFolder run({.folder = settings.out,
+                           .resume = settings.resume,
+                           .total_steps = total,
+                           .settings = {{"seed", absl::StrCat(settings.seed)},
+                                        {"points", absl::StrCat(settings.points)},
+                                        {"adam-steps", absl::StrCat(settings.adam_steps)},
+                                        {"history", absl::StrCat(settings.history)}},
+                           .columns = {"relative_l2_error"},
+                           .writes = ranks.rank() == 0});
+  const tg::CheckpointParts parts{{"network", network}, {"adam", adam}, {"lbfgs", lbfgs}};
+  run.restore(parts);
+  ranks.broadcast(network);
+
+  bool converged = false;
+  for (int64_t step = run.first_step(); step < total && !converged;) {
+    const bool warming = step < settings.adam_steps;
+    const int64_t until = std::min((step / kStepsPerRecord + 1) * kStepsPerRecord,
+                                   warming ? settings.adam_steps : total);
+    double loss = 0;
+    for (; warming && step < until; ++step) {
+      adam.zero_grad();
+      loss = loss_of_all_ranks().item<double>();
+      adam.step();
+    }
+    if (!warming) {
+      lbfgs.options().max_iter = until - step;
+      const tg::LBFGSResult result = lbfgs.step(loss_of_all_ranks);
+      step += result.iterations;
+      loss = result.loss;
+      converged = result.converged;
+    }
+    run.record(step, loss, warming ? adam.lr() : lbfgs.lr(), {grid.error(network)});
+    if (step % kStepsPerCheckpoint == 0 || step == total || converged) run.save(parts, step);
+  }
+  if (ranks.rank() != 0) return;
+  run.end_line();
+  grid.write(network, settings.out);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started;
+  std::printf("%s after %.0f s; see %s/solution.svg\nrelative L2 error: %.2e\n",
+              converged ? "L-BFGS found no lower loss" : "finished", elapsed.count(),
+              settings.out.c_str(), grid.error(network));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Settings settings;
+  return examples::run_example(
+      argc, argv,
+      "Solves Burgers' equation with a physics-informed network. It also runs under mpirun.",
+      {{"adam-steps", &settings.adam_steps, "steps of Adam, which come first"},
+       {"lbfgs-steps", &settings.lbfgs_steps, "iterations of L-BFGS"},
+       {"points", &settings.points, "collocation points"},
+       {"seed", &settings.seed, "seed of the points and the weights"},
+       {"history", &settings.history, "moves that L-BFGS remembers"},
+       {"out", &settings.out,
+        "folder for the log, checkpoint and plot, which replace earlier ones"},
+       {"resume", &settings.resume, "continue from the checkpoint in that folder"}},
+      [&] { examples::Ranks::run([&](const examples::Ranks& ranks) { train(settings, ranks); }); });
+}

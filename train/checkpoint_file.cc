@@ -1,0 +1,119 @@
+#include "twingrad/train/checkpoint_file.h"
+
+#include <set>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "twingrad/autograd/tensor_impl.h"
+#include "twingrad/core/io/safetensors.h"
+#include "twingrad/core/random.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+// Keys of the file's metadata.
+constexpr const char* kVersionKey = "twingrad.checkpoint";
+constexpr const char* kPartsKey = "twingrad.parts";
+constexpr const char* kStepKey = "twingrad.step";
+constexpr const char* kSeedKey = "twingrad.random.seed";
+constexpr const char* kCounterKey = "twingrad.random.counter";
+constexpr std::string_view kHostPrefix = "host.";
+
+std::set<std::string> checked_names(const CheckpointParts& parts) {
+  std::set<std::string> names;
+  for (const CheckpointPart& part : parts) {
+    if (part.name.empty() || part.name.find('.') != std::string::npos ||
+        !names.insert(part.name).second) {
+      fail(ErrorCode::kInvalidArgument, "each part needs a name of its own, with no dot; got ",
+           excerpt(part.name));
+    }
+  }
+  return names;
+}
+
+class Header {
+ public:
+  Header(const std::filesystem::path& path, const Metadata& metadata)
+      : path_(path), metadata_(metadata) {
+    if (!metadata.contains(kVersionKey)) {
+      fail_in(path, "it is not a checkpoint; load_weights reads a file of plain weights");
+    }
+    const auto version = number<std::uint64_t>(kVersionKey);
+    if (version > kCheckpointVersion) {
+      fail_in(path, "it has format version ", version, ", which is newer than this twingrad's ",
+              kCheckpointVersion);
+    }
+    if (version == 0) fail_in(path, "there is no format version 0");
+  }
+
+  const std::string& entry(const char* key) const {
+    const auto found = metadata_.find(key);
+    if (found == metadata_.end()) fail_in(path_, "its metadata lacks ", key);
+    return found->second;
+  }
+
+  template <class T>
+  T number(const char* key) const {
+    T value = 0;
+    if (absl::SimpleAtoi(entry(key), &value)) return value;
+    fail_in(path_, "its ", key, " is ", excerpt(entry(key)), ", not a whole number in range");
+  }
+
+ private:
+  const std::filesystem::path& path_;
+  const Metadata& metadata_;
+};
+
+}  // namespace
+
+void save_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+                     const CheckpointInfo& info) {
+  const CallScope scope("save_checkpoint");
+  const RandomState random = default_generator().state();
+  Metadata metadata{{kVersionKey, text(kCheckpointVersion)},
+                    {kPartsKey, absl::StrJoin(checked_names(parts), ".")},
+                    {kStepKey, text(info.step)},
+                    {kSeedKey, text(random.seed)},
+                    {kCounterKey, text(random.counter)}};
+  for (const auto& [key, value] : info.metadata) metadata[text(kHostPrefix, key)] = value;
+  StateExchange state;
+  for (const CheckpointPart& part : parts) state.part(part.name, part.object);
+  save_safetensors(path, state.saved(), {metadata});
+}
+
+CheckpointInfo load_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+                               const LoadCheckpointOptions& options) {
+  const CallScope scope("load_checkpoint");
+  const std::set<std::string> wanted = checked_names(parts);
+  const SafetensorsReader reader(path);
+  const Header header(path, reader.metadata());
+  const RandomState random{header.number<std::uint64_t>(kSeedKey),
+                           header.number<std::uint64_t>(kCounterKey)};
+  CheckpointInfo info{.step = header.number<std::int64_t>(kStepKey)};
+  for (const auto& [key, value] : reader.metadata()) {
+    if (key.starts_with(kHostPrefix)) info.metadata[key.substr(kHostPrefix.size())] = value;
+  }
+  const std::set<std::string> held =
+      absl::StrSplit(header.entry(kPartsKey), '.', absl::SkipEmpty());
+  for (const std::string& name : wanted) {
+    if (held.contains(name)) continue;
+    fail_in(path, "it has no part ", excerpt(name), ", only ", excerpt(absl::StrJoin(held, ", ")));
+  }
+
+  NamedTensors stored;
+  for (const auto& [name, entry] : reader.entries()) {
+    if (wanted.contains(name.substr(0, name.find('.'))))
+      stored[name] = make_tensor(reader.read(name));
+  }
+  StateExchange state(std::move(stored), {}, path.string());
+  for (const CheckpointPart& part : parts) state.part(part.name, part.object);
+  state.commit();
+  if (options.restore_random_state && !parts.empty()) default_generator().set_state(random);
+  return info;
+}
+
+}  // namespace twingrad

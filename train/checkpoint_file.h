@@ -1,0 +1,51 @@
+// A training run in one .safetensors file, from which it continues bit for bit:
+//
+//   const CheckpointParts parts{{"model", net}, {"optimizer", adam}, {"schedule", schedule}};
+//   save_checkpoint(path, parts, {.step = step});
+//   step = load_checkpoint(path, parts).step;
+//
+// docs/training.md describes the format.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "twingrad/train/state.h"
+
+namespace twingrad {
+
+inline constexpr int kCheckpointVersion = 1;
+
+struct CheckpointPart {
+  /// Not empty, and with no dot.
+  std::string name;
+  std::reference_wrapper<Stateful> object;
+};
+using CheckpointParts = std::vector<CheckpointPart>;
+
+/// The host's own state.
+struct CheckpointInfo {
+  std::int64_t step = 0;
+  std::map<std::string, std::string> metadata{};
+};
+
+struct LoadCheckpointOptions {
+  /// Whether `default_generator()` goes back to where it was.
+  bool restore_random_state = true;
+};
+
+/// Also saves the state of `default_generator()`. The file is replaced in one step, so a killed
+/// process or a full disk leaves the last checkpoint whole.
+void save_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+                     const CheckpointInfo& info = {});
+
+/// The file may hold other parts too; with no parts, this only reads the info. If it throws,
+/// nothing has changed.
+CheckpointInfo load_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+                               const LoadCheckpointOptions& options = {});
+
+}  // namespace twingrad

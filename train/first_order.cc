@@ -1,0 +1,196 @@
+#include "twingrad/train/first_order.h"
+
+#include <memory>
+#include <type_traits>
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/math/step_constants.h"
+#include "twingrad/train/gradients.h"
+
+namespace twingrad {
+
+using namespace detail;
+using std::int64_t;
+
+namespace {
+
+// What sets one optimizer apart from the others.
+template <class Options>
+struct Formula {
+  static constexpr bool kDecoupled = std::is_same_v<Options, AdamWOptions>;
+  static constexpr const char* kName = kDecoupled ? "AdamW" : "Adam";
+  static constexpr std::array kBuffers = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+
+  static const Op& step_op() { return op<"adam_step">(); }
+  static std::size_t buffer_count(const Options& o) { return o.amsgrad ? 3 : 2; }
+
+  static void check(const Options& o) {
+    require_nonnegative("eps", o.eps);
+    for (const double beta : o.betas) {
+      if (beta >= 0 && beta < 1) continue;
+      fail(ErrorCode::kInvalidArgument, "betas must lie in [0, 1), got ", beta);
+    }
+  }
+
+  static AdamConstants constants(const Options& o, int64_t step, bool /*new_buffers*/) {
+    return {o.lr, o.betas[0], o.betas[1], o.eps, o.weight_decay, kDecoupled, o.maximize, step};
+  }
+
+  static void exchange(StateExchange& state, const std::string& group, Options& o) {
+    state.number(group + "beta1", o.betas[0]);
+    state.number(group + "beta2", o.betas[1]);
+    state.number(group + "eps", o.eps);
+    state.flag(group + "amsgrad", o.amsgrad);
+  }
+};
+
+template <>
+struct Formula<SGDOptions> {
+  static constexpr const char* kName = "SGD";
+  static constexpr std::array kBuffers = {"momentum_buffer"};
+
+  static const Op& step_op() { return op<"sgd_step">(); }
+  static std::size_t buffer_count(const SGDOptions& o) { return o.momentum != 0 ? 1 : 0; }
+
+  static void check(const SGDOptions& o) {
+    require_nonnegative("momentum", o.momentum);
+    require_nonnegative("dampening", o.dampening);
+    if (o.nesterov && (o.momentum == 0 || o.dampening != 0)) {
+      fail(ErrorCode::kInvalidArgument, "nesterov needs a momentum, and no dampening");
+    }
+  }
+
+  // The first velocity is the gradient itself.
+  static SgdConstants constants(const SGDOptions& o, int64_t /*step*/, bool new_buffers) {
+    return {o.lr,           o.momentum, new_buffers ? 0 : o.dampening,
+            o.weight_decay, o.nesterov, o.maximize};
+  }
+
+  static void exchange(StateExchange& state, const std::string& group, SGDOptions& o) {
+    state.number(group + "momentum", o.momentum);
+    state.number(group + "dampening", o.dampening);
+    state.flag(group + "nesterov", o.nesterov);
+  }
+};
+
+template <class Options>
+void check_options(const Options& options) {
+  require_nonnegative("lr", options.lr);
+  require_nonnegative("weight_decay", options.weight_decay);
+  Formula<Options>::check(options);
+}
+
+DType buffer_type(const Tensor& parameter) { return compute_type(real_type(parameter.dtype())); }
+
+Shape buffer_shape(const Tensor& parameter) {
+  Shape shape = parameter.shape();
+  if (is_complex(parameter.dtype())) shape.push_back(2);
+  return shape;
+}
+
+// The storage of a contiguous tensor, which must outlive the result, with real elements.
+Array as_real(const Tensor& x) {
+  const Array& array = array_of(x);
+  if (!is_complex(x.dtype())) return array;
+  const Shape shape = buffer_shape(x);
+  return Array::borrow(array.bytes(), shape, contiguous_strides(shape), real_type(x.dtype()),
+                       x.device(), false, {});
+}
+
+void update_in_place(const Op& op, const Attrs& attrs, const Tensor& parameter,
+                     const Tensor& gradient, std::span<const Tensor> buffers) {
+  const Tensor dense = contiguous(parameter);
+  const Array g = as_real(gradient);
+  const Array x = as_real(dense);
+  BorrowedList<Array> in{g, x};
+  BorrowedList<Array> out{x};
+  for (const Tensor& buffer : buffers) {
+    in.emplace_back(array_of(buffer));
+    out.emplace_back(array_of(buffer));
+    buffer.mark_modified();
+  }
+  parameter.mark_modified();
+  kernel_on(parameter.device(), op).run(in, out, attrs);
+  if (!parameter.is_contiguous()) parameter.copy_(dense);
+}
+
+}  // namespace
+
+template <class Options>
+FirstOrder<Options>::FirstOrder(const TensorList& parameters, const Options& options) {
+  const CallScope scope(Formula<Options>::kName);
+  add_group(parameters, options);
+}
+
+template <class Options>
+void FirstOrder<Options>::add_group(const TensorList& parameters, const Options& options) {
+  const CallScope scope("add_group");
+  check_options(options);
+  add_parameters(parameters);
+  options_.push_back(options);
+  slots_.resize(this->parameters().size());
+}
+
+// Options are checked and buffers made first, so that a failure there changes no parameter.
+template <class Options>
+void FirstOrder<Options>::step() {
+  using F = Formula<Options>;
+  const CallScope scope("step");
+  const NoGradGuard no_grad;
+  for (const Options& options : options_) check_options(options);
+  std::vector<std::vector<Tensor>> made(slots_.size());
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    const Tensor& x = parameters()[i];
+    if (!live_grad(x).defined()) continue;
+    for (Tensor& buffer : slots_[i].buffers) buffer = cast(buffer, buffer_type(x));
+    while (slots_[i].buffers.size() + made[i].size() < F::buffer_count(options_[group_of(i)])) {
+      made[i].push_back(zeros(buffer_shape(x), {buffer_type(x), x.device()}));
+    }
+  }
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    const Tensor gradient = live_grad(parameters()[i]);
+    if (!gradient.defined()) continue;
+    Slot& slot = slots_[i];
+    const Options& options = options_[group_of(i)];
+    slot.buffers.insert(slot.buffers.end(), made[i].begin(), made[i].end());
+    const auto constants = F::constants(options, ++slot.steps, !made[i].empty());
+    update_in_place(F::step_op(), {.object = std::make_shared<decltype(constants)>(constants)},
+                    parameters()[i], gradient,
+                    std::span(slot.buffers).first(F::buffer_count(options)));
+  }
+}
+
+template <class Options>
+void FirstOrder<Options>::exchange(StateExchange& state) {
+  using F = Formula<Options>;
+  state.kind(F::kName);
+  Optimizer::exchange(state);
+  for (std::size_t k = 0; k < options_.size(); ++k) {
+    const std::string group = text("group.", k, ".");
+    state.number(group + "lr", options_[k].lr);
+    state.number(group + "weight_decay", options_[k].weight_decay);
+    state.flag(group + "maximize", options_[k].maximize);
+    F::exchange(state, group, options_[k]);
+  }
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    Slot& slot = slots_[i];
+    const Tensor& x = parameters()[i];
+    const std::string name = text("state.", i, ".");
+    state.count(name + "step", slot.steps);
+    std::vector<Tensor> buffers = slot.buffers;
+    buffers.resize(state.length(name + "buffers", std::ssize(buffers), std::ssize(F::kBuffers)));
+    for (std::size_t k = 0; k < buffers.size(); ++k) {
+      buffers[k] =
+          state.fresh(name + F::kBuffers.at(k), buffers[k], buffer_shape(x), buffer_type(x));
+    }
+    state.on_commit([&slot, buffers]() mutable { slot.buffers.swap(buffers); });
+  }
+}
+
+template class FirstOrder<SGDOptions>;
+template class FirstOrder<AdamOptions>;
+template class FirstOrder<AdamWOptions>;
+
+}  // namespace twingrad

@@ -1,0 +1,94 @@
+#include "twingrad/train/gradients.h"
+
+#include <cmath>
+#include <mutex>
+#include <set>
+
+#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/unary.h"
+#include "twingrad/autograd/promotion.h"
+#include "twingrad/composite/shape.h"
+#include "twingrad/composite/statistics.h"
+#include "twingrad/composite/unary.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+std::vector<Tensor> gradients_of(const TensorList& parameters) {
+  std::vector<Tensor> gradients;
+  std::set<const void*> seen;
+  for (const Tensor& x : parameters) {
+    const Tensor g = live_grad(x);
+    if (g.defined() && g.numel() > 0 && seen.insert(identity_of(x)).second) gradients.push_back(g);
+  }
+  return gradients;
+}
+
+void require_limit(const char* name, double limit) {
+  if (!(limit >= 0)) fail(ErrorCode::kInvalidArgument, name, " must be 0 or more, got ", limit);
+}
+
+}  // namespace
+
+const void* detail::identity_of(const Tensor& x) { return TensorImpl::of(x).get(); }
+
+Tensor detail::live_grad(const Tensor& parameter) {
+  checked_array(parameter);
+  return parameter.requires_grad() ? parameter.grad() : Tensor();
+}
+
+void set_grad(const Tensor& leaf, const Tensor& gradient) {
+  const CallScope scope("set_grad");
+  if (!leaf.is_leaf() || !leaf.requires_grad()) {
+    fail(ErrorCode::kNoGradient, "only a leaf that requires gradients has a grad()");
+  }
+  if (gradient.shape() != leaf.shape()) {
+    fail(ErrorCode::kShape, "the leaf has shape ", leaf.shape(), ", but the gradient ",
+         gradient.shape());
+  }
+  const NoGradGuard no_grad;
+  const Tensor own = make_tensor(Array::empty(leaf.shape(), leaf.dtype(), leaf.device()));
+  own.copy_(gradient);
+  Node& node = *edge_of(leaf).node;
+  const std::lock_guard lock(node.lock);
+  node.grad = array_of(own);
+}
+
+Tensor clip_grad_norm_(const TensorList& parameters, double max_norm,
+                       const ClipNormOptions& options) {
+  const CallScope scope("clip_grad_norm_");
+  require_limit("max_norm", max_norm);
+  if (!(options.norm_type > 0)) {
+    fail(ErrorCode::kInvalidArgument, "norm_type must be positive, got ", options.norm_type);
+  }
+  const std::vector<Tensor> gradients = gradients_of(parameters);
+  if (gradients.empty()) return tensor(0.0);
+  std::vector<Tensor> norms;
+  norms.reserve(gradients.size());
+  for (const Tensor& g : gradients) {
+    const Tensor sizes = is_complex(g.dtype()) ? abs(g) : widened(g);
+    norms.push_back(cast(norm(sizes, options.norm_type), kFloat64));
+  }
+  Tensor total = norm(stack(norms), options.norm_type);
+  if (options.error_if_nonfinite && !std::isfinite(total.item<double>())) {
+    fail(ErrorCode::kAnomaly, "the norm of the gradients is ", total.item<double>());
+  }
+  const Tensor factor = minimum(max_norm / (total + 1e-6), 1);
+  for (const Tensor& g : gradients) g.mul_(cast(factor, compute_type(g.dtype())));
+  return total;
+}
+
+void clip_grad_value_(const TensorList& parameters, double limit) {
+  const CallScope scope("clip_grad_value_");
+  require_limit("the limit", limit);
+  const std::vector<Tensor> gradients = gradients_of(parameters);
+  for (const Tensor& g : gradients) require_dtype(g.dtype(), kFloats);
+  for (const Tensor& g : gradients) g.copy_(clamp(g, -limit, limit));
+}
+
+}  // namespace twingrad

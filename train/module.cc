@@ -1,0 +1,166 @@
+#include "twingrad/train/module.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/tensor_impl.h"
+#include "twingrad/core/dtype_traits.h"
+#include "twingrad/core/io/file.h"
+#include "twingrad/train/gradients.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+namespace {
+
+NamedTensors by_name(const Module& module, const std::vector<Tensor>& parameters) {
+  const CallScope scope("functional_call");
+  const auto own = module.named_parameters();
+  if (own.size() != parameters.size()) {
+    fail(ErrorCode::kInvalidArgument, "the module has ", own.size(), " parameters, got ",
+         parameters.size());
+  }
+  NamedTensors named;
+  for (std::size_t i = 0; i < own.size(); ++i) named[own[i].first] = parameters[i];
+  return named;
+}
+
+// A new leaf like `x`, in another dtype.
+Tensor converted(const Tensor& x, DType dtype) {
+  Tensor result = cast(x.detach(), dtype);
+  if (!edge_of(x).node) return result;
+  result.requires_grad_();
+  if (x.grad().defined()) set_grad(result, x.grad());
+  return result.requires_grad_(x.requires_grad());
+}
+
+}  // namespace
+
+Members::Members(Module& root) : modules_{&root} { root.list(*this); }
+
+void Members::operator()(const std::string& name, Tensor& parameter) { add(name, parameter, true); }
+void Members::buffer(const std::string& name, Tensor& tensor) { add(name, tensor, false); }
+
+void Members::operator()(const std::string& name, Module& module) {
+  modules_.push_back(&module);
+  const std::string outer = std::exchange(prefix_, text(prefix_, name, "."));
+  module.list(*this);
+  prefix_ = outer;
+}
+
+void Members::add(const std::string& name, Tensor& tensor, bool is_parameter) {
+  if (tensor.defined()) tensors_.push_back({prefix_ + name, &tensor, is_parameter});
+}
+
+std::vector<std::pair<std::string, Tensor>> Module::named_parameters() const {
+  const CallScope scope("parameters");
+  std::vector<std::pair<std::string, Tensor>> named;
+  std::set<const void*> seen;
+  std::set<std::string> names;
+  const Members all = members();
+  for (const auto& [name, x, is_parameter] : all.tensors()) {
+    if (!names.insert(name).second) {
+      fail(ErrorCode::kInvalidArgument, "the module lists two members as ", excerpt(name));
+    }
+    if (is_parameter && seen.insert(identity_of(*x)).second) named.emplace_back(name, *x);
+  }
+  return named;
+}
+
+std::vector<Tensor> Module::parameters() const {
+  std::vector<Tensor> tensors;
+  for (const auto& [name, x] : named_parameters()) tensors.push_back(x);
+  return tensors;
+}
+
+void Module::train(bool training) {
+  const Members all = members();
+  for (Module* module : all.modules()) module->training_ = training;
+}
+
+void Module::freeze(bool frozen) const {
+  const CallScope scope("freeze");
+  for (const Tensor& x : parameters()) x.requires_grad_(!frozen);
+}
+
+void Module::zero_grad() const {
+  for (const Tensor& x : parameters()) x.zero_grad();
+}
+
+// Tapes that were recorded earlier keep the old leaves, and so their old dtypes.
+void Module::to(DType dtype) const {
+  const CallScope scope("to");
+  require_dtype(dtype, kFloats);
+  std::map<const void*, std::pair<Tensor, Tensor>> changes;
+  const Members all = members();
+  for (const auto& [name, x, is_parameter] : all.tensors()) {
+    const DType target = is_complex(x->dtype()) ? complex_type(dtype) : dtype;
+    if (!is_differentiable(x->dtype()) || x->dtype() == target) continue;
+    if (!x->is_leaf()) fail(ErrorCode::kInvalidArgument, excerpt(name), " is not a leaf");
+    changes[identity_of(*x)] = {*x, converted(*x, target)};
+  }
+  for (const auto& [identity, change] : changes) {
+    TensorImpl& live = *TensorImpl::of(change.first);
+    TensorImpl& fresh = *TensorImpl::of(change.second);
+    if (live.edge.node) std::swap(live.edge.node->extras, fresh.edge.node->extras);  // The hooks.
+    std::swap(live.array, fresh.array);
+    std::swap(live.edge, fresh.edge);
+  }
+}
+
+void Module::exchange(StateExchange& state) {
+  const Members all = members();
+  for (const Members::Entry& member : all.tensors()) state.in_place(member.name, *member.tensor);
+}
+
+void save_weights(const std::filesystem::path& path, const Module& module) {
+  const CallScope scope("save_weights");
+  save_safetensors(path, module.state_dict(), {.metadata = {{"format", "pt"}}});
+}
+
+void load_weights(const std::filesystem::path& path, Module& module, const LoadOptions& options) {
+  const CallScope scope("load_weights");
+  StateExchange load(load_safetensors(path), options, path.string());
+  module.exchange(load);
+  load.commit();
+}
+
+Substitution::Substitution(Module& module, const std::vector<Tensor>& parameters)
+    : Substitution(module, by_name(module, parameters)) {}
+
+// A tied weight is replaced under all its names, unless they are given separately.
+Substitution::Substitution(Module& module, const NamedTensors& tensors) {
+  const CallScope scope("functional_call");
+  const Members all(module);
+  std::map<const void*, Tensor> replacements;
+  for (const auto& named : tensors) {
+    const auto member =
+        std::find_if(all.tensors().begin(), all.tensors().end(),
+                     [&](const Members::Entry& e) { return e.name == named.first; });
+    if (member == all.tensors().end()) {
+      fail(ErrorCode::kInvalidArgument, "the module has no tensor ", excerpt(named.first));
+    }
+    if (named.second.shape() != member->tensor->shape()) {
+      fail(ErrorCode::kShape, excerpt(named.first), " has shape ", member->tensor->shape(),
+           ", got ", named.second.shape());
+    }
+    replacements.emplace(identity_of(*member->tensor), named.second);
+  }
+  for (const auto& [name, x, is_parameter] : all.tensors()) {
+    const auto tied = replacements.find(identity_of(*x));
+    if (tied == replacements.end()) continue;
+    swapped_.emplace_back(x, tensors.contains(name) ? tensors.at(name) : tied->second);
+  }
+  for (auto& [member, other] : swapped_) std::swap(*member, other);
+}
+
+// A copy of a module may still share the modules that it points to. In reverse, as one of those may
+// be listed twice.
+Substitution::~Substitution() {
+  for (auto it = swapped_.rbegin(); it != swapped_.rend(); ++it) std::swap(*it->first, it->second);
+}
+
+}  // namespace twingrad

@@ -1,0 +1,80 @@
+#include "twingrad/train/optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "twingrad/autograd/tensor_impl.h"
+#include "twingrad/core/dtype_traits.h"
+#include "twingrad/train/gradients.h"
+
+namespace twingrad {
+
+using namespace detail;
+
+void detail::require_nonnegative(const char* name, double value) {
+  if (value >= 0 && std::isfinite(value)) return;
+  fail(ErrorCode::kInvalidArgument, name, " must be finite and 0 or more, got ", value);
+}
+
+void Optimizer::add_parameters(const TensorList& parameters) {
+  if (parameters.empty()) fail(ErrorCode::kInvalidArgument, "got no parameters");
+  std::set<const void*> seen;
+  for (const Tensor& x : parameters_) seen.insert(identity_of(x));
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const Tensor& x = parameters[i];
+    require_dtype(x.dtype(), kInexact);
+    if (!x.is_leaf()) {
+      fail(ErrorCode::kNoGradient, "parameter ", i,
+           " is the result of an op, so it gets no grad(); ",
+           "call requires_grad_() last, or detach() first");
+    }
+    if (array_of(x).is_read_only() || array_of(x).may_overlap_itself()) {
+      fail(ErrorCode::kNotWritable, "parameter ", i, " is read-only or broadcast; clone it first");
+    }
+    if (!seen.insert(identity_of(x)).second) {
+      fail(ErrorCode::kInvalidArgument, "parameter ", i, " was given before");
+    }
+  }
+  group_ends_.reserve(group_ends_.size() + 1);
+  parameters_.insert(parameters_.end(), parameters.begin(), parameters.end());
+  group_ends_.push_back(parameters_.size());
+}
+
+std::size_t Optimizer::group_of(std::size_t parameter) const {
+  return std::upper_bound(group_ends_.begin(), group_ends_.end(), parameter) - group_ends_.begin();
+}
+
+std::size_t Optimizer::checked_group(std::size_t group) const {
+  if (group < group_count()) return group;
+  const CallScope scope("Optimizer");
+  fail(ErrorCode::kIndex, "there is no group ", group, " among ", group_count());
+}
+
+void Optimizer::zero_grad() const {
+  for (const Tensor& x : parameters_) x.zero_grad();
+}
+
+double Optimizer::lr(std::size_t group) const {
+  return const_cast<Optimizer*>(this)->lr_of(checked_group(group));
+}
+
+void Optimizer::set_lr(double lr, std::size_t group) {
+  const CallScope scope("set_lr");
+  require_nonnegative("lr", lr);
+  lr_of(checked_group(group)) = lr;
+}
+
+void Optimizer::set_lr(double lr) {
+  for (std::size_t group = 0; group < group_count(); ++group) set_lr(lr, group);
+}
+
+void Optimizer::exchange(StateExchange& state) {
+  state.constant("groups", std::ssize(group_ends_), "groups");
+  for (std::size_t group = 0; group < group_count(); ++group) {
+    const std::size_t size = group_ends_[group] - (group == 0 ? 0 : group_ends_[group - 1]);
+    state.constant(text("group.", group, ".size"), static_cast<std::int64_t>(size), "parameters");
+  }
+}
+
+}  // namespace twingrad

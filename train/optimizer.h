@@ -1,0 +1,53 @@
+// What all optimizers share: groups of parameters, each with a learning rate.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "twingrad/autograd/grad.h"
+#include "twingrad/train/state.h"
+
+namespace twingrad {
+
+class Optimizer : public Stateful {
+ public:
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+
+  /// Of all groups, in order.
+  const std::vector<Tensor>& parameters() const { return parameters_; }
+  std::size_t group_count() const { return group_ends_.size(); }
+  void zero_grad() const;
+
+  double lr(std::size_t group = 0) const;
+  /// For one group, or for all.
+  void set_lr(double lr, std::size_t group);
+  void set_lr(double lr);
+
+  /// Lists the sizes of the groups. A subclass adds its own state.
+  void exchange(StateExchange& state) override;
+
+ protected:
+  Optimizer() = default;
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+
+  /// Refuses a tensor that is no writable floating or complex leaf, or is in a group already.
+  void add_parameters(const TensorList& parameters);
+  std::size_t group_of(std::size_t parameter) const;
+  std::size_t checked_group(std::size_t group) const;
+
+ private:
+  virtual double& lr_of(std::size_t group) = 0;
+
+  std::vector<Tensor> parameters_;
+  std::vector<std::size_t> group_ends_;
+};
+
+namespace detail {
+
+/// Refuses an option that is negative or not finite.
+void require_nonnegative(const char* name, double value);
+
+}  // namespace detail
+}  // namespace twingrad

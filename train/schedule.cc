@@ -1,0 +1,98 @@
+#include "twingrad/train/schedule.h"
+
+#include <cmath>
+#include <memory>
+#include <numbers>
+#include <utility>
+
+#include "twingrad/core/fail.h"
+
+namespace twingrad {
+
+using namespace detail;
+using std::int64_t;
+
+namespace {
+
+void require_steps(int64_t steps, int64_t least) {
+  if (steps < least)
+    fail(ErrorCode::kInvalidArgument, "needs ", least, " or more steps, got ", steps);
+}
+
+double share(int64_t step, int64_t steps) {
+  return static_cast<double>(step) / static_cast<double>(steps);
+}
+
+}  // namespace
+
+LRCurve step_lr(int64_t step_size, const StepLROptions& options) {
+  const CallScope scope("step_lr");
+  require_steps(step_size, 1);
+  require_nonnegative("gamma", options.gamma);
+  return [=](double base, int64_t step) {
+    const int64_t drops = step / step_size;
+    return base * std::pow(options.gamma, drops);
+  };
+}
+
+LRCurve cosine_lr(int64_t steps, const CosineLROptions& options) {
+  const CallScope scope("cosine_lr");
+  require_steps(steps, 1);
+  require_nonnegative("eta_min", options.eta_min);
+  return [=](double base, int64_t step) {
+    return std::lerp(options.eta_min, base,
+                     (1 + std::cos(std::numbers::pi * share(step, steps))) / 2);
+  };
+}
+
+LRCurve warmup_lr(int64_t steps, LRCurve then, const WarmupLROptions& options) {
+  const CallScope scope("warmup_lr");
+  require_steps(steps, 0);
+  require_nonnegative("start_factor", options.start_factor);
+  return [steps, options, then = std::move(then)](double base, int64_t step) {
+    if (step < steps) return base * std::lerp(options.start_factor, 1.0, share(step, steps));
+    return then ? then(base, step - steps) : base;
+  };
+}
+
+LRSchedule::LRSchedule(Optimizer& optimizer, LRCurve curve)
+    : optimizer_(&optimizer), curve_(std::move(curve)) {
+  const CallScope scope("LRSchedule");
+  if (!curve_) fail(ErrorCode::kInvalidArgument, "the curve is empty");
+  move_to(0);
+}
+
+void LRSchedule::step() {
+  const CallScope scope("step");
+  move_to(steps_ + 1);
+}
+
+std::vector<double> LRSchedule::current_bases() const {
+  std::vector<double> bases = bases_;
+  while (bases.size() < optimizer_->group_count()) bases.push_back(optimizer_->lr(bases.size()));
+  return bases;
+}
+
+void LRSchedule::move_to(int64_t step) {
+  bases_ = current_bases();
+  std::vector<double> rates = bases_;
+  for (double& rate : rates) {
+    rate = curve_(rate, step);
+    require_nonnegative("the curve's rate", rate);
+  }
+  for (std::size_t group = 0; group < rates.size(); ++group)
+    optimizer_->set_lr(rates[group], group);
+  steps_ = step;
+}
+
+// The present rates are the optimizer's state, and are restored with it.
+void LRSchedule::exchange(StateExchange& state) {
+  state.kind("LRSchedule");
+  state.count("step", steps_);
+  const auto bases = std::make_shared<std::vector<double>>(current_bases());
+  state.constant("groups", std::ssize(*bases), "groups");
+  for (std::size_t k = 0; k < bases->size(); ++k) state.number(text("base_lr.", k), (*bases)[k]);
+  state.on_commit([this, bases] { bases_.swap(*bases); });
+}
+
+}  // namespace twingrad
