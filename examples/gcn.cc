@@ -88,7 +88,9 @@ void train(const Settings& settings) {
   examples::RunFolder folder({.folder = settings.out,
                               .resume = settings.resume,
                               .total_steps = settings.runs * epochs,
-                              .settings = {{"data", settings.data},
+                              .settings = {{"data", std::filesystem::weakly_canonical(
+                                                        std::filesystem::path(settings.data) / "")
+                                                        .string()},
                                            {"epochs", std::to_string(epochs)},
                                            {"seed", std::to_string(settings.seed)}},
                               .columns = {"seed", "validation_accuracy"}});
@@ -143,7 +145,7 @@ int main(int argc, char** argv) {
        {"epochs", &settings.epochs, "epochs of each run"},
        {"runs", &settings.runs, "runs to average, with consecutive seeds"},
        {"seed", &settings.seed, "seed of the first run"},
-       {"out", &settings.out, "folder for the log and checkpoint, which replace earlier ones"},
+       {"out", &settings.out, "folder for the log and checkpoint; the last run moves to previous/"},
        {"resume", &settings.resume, "continue from the checkpoint in that folder"}},
       [&] { train(settings); });
 }

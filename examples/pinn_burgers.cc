@@ -202,7 +202,7 @@ int main(int argc, char** argv) {
        {"seed", &settings.seed, "seed of the points and the weights"},
        {"history", &settings.history, "moves that L-BFGS remembers"},
        {"out", &settings.out,
-        "folder for the log, checkpoint and plot, which replace earlier ones"},
+        "folder for the log, checkpoint and plot; the last run moves to previous/"},
        {"resume", &settings.resume, "continue from the checkpoint in that folder"}},
       [&] { examples::Ranks::run([&](const examples::Ranks& ranks) { train(settings, ranks); }); });
 }

@@ -81,7 +81,7 @@ void save_checkpoint(const std::filesystem::path& path, const CheckpointParts& p
                     {kCounterKey, text(random.counter)}};
   for (const auto& [key, value] : info.metadata) metadata[text(kHostPrefix, key)] = value;
   StateExchange state;
-  for (const CheckpointPart& part : parts) state.part(part.name, part.object);
+  for (const CheckpointPart& part : parts) state.part(part.name, *part.object);
   save_safetensors(path, state.saved(), {metadata});
 }
 
@@ -110,7 +110,10 @@ CheckpointInfo load_checkpoint(const std::filesystem::path& path, const Checkpoi
       stored[name] = make_tensor(reader.read(name));
   }
   StateExchange state(std::move(stored), {}, path.string());
-  for (const CheckpointPart& part : parts) state.part(part.name, part.object);
+  for (const CheckpointPart& part : parts) {
+    if (part.is_const) fail(ErrorCode::kNotWritable, "the part ", excerpt(part.name), " is const");
+    state.part(part.name, *part.object);
+  }
   state.commit();
   if (options.restore_random_state && !parts.empty()) default_generator().set_state(random);
   return info;

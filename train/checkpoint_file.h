@@ -9,9 +9,9 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "twingrad/train/state.h"
@@ -21,9 +21,17 @@ namespace twingrad {
 inline constexpr int kCheckpointVersion = 1;
 
 struct CheckpointPart {
+  CheckpointPart(std::string part_name, Stateful& live)
+      : name(std::move(part_name)), object(&live) {}
+  /// This can be saved, but not loaded.
+  CheckpointPart(std::string part_name, const Stateful& live)
+      : name(std::move(part_name)), object(const_cast<Stateful*>(&live)), is_const(true) {}
+  CheckpointPart(std::string part_name, const Stateful&& temporary) = delete;
+
   /// Not empty, and with no dot.
   std::string name;
-  std::reference_wrapper<Stateful> object;
+  Stateful* object;
+  bool is_const = false;
 };
 using CheckpointParts = std::vector<CheckpointPart>;
 

@@ -49,14 +49,14 @@ template <class Options>
 class FirstOrder final : public Optimizer {
  public:
   explicit FirstOrder(const TensorList& parameters, const Options& options = {});
+  explicit FirstOrder(std::initializer_list<Tensor> parameters)
+      : FirstOrder(TensorList(parameters)) {}
 
-  /// The first form takes the options of group 0.
-  void add_group(const TensorList& parameters) { add_group(parameters, options()); }
   void add_group(const TensorList& parameters, const Options& options);
   /// They may be changed between steps.
   Options& options(std::size_t group = 0) { return options_[checked_group(group)]; }
 
-  void step();
+  void step() override;
   void exchange(StateExchange& state) override;
 
  private:

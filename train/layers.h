@@ -45,6 +45,7 @@ struct LayerNormModuleOptions {
 struct LayerNorm : Module {
   /// The sizes of the last dims: `16` or `{4, 16}`.
   explicit LayerNorm(const Dims& normalized_shape, const LayerNormModuleOptions& options = {});
+  explicit LayerNorm(std::initializer_list<std::int64_t> sizes) : LayerNorm(Dims(sizes)) {}
 
   Tensor operator()(const Tensor& x) const;
   void list(Members& members) override;

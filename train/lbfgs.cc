@@ -98,6 +98,11 @@ class Problem {
   const LBFGS::Closure& closure_;
 };
 
+void require_finite(const LinePoint& point, const char* when) {
+  if (std::isfinite(point.loss + largest(point.gradient))) return;
+  fail(ErrorCode::kAnomaly, "the loss, ", point.loss, ", or its gradient is not finite ", when);
+}
+
 void check_options(const LBFGSOptions& options) {
   require_nonnegative("lr", options.lr);
   require_nonnegative("tolerance_grad", options.tolerance_grad);
@@ -154,10 +159,7 @@ LBFGSResult LBFGS::step(const Closure& closure) {
   const Tensor freedom = problem.freedom();
   Tensor position = problem.position();
   LinePoint here = problem.evaluate();
-  if (!std::isfinite(here.loss + largest(here.gradient))) {
-    fail(ErrorCode::kAnomaly, "the loss or its gradient is not finite at the start; the loss is ",
-         here.loss);
-  }
+  require_finite(here, "at the start");
 
   LBFGSResult result{.converged = largest(here.gradient) <= o.tolerance_grad};
   while (!result.converged && result.iterations < o.max_iter &&
@@ -172,6 +174,8 @@ LBFGSResult LBFGS::step(const Closure& closure) {
         LinePoint point = problem.evaluate();
         point.step = length;
         point.slope = dot(point.gradient, direction);
+        if (!o.line_search)
+          require_finite(point, "after a step; use the line search or a smaller lr");
         return point;
       } catch (...) {
         problem.move_to(position);
@@ -179,8 +183,9 @@ LBFGSResult LBFGS::step(const Closure& closure) {
       }
     };
     // With no history, nothing yet tells the scale of a step.
+    const bool blind = iterations_++ == 0 || (o.line_search && history_.empty());
     const double length =
-        o.lr * (history_.empty() ? std::min(1.0, 1 / sum(abs(here.gradient)).item<double>()) : 1);
+        o.lr * (blind ? std::min(1.0, 1 / sum(abs(here.gradient)).item<double>()) : 1);
     const LinePoint next =
         !(here.slope < -o.tolerance_change) ? here
         : o.line_search ? strong_wolfe(along, here, length, o.tolerance_change / largest(direction))
@@ -206,6 +211,11 @@ LBFGSResult LBFGS::step(const Closure& closure) {
   return result;
 }
 
+void LBFGS::step() {
+  const CallScope scope("step");
+  fail(ErrorCode::kInvalidArgument, "LBFGS needs a closure that evaluates the loss");
+}
+
 void LBFGS::exchange(StateExchange& state) {
   state.kind("LBFGS");
   Optimizer::exchange(state);
@@ -216,6 +226,7 @@ void LBFGS::exchange(StateExchange& state) {
   state.number("tolerance_change", options_.tolerance_change);
   state.count("history_size", options_.history_size, std::numeric_limits<int64_t>::max());
   state.flag("line_search", options_.line_search);
+  state.count("iterations", iterations_);
 
   Shape shape{0};
   for (const Tensor& x : parameters()) shape[0] += real_count(x);

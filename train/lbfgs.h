@@ -30,7 +30,8 @@ struct LBFGSOptions {
   double tolerance_grad = 1e-7;
   double tolerance_change = 1e-9;
   std::int64_t history_size = 100;
-  /// Without the strong Wolfe line search, each step has length `lr`.
+  /// Without the strong Wolfe line search, each step is `lr` times the direction; the first is
+  /// shorter.
   bool line_search = true;
 };
 
@@ -50,11 +51,13 @@ class LBFGS final : public Optimizer {
   using Closure = std::function<Tensor()>;
 
   explicit LBFGS(const TensorList& parameters, const LBFGSOptions& options = {});
+  explicit LBFGS(std::initializer_list<Tensor> parameters) : LBFGS(TensorList(parameters)) {}
 
   /// They may be changed between steps.
   LBFGSOptions& options() { return options_; }
 
-  /// If `closure` throws, the parameters are those of the last finished iteration.
+  /// A loss that is not finite is an error, unless the line search can back away from it. If this
+  /// throws, the parameters are those of the last finished iteration.
   LBFGSResult step(const Closure& closure);
   void exchange(StateExchange& state) override;
 
@@ -68,12 +71,14 @@ class LBFGS final : public Optimizer {
     double curvature;
   };
 
+  void step() override;
   double& lr_of(std::size_t /*group*/) override { return options_.lr; }
   Tensor direction_from(const Tensor& gradient) const;
   void remember(Pair pair);
 
   LBFGSOptions options_;
   std::deque<Pair> history_;
+  std::int64_t iterations_ = 0;
 };
 
 }  // namespace twingrad

@@ -16,18 +16,6 @@ using namespace detail;
 
 namespace {
 
-NamedTensors by_name(const Module& module, const std::vector<Tensor>& parameters) {
-  const CallScope scope("functional_call");
-  const auto own = module.named_parameters();
-  if (own.size() != parameters.size()) {
-    fail(ErrorCode::kInvalidArgument, "the module has ", own.size(), " parameters, got ",
-         parameters.size());
-  }
-  NamedTensors named;
-  for (std::size_t i = 0; i < own.size(); ++i) named[own[i].first] = parameters[i];
-  return named;
-}
-
 // A new leaf like `x`, in another dtype.
 Tensor converted(const Tensor& x, DType dtype) {
   Tensor result = cast(x.detach(), dtype);
@@ -46,13 +34,16 @@ void Members::buffer(const std::string& name, Tensor& tensor) { add(name, tensor
 
 void Members::operator()(const std::string& name, Module& module) {
   modules_.push_back(&module);
+  if (prefix_.empty()) own_.push_back({name, nullptr, &module});
   const std::string outer = std::exchange(prefix_, text(prefix_, name, "."));
   module.list(*this);
   prefix_ = outer;
 }
 
 void Members::add(const std::string& name, Tensor& tensor, bool is_parameter) {
-  if (tensor.defined()) tensors_.push_back({prefix_ + name, &tensor, is_parameter});
+  if (!tensor.defined()) return;
+  tensors_.push_back({prefix_ + name, &tensor, is_parameter});
+  if (prefix_.empty()) own_.push_back({name, &tensor, nullptr});
 }
 
 std::vector<std::pair<std::string, Tensor>> Module::named_parameters() const {
@@ -113,7 +104,10 @@ void Module::to(DType dtype) const {
 
 void Module::exchange(StateExchange& state) {
   const Members all = members();
-  for (const Members::Entry& member : all.tensors()) state.in_place(member.name, *member.tensor);
+  for (const auto& [name, x, module] : all.own()) {
+    if (x != nullptr) state.in_place(name, *x);
+    if (module != nullptr) state.part(name, *module);
+  }
 }
 
 void save_weights(const std::filesystem::path& path, const Module& module) {
@@ -121,21 +115,32 @@ void save_weights(const std::filesystem::path& path, const Module& module) {
   save_safetensors(path, module.state_dict(), {.metadata = {{"format", "pt"}}});
 }
 
-void load_weights(const std::filesystem::path& path, Module& module, const LoadOptions& options) {
+LoadReport load_weights(const std::filesystem::path& path, Module& module,
+                        const LoadOptions& options) {
   const CallScope scope("load_weights");
   StateExchange load(load_safetensors(path), options, path.string());
   module.exchange(load);
-  load.commit();
+  return load.commit();
 }
 
-Substitution::Substitution(Module& module, const std::vector<Tensor>& parameters)
-    : Substitution(module, by_name(module, parameters)) {}
+NamedTensors Replacements::named_for(const Module& module) const {
+  if (in_order_.empty()) return named_;
+  const auto own = module.named_parameters();
+  if (own.size() != in_order_.size()) {
+    fail(ErrorCode::kInvalidArgument, "the module has ", own.size(), " parameters, got ",
+         in_order_.size());
+  }
+  NamedTensors named;
+  for (std::size_t i = 0; i < own.size(); ++i) named[own[i].first] = in_order_[i];
+  return named;
+}
 
 // A tied weight is replaced under all its names, unless they are given separately.
-Substitution::Substitution(Module& module, const NamedTensors& tensors) {
+Substitution::Substitution(Module& module, const Replacements& replacements) {
   const CallScope scope("functional_call");
+  const NamedTensors tensors = replacements.named_for(module);
   const Members all(module);
-  std::map<const void*, Tensor> replacements;
+  std::map<const void*, Tensor> by_identity;
   for (const auto& named : tensors) {
     const auto member =
         std::find_if(all.tensors().begin(), all.tensors().end(),
@@ -147,18 +152,17 @@ Substitution::Substitution(Module& module, const NamedTensors& tensors) {
       fail(ErrorCode::kShape, excerpt(named.first), " has shape ", member->tensor->shape(),
            ", got ", named.second.shape());
     }
-    replacements.emplace(identity_of(*member->tensor), named.second);
+    by_identity.emplace(identity_of(*member->tensor), named.second);
   }
   for (const auto& [name, x, is_parameter] : all.tensors()) {
-    const auto tied = replacements.find(identity_of(*x));
-    if (tied == replacements.end()) continue;
+    const auto tied = by_identity.find(identity_of(*x));
+    if (tied == by_identity.end()) continue;
     swapped_.emplace_back(x, tensors.contains(name) ? tensors.at(name) : tied->second);
   }
   for (auto& [member, other] : swapped_) std::swap(*member, other);
 }
 
-// A copy of a module may still share the modules that it points to. In reverse, as one of those may
-// be listed twice.
+// In reverse, as a member may be listed twice.
 Substitution::~Substitution() {
   for (auto it = swapped_.rbegin(); it != swapped_.rend(); ++it) std::swap(*it->first, it->second);
 }

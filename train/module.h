@@ -16,6 +16,7 @@
 
 #include <concepts>
 #include <filesystem>
+#include <initializer_list>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,6 +52,13 @@ class Members {
 
   const std::vector<Entry>& tensors() const { return tensors_; }
   const std::vector<Module*>& modules() const { return modules_; }
+  /// What the root itself lists, in order: a tensor or a module for each name.
+  struct Own {
+    std::string name;
+    Tensor* tensor;
+    Module* module;
+  };
+  const std::vector<Own>& own() const { return own_; }
 
  private:
   void add(const std::string& name, Tensor& tensor, bool is_parameter);
@@ -58,6 +66,7 @@ class Members {
   std::string prefix_;
   std::vector<Entry> tensors_;
   std::vector<Module*> modules_;
+  std::vector<Own> own_;
 };
 
 class Module : public Stateful {
@@ -80,6 +89,7 @@ class Module : public Stateful {
   /// the change, an optimizer's too. A complex tensor gets the matching precision.
   void to(DType dtype) const;
 
+  /// Its tensors, and the state of the modules in it. To save more, override this and call it.
   void exchange(StateExchange& state) override;
 
  private:
@@ -90,16 +100,30 @@ class Module : public Stateful {
 
 /// `state_dict` in a .safetensors file, which PyTorch's `load_state_dict` takes and gives.
 void save_weights(const std::filesystem::path& path, const Module& module);
-void load_weights(const std::filesystem::path& path, Module& module,
-                  const LoadOptions& options = {});
+LoadReport load_weights(const std::filesystem::path& path, Module& module,
+                        const LoadOptions& options = {});
+
+/// A parameter that takes any of a module's tensors by name, or all its `parameters()` in order.
+class Replacements {
+ public:
+  Replacements(NamedTensors named) : named_(std::move(named)) {}
+  Replacements(std::initializer_list<NamedTensors::value_type> named) : named_(named) {}
+  Replacements(std::vector<Tensor> in_order) : in_order_(std::move(in_order)) {}
+  Replacements(std::initializer_list<Tensor> in_order) : in_order_(in_order) {}
+
+  NamedTensors named_for(const Module& module) const;
+
+ private:
+  NamedTensors named_;
+  std::vector<Tensor> in_order_;
+};
 
 namespace detail {
 
 /// Puts other tensors in a module's members for a scope.
 class Substitution {
  public:
-  Substitution(Module& module, const NamedTensors& tensors);
-  Substitution(Module& module, const std::vector<Tensor>& parameters);
+  Substitution(Module& module, const Replacements& replacements);
   ~Substitution();
   Substitution(const Substitution&) = delete;
   Substitution& operator=(const Substitution&) = delete;
@@ -110,14 +134,17 @@ class Substitution {
 
 }  // namespace detail
 
-/// Calls a copy of `module` with other tensors in place of its own: any of them by name, or all its
-/// `parameters()` in order. So a module becomes a function for `gradcheck` and the transforms:
+/// Calls `module` with other tensors in place of its own, which makes it a function for `gradcheck`
+/// and the transforms:
 ///
 ///   gradcheck([&](const std::vector<Tensor>& p) { return functional_call(net, p, x); },
 ///             net.parameters());
-template <std::derived_from<Module> M, class Tensors = NamedTensors, class... Args>
-auto functional_call(M module, const Tensors& tensors, Args&&... args) {
-  const detail::Substitution substitution(module, tensors);
+///
+/// The members are swapped during the call, so `module` must not be const or in use on another
+/// thread.
+template <std::derived_from<Module> M, class... Args>
+auto functional_call(M& module, const Replacements& replacements, Args&&... args) {
+  const detail::Substitution substitution(module, replacements);
   return module(std::forward<Args>(args)...);
 }
 

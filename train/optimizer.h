@@ -18,6 +18,8 @@ class Optimizer : public Stateful {
   const std::vector<Tensor>& parameters() const { return parameters_; }
   std::size_t group_count() const { return group_ends_.size(); }
   void zero_grad() const;
+  /// Moves the parameters by their `grad()`. `LBFGS` needs a closure, and refuses this.
+  virtual void step() = 0;
 
   double lr(std::size_t group = 0) const;
   /// For one group, or for all.

@@ -64,6 +64,10 @@ LRSchedule::LRSchedule(Optimizer& optimizer, LRCurve curve)
 
 void LRSchedule::step() {
   const CallScope scope("step");
+  for (std::size_t group = 0; group < bases_.size(); ++group) {
+    const double left = curve_(bases_[group], steps_);
+    if (left != 0) bases_[group] *= optimizer_->lr(group) / left;
+  }
   move_to(steps_ + 1);
 }
 
@@ -85,13 +89,18 @@ void LRSchedule::move_to(int64_t step) {
   steps_ = step;
 }
 
-// The present rates are the optimizer's state, and are restored with it.
+// The rates are restored here too, or a load without the optimizer would look like a `set_lr`.
 void LRSchedule::exchange(StateExchange& state) {
   state.kind("LRSchedule");
   state.count("step", steps_);
   const auto bases = std::make_shared<std::vector<double>>(current_bases());
   state.constant("groups", std::ssize(*bases), "groups");
-  for (std::size_t k = 0; k < bases->size(); ++k) state.number(text("base_lr.", k), (*bases)[k]);
+  for (std::size_t k = 0; k < bases->size(); ++k) {
+    state.number(text("base_lr.", k), (*bases)[k]);
+    const auto rate = std::make_shared<double>(optimizer_->lr(k));
+    require_nonnegative("the schedule's rate", state.number(text("lr.", k), *rate));
+    state.on_commit([this, rate, k] { optimizer_->set_lr(*rate, k); });
+  }
   state.on_commit([this, bases] { bases_.swap(*bases); });
 }
 

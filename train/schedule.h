@@ -43,11 +43,12 @@ class LRSchedule final : public Stateful {
   /// outlive this. A group that it gets later joins at the next step.
   LRSchedule(Optimizer& optimizer, LRCurve curve);
 
-  /// Sets the rates of the next step.
+  /// Sets the rates of the next step. If something else has scaled a rate, such as `set_lr` or
+  /// another schedule, its base is scaled too. So schedules chain, as PyTorch's do.
   void step();
   std::int64_t steps() const { return steps_; }
 
-  /// The step and the bases. The curve is code, so a resumed run must give the same one.
+  /// The step, the bases and the rates. The curve is code, so a resumed run must give the same one.
   void exchange(StateExchange& state) override;
 
  private:

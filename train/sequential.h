@@ -14,16 +14,21 @@
 
 namespace twingrad {
 
-/// A copy of a module, or any function, from one tensor to another.
+/// A copy of a module, a `std::ref` to one, or any function from one tensor to another.
 class Layer {
  public:
   /// Picks the dense one of an overloaded op, such as `tanh`.
   Layer(Function::Unary f) : body_(f) {}
+  /// An op such as `gelu`, with its default options.
+  template <class Options>
+  requires std::is_aggregate_v<Options> Layer(Tensor (*f)(const Tensor&, const Options&))
+      : body_([f](const Tensor& x) { return f(x, {}); }) {}
   template <class F>
   requires(!std::is_same_v<F, Layer> && std::is_invocable_r_v<Tensor, F&, const Tensor&>) Layer(F f)
       : body_(std::move(f)) {
-    if constexpr (std::derived_from<F, Module>) {
-      module_in_ = [](Body& body) -> Module* { return body.target<F>(); };
+    using Held = std::remove_reference_t<std::unwrap_reference_t<F>>;
+    if constexpr (std::derived_from<Held, Module>) {
+      module_in_ = [](Body& body) -> Module* { return &static_cast<Held&>(*body.target<F>()); };
     }
   }
 

@@ -35,11 +35,11 @@ NamedTensors Stateful::state_dict() const {
   return state.saved();
 }
 
-void Stateful::load_state_dict(const NamedTensors& state, const LoadOptions& options) {
+LoadReport Stateful::load_state_dict(const NamedTensors& state, const LoadOptions& options) {
   const CallScope scope("load_state_dict");
   StateExchange load(state, options);
   exchange(load);
-  load.commit();
+  return load.commit();
 }
 
 StateExchange::StateExchange(NamedTensors stored, const LoadOptions& options, std::string source)
@@ -155,7 +155,7 @@ void StateExchange::part(const std::string& name, Stateful& other) {
   prefix_ = outer;
 }
 
-void StateExchange::commit() {
+LoadReport StateExchange::commit() {
   std::vector<std::string> missing;
   std::vector<std::string> unexpected;
   for (const auto& [name, id] : missing_) {
@@ -173,6 +173,7 @@ void StateExchange::commit() {
   const NoGradGuard no_grad;
   const ThreadsGuard one_thread(1);
   for (const auto& change : std::exchange(changes_, {})) change();
+  return {std::move(missing), std::move(unexpected)};
 }
 
 }  // namespace twingrad

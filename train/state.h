@@ -24,6 +24,12 @@ struct LoadOptions {
   bool strict = true;
 };
 
+/// The names that a load which is not strict passed over.
+struct LoadReport {
+  std::vector<std::string> missing;
+  std::vector<std::string> unexpected;
+};
+
 class Stateful {
  public:
   virtual ~Stateful() = default;
@@ -31,7 +37,7 @@ class Stateful {
   /// The tensors share their storage with this object's.
   NamedTensors state_dict() const;
   /// Values are converted to the dtypes that they replace. If this throws, nothing has changed.
-  void load_state_dict(const NamedTensors& state, const LoadOptions& options = {});
+  LoadReport load_state_dict(const NamedTensors& state, const LoadOptions& options = {});
 
   /// Must change nothing itself: in a load, `state` does that once every part has been checked.
   virtual void exchange(StateExchange& state) = 0;
@@ -79,7 +85,7 @@ class StateExchange {
   /// Ends a save.
   const NamedTensors& saved() const { return tensors_; }
   /// Ends a load.
-  void commit();
+  LoadReport commit();
 
  private:
   Tensor take(const std::string& name, const Shape& shape, DType dtype);

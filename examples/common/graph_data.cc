@@ -11,7 +11,9 @@ using std::int64_t;
 tg::SparseTensor load_matrix(const std::filesystem::path& path) {
   const tg::SparseTensor matrix = tg::to_sparse_csr(tg::load_mtx(path));
   if (tg::is_complex(matrix.dtype())) throw std::runtime_error(path.string() + " is complex");
-  return tg::cast(matrix, tg::kFloat32);
+  tg::SparseTensor narrow = tg::cast(matrix, tg::kFloat32);
+  if (tg::all(tg::isfinite(narrow.values())).item<bool>()) return narrow;
+  throw std::runtime_error(path.string() + " holds a number that is not finite in float32");
 }
 
 tg::Tensor load_integers(const std::filesystem::path& path, int64_t nodes) {
@@ -45,6 +47,17 @@ Graph load_graph(const std::filesystem::path& folder) {
   }
   graph.labels = load_integers(folder / "labels.npy", nodes);
   graph.split = load_integers(folder / "split.npy", nodes);
+  if (tg::any(graph.adjacency.values() < 0).item<bool>()) {
+    throw std::runtime_error("adjacency.mtx has an edge of negative weight");
+  }
+  const tg::Tensor used =
+      tg::logical_and(graph.split >= 0, graph.split <= static_cast<int>(Graph::kTest));
+  const tg::Tensor bad = tg::nonzero(tg::logical_and(used, graph.labels < 0));
+  if (bad.numel() > 0) {
+    throw std::runtime_error("labels.npy has a negative label for node " +
+                             std::to_string(bad.to_vector<int64_t>()[0]) +
+                             ", which split.npy uses");
+  }
   for (const int split : {Graph::kTraining, Graph::kTest}) {
     if (tg::any(graph.split == split).item<bool>()) continue;
     throw std::runtime_error("split.npy marks no node as " + std::to_string(split) +

@@ -44,7 +44,7 @@ void Ranks::run(const std::function<void(const Ranks&)>& body) {
   MPI_Finalize();
 }
 
-void Ranks::broadcast(const tg::Module& module) const {
+void Ranks::broadcast(tg::Module& module) const {
   if (size_ > 1) tg::mpi::broadcast(module, MPI_COMM_WORLD);
 }
 
@@ -61,7 +61,7 @@ void Ranks::run(const std::function<void(const Ranks&)>& body) {
   body(Ranks());
 }
 
-void Ranks::broadcast(const tg::Module& /*module*/) const {}
+void Ranks::broadcast(tg::Module& /*module*/) const {}
 
 tg::Tensor Ranks::average(const tg::Module& /*module*/, const tg::Tensor& loss) const {
   return loss;

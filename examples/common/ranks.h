@@ -17,7 +17,7 @@ class Ranks {
   /// This rank's part of the rows.
   twingrad::Tensor share_of(const twingrad::Tensor& rows) const;
 
-  void broadcast(const twingrad::Module& module) const;
+  void broadcast(twingrad::Module& module) const;
   /// Replaces the gradients by their mean over the ranks, and returns that of the loss.
   twingrad::Tensor average(const twingrad::Module& module, const twingrad::Tensor& loss) const;
 

@@ -21,7 +21,15 @@ RunFolder::RunFolder(RunOptions options) : options_(std::move(options)) {
     }
     first_step_ = info.step;
   }
-  if (options_.writes) open_log();
+  if (!options_.writes) return;
+  // A forgotten --resume should not cost the last run.
+  if (!options_.resume && std::filesystem::exists(checkpoint())) {
+    std::filesystem::create_directories(options_.folder / "previous");
+    for (const std::filesystem::path& file : {checkpoint(), options_.folder / "log.csv"}) {
+      if (exists(file)) rename(file, options_.folder / "previous" / file.filename());
+    }
+  }
+  open_log();
 }
 
 // A killed run may have logged steps after its last checkpoint, and half a row.

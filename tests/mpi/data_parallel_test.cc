@@ -31,7 +31,7 @@ TEST(Mpi, BroadcastCopiesEveryDTypeAndStrideFromTheRoot) {
 TEST(Mpi, TwoRanksWithUnevenBatchesGiveTheResultOfOneProcess) {
   const auto trained = [](int seed, bool shared, std::int64_t bucket_bytes) {
     manual_seed(seed);
-    const MLP net({3, 8, 2}, {.activation = tanh});
+    MLP net({3, 8, 2}, {.activation = tanh});
     net.to(kFloat64);
     if (shared) mpi::broadcast(net, kWorld);
     Adam adam(net.parameters(), {.lr = 0.01});
@@ -80,7 +80,7 @@ TEST(Mpi, UsesTheCommunicatorThatItIsGiven) {
 
 TEST(Mpi, RanksThatDisagreeAllFailWithTheDifference) {
   const bool first = own_rank() == 0;
-  const Linear layer(2, first ? 3 : 4);
+  Linear layer(2, first ? 3 : 4);
   EXPECT_FAILS(mpi::broadcast(layer, kWorld), kShape, "broadcast",
                "rank 0 has bias as float32[3], but rank 1 has bias as float32[4]");
   const Tensor x = variable({1});

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "tests/folder.h"
 #include "tests/support.h"
@@ -131,6 +132,8 @@ TEST_F(CheckpointFile, ALoadThatFailsSaysWhyAndChangesNothing) {
   refuses(edited([](auto&, auto& o) { o.metadata.clear(); }), kFile, "not a checkpoint");
   EXPECT_FAILS(load_checkpoint(good, {{"model", session.net}}), kFile, "load_checkpoint",
                "no part \"model\"");
+  EXPECT_FAILS(load_checkpoint(good, {{"net", std::as_const(session.net)}}), kNotWritable,
+               "load_checkpoint", "const");
   AdamW decoupled(session.net.at(0).parameters());
   EXPECT_FAILS(load_checkpoint(good, {{"adam", decoupled}}), kInvalidArgument, "load_checkpoint",
                "not that of AdamW");

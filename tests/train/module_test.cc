@@ -105,23 +105,47 @@ TEST(Module, FunctionalCallReplacesTiedWeightsAndLeavesTheModuleAlone) {
   EXPECT_TRUE(is_close(net(x), before));
 }
 
-TEST(Module, FunctionalCallRestoresAModuleThatCopiesShare) {
-  struct Pointing : Module {
-    Tensor operator()(const Tensor& x) const { return (*inner)(x); }
-    void list(Members& members) override { members("inner", *inner); }
-    std::shared_ptr<Linear> inner = std::make_shared<Linear>(1, 1);
-  };
-  const Pointing net;
+TEST(Module, FunctionalCallReachesALambdaOnTheModuleAndSurvivesAnError) {
+  struct Residual : Module {
+    Tensor operator()(const Tensor& x) const { return block(x); }
+    void list(Members& members) override { members("inner", inner); }
+    Linear inner{1, 1};
+    Sequential block{[this](const Tensor& x) { return x + inner(x); }};
+  } net;
   const Tensor before = net(ones({1}));
+  EXPECT_TRUE(has_values(functional_call(net, {full({1, 1}, 100.0), ones({1})}, ones({1})), {102}));
   EXPECT_THROW(functional_call(net, {{"inner.bias", ones({1})}}, ones({5})), Error);
   EXPECT_TRUE(is_close(net(ones({1})), before));
 }
 
+TEST(Module, ALayerMayBeAReferenceOrAnOpWithOptions) {
+  Linear shared(1, 1);
+  Dropout drop;
+  Sequential net{std::ref(shared), gelu, std::ref(drop), leaky_relu, LayerNorm({1})};
+  net.eval();
+  EXPECT_FALSE(drop.is_training());
+  EXPECT_EQ(net.parameters().size(), 4U);
+  EXPECT_EQ(&net.at<Linear>(0), &shared);
+}
+
+TEST(Module, TheOtherStateOfAModuleInsideIsSavedToo) {
+  struct Scaled : Module {
+    Tensor operator()(const Tensor& x) const { return x * scale; }
+    void list(Members& /*members*/) override {}
+    void exchange(StateExchange& state) override { state.number("scale", scale); }
+    double scale = 1;
+  };
+  Sequential saved{Scaled()};
+  saved.at<Scaled>(0).scale = 5;
+  Sequential net{Scaled()};
+  net.load_state_dict(saved.state_dict());
+  EXPECT_TRUE(has_values(net(ones({1})), {5}));
+}
+
 TEST(Module, GradcheckReachesTheParametersOfEveryLayer) {
   manual_seed(1);
-  const Sequential net{Embedding(4, 3), LayerNorm(3), Dropout(0.3),
-                       MLP({3, 3, 2}, {.activation = silu})};
-  const GraphConv conv(2, 2);
+  Sequential net{Embedding(4, 3), LayerNorm(3), Dropout(0.3), MLP({3, 3, 2}, {.activation = silu})};
+  GraphConv conv(2, 2);
   net.to(kFloat64);
   conv.to(kFloat64);
   const SparseTensor graph = normalized_adjacency(to_sparse_coo(tensor({{0.0, 1.0}, {2.0, 0.0}})));
@@ -190,7 +214,10 @@ TEST_F(Weights, ALoadThatFailsSaysWhichNameAndChangesNothing) {
   EXPECT_FAILS(layer.load_state_dict({{"weight", other}, {"bias", ones({1}, {kComplex64})}}),
                kDType, "load_state_dict", "bias");
   EXPECT_TRUE(is_close(layer.weight, before));
-  layer.load_state_dict({{"weight", other}, {"extra", other}}, {.strict = false});
+  const LoadReport report =
+      layer.load_state_dict({{"weight", other}, {"extra", other}}, {.strict = false});
+  EXPECT_THAT(report.missing, ElementsAre("bias"));
+  EXPECT_THAT(report.unexpected, ElementsAre("extra"));
   EXPECT_TRUE(is_close(layer.weight, other));
 }
 

@@ -60,6 +60,24 @@ TEST(Schedule, FollowsPyTorch) {
                       warmup_lr(5, cosine_lr(20, {.eta_min = 0.01}))));
 }
 
+TEST(Schedule, ChainsWithAnotherAndGoesOnFromARateThatWasSet) {
+  SGD sgd({variable({0})});
+  sgd.set_lr(0.9);
+  LRSchedule warmup(sgd, warmup_lr(2));
+  LRSchedule decay(sgd, step_lr(4));
+  for (const double rate : {0.3, 0.6, 0.9, 0.9, 0.09, 0.09}) {
+    EXPECT_NEAR(sgd.lr(), rate, 1e-15);
+    warmup.step();
+    decay.step();
+  }
+  const NamedTensors state = decay.state_dict();
+  sgd.set_lr(0.5);
+  decay.step();
+  EXPECT_NEAR(sgd.lr(), 0.5, 1e-15);
+  decay.load_state_dict(state);
+  EXPECT_NEAR(sgd.lr(), 0.09, 1e-15);
+}
+
 TEST(Optimizer, EachGroupHasItsOwnOptionsAndBaseRate) {
   const Tensor a = variable({0});
   const Tensor b = variable({0});
@@ -168,6 +186,21 @@ TEST(Lbfgs, WithoutALineSearchFollowsPyTorch) {
   const Tensor x = variable({1, 1, 1});
   minimize(exponentials, x, {.lr = 0.5, .max_iter = 6, .max_eval = 100, .line_search = false});
   EXPECT_TRUE(has_values(x, {0.056040746753206444, 0.70192741938013, 1.099276890922552}, 1e-10));
+}
+
+TEST(Lbfgs, WithoutALineSearchOnlyTheFirstStepIsShortened) {
+  const Tensor x = variable({0.1});
+  minimize([](const Tensor& t) { return sum(300 * cos(t / 3)); }, x,
+           {.max_iter = 2, .max_eval = 9, .line_search = false});
+  EXPECT_TRUE(has_values(x, {1.1 + 100 * std::sin(1.1 / 3)}, 1e-14));
+}
+
+TEST(Lbfgs, WithoutALineSearchAStepIntoNanIsRefusedAndUndone) {
+  const Tensor x = variable({0.5});
+  EXPECT_FAILS(
+      minimize([](const Tensor& t) { return sum(10 * t - sqrt(t)); }, x, {.line_search = false}),
+      kAnomaly, "step", "after a step");
+  EXPECT_TRUE(has_values(x, {0.5}));
 }
 
 TEST(Lbfgs, StepsBackFromALossThatIsNotFinite) {

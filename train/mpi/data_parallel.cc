@@ -96,7 +96,8 @@ class Buckets {
   std::vector<Tensor> parts_;
 };
 
-void broadcast_named(const std::function<Named()>& list, MPI_Comm comm, int root) {
+// Tells whether this rank received.
+bool broadcast_named(const std::function<Named()>& list, MPI_Comm comm, int root) {
   const CallScope scope("broadcast");
   const NoGradGuard no_grad;
   std::vector<Tensor> tensors;
@@ -121,6 +122,7 @@ void broadcast_named(const std::function<Named()>& list, MPI_Comm comm, int root
   });
   buckets.broadcast(root, comm);
   for (std::size_t i = 0; rank != root && i < tensors.size(); ++i) tensors[i].copy_(buckets[i]);
+  return rank != root;
 }
 
 Proposal proposal_for(const AverageOptions& options) {
@@ -140,12 +142,14 @@ void broadcast(const TensorList& tensors, MPI_Comm comm, const BroadcastOptions&
   broadcast_named([&] { return numbered("tensor", tensors); }, comm, options.root);
 }
 
-void broadcast(const Module& module, MPI_Comm comm, const BroadcastOptions& options) {
+// The module's tensors are written in place, but only a load puts its numbers back.
+void broadcast(Module& module, MPI_Comm comm, const BroadcastOptions& options) {
+  NamedTensors state;
   const auto list = [&] {
-    const NamedTensors state = module.state_dict();
+    state = module.state_dict();
     return Named(state.begin(), state.end());
   };
-  broadcast_named(list, comm, options.root);
+  if (broadcast_named(list, comm, options.root)) module.load_state_dict(state);
 }
 
 void average_gradients(const TensorList& parameters, MPI_Comm comm, const AverageOptions& options) {

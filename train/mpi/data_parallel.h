@@ -25,9 +25,9 @@ struct BroadcastOptions {
   int root = 0;
 };
 
-/// Overwrites the tensors, or a module's parameters and buffers, with the root's.
+/// Overwrites the tensors, or a module's whole state, with the root's.
 void broadcast(const TensorList& tensors, MPI_Comm comm, const BroadcastOptions& options = {});
-void broadcast(const Module& module, MPI_Comm comm, const BroadcastOptions& options = {});
+void broadcast(Module& module, MPI_Comm comm, const BroadcastOptions& options = {});
 
 struct AverageOptions {
   /// This rank's share, such as the number of rows behind its mean loss. A rank with none left
