@@ -128,16 +128,16 @@ LBFGS::LBFGS(const TensorList& parameters, const LBFGSOptions& options) : option
 Tensor LBFGS::direction_from(const Tensor& gradient) const {
   Tensor direction = -gradient;
   if (history_.empty()) return direction;
-  std::vector<double> weights;
-  for (auto pair = history_.rbegin(); pair != history_.rend(); ++pair) {
-    direction.sub_(pair->change,
-                   {weights.emplace_back(dot(pair->move, direction) / pair->curvature)});
+  std::vector<double> weights(history_.size());
+  for (std::size_t k = history_.size(); k-- > 0;) {
+    weights[k] = dot(history_[k].move, direction) / history_[k].curvature;
+    direction.sub_(history_[k].change, {weights[k]});
   }
   const Pair& last = history_.back();
   direction.mul_(last.curvature / dot(last.change, last.change));
-  for (const Pair& pair : history_) {
-    direction.add_(pair.move, {weights.back() - dot(pair.change, direction) / pair.curvature});
-    weights.pop_back();
+  for (std::size_t k = 0; k < history_.size(); ++k) {
+    const Pair& pair = history_[k];
+    direction.add_(pair.move, {weights[k] - dot(pair.change, direction) / pair.curvature});
   }
   return direction;
 }

@@ -164,7 +164,8 @@ Substitution::Substitution(Module& module, const Replacements& replacements) {
 
 // In reverse, as a member may be listed twice.
 Substitution::~Substitution() {
-  for (auto it = swapped_.rbegin(); it != swapped_.rend(); ++it) std::swap(*it->first, it->second);
+  for (; !swapped_.empty(); swapped_.pop_back())
+    std::swap(*swapped_.back().first, swapped_.back().second);
 }
 
 }  // namespace twingrad

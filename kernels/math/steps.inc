@@ -1,13 +1,13 @@
 // The optimizers' updates, for a T that is a pack of numbers or a tensor. `x` holds the parameter
-// and then its `count - 1` buffers. A weight decay of 0 is skipped, so that inf does not become NaN.
+// and then its `count - 1` buffers. A weight decay of 0 is skipped, so that inf does not become
+// NaN.
 
 // Buffer: the velocity, if there is momentum.
 struct SgdStep {
   using Constants = SgdConstants;
   static constexpr int kMostUpdated = 2;
 
-  template <class T>
-  static void apply(const Constants& c, T g, T* x, int count) {
+  template <class T> static void apply(const Constants& c, T g, T* x, int count) {
     if (c.maximize) g = -g;
     if (c.weight_decay != 0) g = g + c.weight_decay * x[0];
     if (count == 2) {
@@ -23,8 +23,7 @@ struct AdamStep {
   using Constants = AdamConstants;
   static constexpr int kMostUpdated = 4;
 
-  template <class T>
-  static void apply(const Constants& c, T g, T* x, int count) {
+  template <class T> static void apply(const Constants& c, T g, T* x, int count) {
     if (c.maximize) g = -g;
     if (c.weight_decay != 0 && c.decoupled) x[0] = (1 - c.lr * c.weight_decay) * x[0];
     if (c.weight_decay != 0 && !c.decoupled) g = g + c.weight_decay * x[0];

@@ -32,7 +32,9 @@ TEST(SparseFormat, ABatchOfCsrMatricesTakesAnyCountOrALineEach) {
 }
 
 TEST(SparseFormat, AssembleTakesValuesInTheCallersOrder) {
-  const auto [pattern, slots] = sparse_pattern(tensor({{1, 0, 1}, {1, 1, 1}}), {2, 2});
+  const PatternAndSlots sorted = sparse_pattern(tensor({{1, 0, 1}, {1, 1, 1}}), {2, 2});
+  const SparsePattern& pattern = sorted.pattern;
+  const Tensor& slots = sorted.slots;
   EXPECT_TRUE(has_values(slots, {1, 0, 1}));
   const Tensor x = variable({1, 2, 4});
   const SparseTensor s = assemble(pattern, slots, x);
