@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "twingrad/composite/family.h"
+#include "twingrad/composite/index_rows.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/composite/shape.h"
 
@@ -12,25 +12,6 @@ using namespace detail;
 using std::int64_t;
 
 namespace {
-
-// Each of a pair of adjoints is the other's rule, with the same checked index.
-template <Name Adjoint>
-void adjoint_rule(Step& s) {
-  s.give(0, call(op<Adjoint>(), {s.grad(), s.input(1)},
-                 {.dim = s.attrs().dim, .shape = s.input_shape(0)}));
-}
-
-Op indexing(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
-            void (*backward)(Step&)) {
-  return {.name = name,
-          .signature = signature,
-          .invoke = invoke,
-          .traits = kLinear | (dtypes.contains(kBool) ? kExact : 0U),
-          .dtypes = dtypes,
-          .check = check_reshaping,
-          .saves = [](InputMask /*required*/) { return input_bit(1); },
-          .backward = backward};
-}
 
 Tensor repeat_evenly(const Tensor& x, int64_t count, int64_t dim) {
   Shape spread = x.shape();

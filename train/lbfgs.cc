@@ -234,11 +234,13 @@ void LBFGS::exchange(StateExchange& state) {
   const int64_t count =
       state.length("history", std::ssize(history_), std::numeric_limits<int64_t>::max());
   for (int64_t k = 0; k < count; ++k) {
-    const Pair* const now = state.is_loading() ? nullptr : &history_[k];
-    const Tensor move =
-        state.fresh(text("history.", k, ".move"), now ? now->move : Tensor(), shape, kFloat64);
-    history.emplace_back(move, state.fresh(text("history.", k, ".change"),
-                                           now ? now->change : Tensor(), shape, kFloat64));
+    const auto part = [&](const char* name, Tensor Pair::*member) {
+      const Tensor now = state.is_loading() ? Tensor() : history_[k].*member;
+      return state.fresh(text("history.", k, ".", name), now, shape, kFloat64);
+    };
+    const Tensor move = part("move", &Pair::move);
+    const Tensor change = part("change", &Pair::change);
+    if (state.is_loading()) history.emplace_back(move, change);
   }
   state.on_commit([this, history]() mutable { history_.swap(history); });
 }

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "twingrad/autograd/primitives/entries.h"
-#include "twingrad/composite/family.h"
 #include "twingrad/composite/index.h"
+#include "twingrad/composite/index_rows.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/sparse.h"
@@ -71,20 +71,6 @@ Array distinct_positions(const Tensor& index, int64_t size) {
     fail(ErrorCode::kIndex, "expected a 1-D index with no repeats");
   }
   return array_of(positions);
-}
-
-template <Name Adjoint>
-Op row_mover(const char* name, const char* signature, Invoke invoke) {
-  return {.name = name,
-          .signature = signature,
-          .invoke = invoke,
-          .traits = kLinear | kExact,
-          .check = check_reshaping,
-          .saves = [](InputMask /*required*/) { return input_bit(1); },
-          .backward =
-              [](Step& s) {
-                s.give(0, call(op<Adjoint>(), {s.grad(), s.input(1)}, {.shape = s.input_shape(0)}));
-              }};
 }
 
 }  // namespace
@@ -235,18 +221,19 @@ SparseTensor transpose(const SparseTensor& s, int64_t dim0, int64_t dim1) {
 }
 
 Rows detail::sparse_format_ops() {
+  const Invoke take = bind([](const Tensor& x, const Tensor& index) {
+    return take_rows(x, distinct_positions(index, x.size(0)));
+  });
+  const Invoke put = bind([](const Tensor& x, const Tensor& index, int64_t size) {
+    require_row_each(x, index.numel());
+    return put_rows(x, distinct_positions(index, size), size);
+  });
   const auto on_sparse = [](const char* name, const char* signature, Invoke invoke) {
     return Op{.name = name, .signature = signature, .invoke = invoke, .invoke_sparse = invoke};
   };
   return {
-      row_mover<"put_rows">("take_rows", "x, index", bind([](const Tensor& x, const Tensor& index) {
-                              return take_rows(x, distinct_positions(index, x.size(0)));
-                            })),
-      row_mover<"take_rows">("put_rows", "x, index, size",
-                             bind([](const Tensor& x, const Tensor& index, int64_t size) {
-                               require_row_each(x, index.numel());
-                               return put_rows(x, distinct_positions(index, size), size);
-                             })),
+      indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">),
+      indexing("put_rows", "x, index, size", put, kAnyType, adjoint_rule<"take_rows">),
       {.name = "sparse_coo", .signature = "indices, values, shape", .invoke = bind<sparse_coo>()},
       {.name = "sparse_csr",
        .signature = "crow_indices, col_indices, values, shape",

@@ -34,11 +34,7 @@ void sort_by_digit(const Keyed* from, Keyed* to, int64_t count, int shift) {
 
 }  // namespace
 
-Dims first_dims(int64_t count) {
-  Dims dims;
-  for (int64_t d = 0; d < count; ++d) dims.push_back(d);
-  return dims;
-}
+Dims first_dims(int64_t count) { return wrap_dims({}, count); }
 
 Shape sizes_at(const Shape& shape, const Dims& dims) {
   Shape sizes;

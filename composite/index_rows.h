@@ -1,0 +1,27 @@
+// How an op that reads or writes at the positions in its second input becomes a row of the table.
+#pragma once
+
+#include "twingrad/composite/family.h"
+
+namespace twingrad::detail {
+
+/// Each of a pair of adjoints is the other's rule, with the same checked index.
+template <Name Adjoint>
+void adjoint_rule(Step& s) {
+  s.give(0, call(op<Adjoint>(), {s.grad(), s.input(1)},
+                 {.dim = s.attrs().dim, .shape = s.input_shape(0)}));
+}
+
+inline Op indexing(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
+                   void (*backward)(Step&)) {
+  return {.name = name,
+          .signature = signature,
+          .invoke = invoke,
+          .traits = kLinear | (dtypes.contains(kBool) ? kExact : 0U),
+          .dtypes = dtypes,
+          .check = check_reshaping,
+          .saves = [](InputMask /*required*/) { return input_bit(1); },
+          .backward = backward};
+}
+
+}  // namespace twingrad::detail
