@@ -3,6 +3,7 @@
 
 #include "twingrad/autograd/anomaly.h"
 #include "twingrad/autograd/checkpoint.h"
+#include "twingrad/autograd/compile/compile.h"
 #include "twingrad/autograd/custom_op.h"
 #include "twingrad/autograd/files.h"
 #include "twingrad/autograd/grad.h"

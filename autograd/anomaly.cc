@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/autograd/primitives/shape.h"
@@ -66,7 +67,11 @@ class AnomalyGuard::Watcher final : public Observer {
   }
 };
 
-AnomalyGuard::AnomalyGuard() : watcher_(std::make_unique<Watcher>()) {}
+AnomalyGuard::AnomalyGuard() : watcher_(std::make_unique<Watcher>()) {
+  const CallScope scope("AnomalyGuard");
+  refuse_in_capture("put the guard around the call, which then runs eagerly");
+}
+
 AnomalyGuard::~AnomalyGuard() = default;
 
 }  // namespace twingrad

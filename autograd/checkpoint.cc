@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "absl/container/flat_hash_set.h"
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/observer.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -120,7 +121,8 @@ void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& replay,
 
 std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs) {
   const CallScope scope("checkpoint");
-  if (!is_grad_enabled()) return f(inputs);
+  // A compiled function keeps no tape, and plans its own memory.
+  if (!is_grad_enabled() || capture() != nullptr) return f(inputs);
   const auto replay = std::make_shared<Checkpoint>(f, inputs);
   std::vector<Tensor> outputs;
   std::vector<Ref<Node>> nodes;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/observer.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -215,6 +216,11 @@ Tensors recorded_backward(Inputs in, const Attrs& attrs) {
   const bool outer = std::exchange(thread_state.escaped, false);
   Tensors gradients = as_tensors(run_backward(frame));
   const bool escaped = std::exchange(thread_state.escaped, outer) || frame.invocation.left_tensors;
+  if (escaped) {
+    refuse_in_capture(
+        "under create_graph, a custom backward that uses saved state or detaches needs a "
+        "composite");
+  }
   for (Tensor& g : gradients) {
     if (!escaped || !g.defined() || !would_record(in)) continue;
     BorrowedList<Tensor> sources{g};
@@ -235,8 +241,11 @@ void custom_rule(Step& s) {
   Attrs attrs = s.attrs();
   attrs.wanted = s.wanted();
   const CustomDefinition& definition = *invocation_in(attrs).definition;
-  Tensors gradients = definition.parts.composite ? call_all(definition.grad, borrow_all(in), attrs)
-                                                 : recorded_backward(borrow_all(in), attrs);
+  // A compiled function replays the backward as one op, unless that must itself be differentiated.
+  const bool as_op =
+      definition.parts.composite || (capture() != nullptr && !would_record(borrow_all(in)));
+  Tensors gradients = as_op ? call_all(definition.grad, borrow_all(in), attrs)
+                            : recorded_backward(borrow_all(in), attrs);
   for (std::size_t i = 0; i < gradients.size(); ++i) s.give(i, std::move(gradients[i]));
 }
 
@@ -338,7 +347,7 @@ CustomOp custom_op(const std::string& name, const CustomOpParts& parts) {
              .traits = kBackward,
              .optional = kAll,
              .function = grad_kernel,
-             .composite = grad_composite};
+             .composite = parts.composite ? grad_composite : nullptr};
   d->opaque = {.name = d->opaque_name.c_str(),
                .optional = kAll,
                .view = [](const Array& x, const Attrs& /*attrs*/) { return x; }};

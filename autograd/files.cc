@@ -1,5 +1,6 @@
 #include "twingrad/autograd/files.h"
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/shape.h"
@@ -16,6 +17,7 @@ using namespace detail;
 namespace {
 
 Array on_host(const Tensor& x) {
+  refuse_in_capture("return the tensor, and save it outside");
   const Tensor dense = contiguous(x.detach());
   if (x.device().is_cpu()) return array_of(dense);
   Array copy = Array::empty(x.shape(), x.dtype());
@@ -56,7 +58,7 @@ void detail::stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& 
 
 Tensor load_npy(const std::filesystem::path& path) {
   const CallScope scope("load_npy");
-  return contiguous(make_tensor(read_npy(InputFile(path))));
+  return contiguous(filled_tensor(read_npy(InputFile(path))));
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& x) {
@@ -70,13 +72,14 @@ NamedTensors load_safetensors(const std::filesystem::path& path) {
   const CallScope scope("load_safetensors");
   const SafetensorsReader reader(path);
   NamedTensors tensors;
-  for (const auto& [name, entry] : reader.entries()) tensors[name] = make_tensor(reader.read(name));
+  for (const auto& [name, entry] : reader.entries())
+    tensors[name] = filled_tensor(reader.read(name));
   return tensors;
 }
 
 Tensor load_safetensors(const std::filesystem::path& path, const std::string& name) {
   const CallScope scope("load_safetensors");
-  return make_tensor(SafetensorsReader(path).read(name));
+  return filled_tensor(SafetensorsReader(path).read(name));
 }
 
 std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path) {
@@ -95,7 +98,7 @@ void save_safetensors(const std::filesystem::path& path, const NamedTensors& ten
 Value load_mtx(const std::filesystem::path& path) {
   const CallScope scope("load_mtx");
   const MtxContent content = read_mtx(InputFile(path));
-  const Tensor values = make_tensor(content.values);
+  const Tensor values = filled_tensor(content.values);
   if (!content.indices.defined()) return values;
   return from_entries(from_coo(content.indices, content.shape), values, Layout::kCoo);
 }

@@ -3,14 +3,13 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
 
 #include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/leaf_grad.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/sweep.h"
 #include "twingrad/autograd/thread_state.h"
-#include "twingrad/core/threads.h"
 
 namespace twingrad {
 
@@ -83,13 +82,6 @@ Tensor owned(Tensor gradient, const Node& node, std::uint32_t output) {
   const bool is_own = TensorImpl::of(gradient).unique() && array_of(gradient).is_exclusive();
   return is_own && (is_grad_enabled() || !edge_of(gradient).node) ? std::move(gradient)
                                                                   : clone(gradient);
-}
-
-// Allocates nothing and uses no other thread, so it cannot fail after the first leaf has changed.
-void commit(Node& leaf, const Array& gradient, const Kernel& add) {
-  const std::lock_guard lock(leaf.lock);
-  if (leaf.grad.defined()) add.run({gradient, leaf.grad}, {gradient}, kNoAttrs);
-  leaf.grad = gradient;
 }
 
 }  // namespace
@@ -190,19 +182,14 @@ void Tensor::backward(const BackwardOptions& options) const {
   const Plan plan(outputs, options.inputs);
   std::vector<Tensor> by_slot = sweep(plan, outputs, std::move(seeds), options.retain_graph);
 
-  struct Update {
-    Node* leaf;
-    Tensor gradient;
-    const Kernel* add;
-  };
-  std::vector<Update> updates;
+  // Whatever can fail comes before the first leaf changes.
+  std::vector<std::pair<Node*, Tensor>> updates;
   for (const Plan::Visit& visit : plan.visits()) {
     if (!visit.is_target) continue;
-    updates.push_back({visit.node, owned(std::move(by_slot[visit.first_slot]), *visit.node, 0),
-                       &kernel_on(visit.node->device, op<"add">())});
+    kernel_on(visit.node->device, op<"add">());
+    updates.emplace_back(visit.node, owned(std::move(by_slot[visit.first_slot]), *visit.node, 0));
   }
-  const ThreadsGuard one_thread(1);
-  for (const Update& update : updates) commit(*update.leaf, array_of(update.gradient), *update.add);
+  for (const auto& [leaf, gradient] : updates) accumulate_grad(*leaf, array_of(gradient));
 }
 
 }  // namespace twingrad

@@ -1,5 +1,6 @@
 // The few calls that write to an existing tensor. Each checks everything first, and raises the
 // storage's version so that a backward pass through the old value throws.
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -15,6 +16,9 @@ namespace {
 void require_writable(const Tensor& target, const Tensor& source) {
   const Array& to = checked_array(target);
   const Array& from = checked_array(source);
+  if (capture() != nullptr) {
+    for (const Tensor* x : {&target, &source}) capture()->watch(*x);
+  }
   if (would_record({target, source})) {
     fail(ErrorCode::kNotWritable, "writing in place is never recorded, but the ",
          on_tape(target) ? "tensor" : "operand",
@@ -36,6 +40,7 @@ void require_writable(const Tensor& target, const Tensor& source) {
 
 void write(const Op& op, Arrays inputs, const Array& target) {
   const Kernel& kernel = kernel_on(target.device(), op);
+  if (capture() != nullptr) capture()->write(op, inputs, target);
   target.mark_modified();
   kernel.run(inputs, {target}, kNoAttrs);
 }

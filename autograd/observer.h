@@ -29,13 +29,17 @@ class Observer {
   /// Hides the thread's observers for a scope.
   class Pause {
    public:
-    Pause() : paused_(std::exchange(thread_state.observer, nullptr)) {}
-    ~Pause() { thread_state.observer = paused_; }
+    Pause() = default;
+    ~Pause() {
+      thread_state.observer = observer_;
+      thread_state.capture = capture_;
+    }
     Pause(const Pause&) = delete;
     Pause& operator=(const Pause&) = delete;
 
    private:
-    Observer* paused_;
+    Observer* observer_ = std::exchange(thread_state.observer, nullptr);
+    Capture* capture_ = std::exchange(thread_state.capture, nullptr);
   };
 
   static void notify_all(const Call& call) {

@@ -43,6 +43,10 @@ enum Trait : std::uint32_t {
   kExact = 1U << 5,
   /// A backward op that other libraries compute with a cancellation, as in y (1 - y).
   kSaturating = 1U << 6,
+  /// Its kernel checks the values that it gets, so it must run even if its results go unused.
+  kRefusing = 1U << 7,
+  /// An elementwise op that takes as long as many additions.
+  kCostly = 1U << 8,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.

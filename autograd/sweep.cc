@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "absl/cleanup/cleanup.h"
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/cotangents.h"
 #include "twingrad/autograd/replay.h"
 #include "twingrad/autograd/step.h"
@@ -30,6 +31,7 @@ std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
   for (const Plan::Visit& visit : plan.visits()) {
     if (visit.runs) require_runnable(*visit.node);
   }
+  if (capture() != nullptr) capture()->sweeps();
   Cotangents cotangents(plan.slot_count());
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     const std::int32_t slot = plan.slot_of(outputs[k]);

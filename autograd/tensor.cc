@@ -1,12 +1,11 @@
 #include "twingrad/autograd/tensor.h"
 
-#include <mutex>
 #include <ostream>
 
+#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/leaf_grad.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/reduction.h"
-#include "twingrad/autograd/tensor_impl.h"
-#include "twingrad/autograd/thread_state.h"
 #include "twingrad/core/backend.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/print.h"
@@ -43,8 +42,19 @@ void note_escape(const Tensor& x) {
   if (current_call == nullptr && on_tape(x)) thread_state.escaped = true;
 }
 
+void note_use(const Tensor& x) {
+  if (capture() != nullptr && x.defined()) capture()->watch(x);
+}
+
+void note_read(const char* call, const Tensor& x) {
+  note_escape(x);
+  if (capture() == nullptr || !x.defined()) return;
+  capture()->read(x, call);
+}
+
 std::string printed(const Tensor& x, int digits) {
   if (!x.defined()) return "tensor(undefined)";
+  if (capture() != nullptr) capture()->read(x, "printing");
   const std::string opening = "tensor(";
   return text(opening, elements_text(array_of(x), digits, static_cast<int>(opening.size())),
               x.numel() == 0 || x.numel() > kMostShownInFull ? text(", shape ", x.shape()) : "",
@@ -64,6 +74,7 @@ bool Tensor::is_contiguous() const { return array_for("is_contiguous", *this).is
 void Tensor::mark_modified() const { array_for("mark_modified", *this).mark_modified(); }
 Tensor Tensor::detach() const {
   note_escape(*this);
+  note_use(*this);
   return make_tensor(array_for("detach", *this));
 }
 std::int64_t Tensor::readable_count() const {
@@ -81,7 +92,10 @@ std::int64_t Tensor::size(std::int64_t dim) const {
   return shape()[wrap_dim(dim, rank(shape()))];
 }
 
-bool Tensor::requires_grad() const { return on_tape(*this); }
+bool Tensor::requires_grad() const {
+  note_use(*this);
+  return on_tape(*this);
+}
 
 bool Tensor::is_leaf() const {
   array_for("is_leaf", *this);
@@ -108,23 +122,21 @@ Tensor Tensor::requires_grad_(bool required) const {
 
 Tensor Tensor::grad() const {
   array_for("grad", *this);
-  Node* const node = impl_->edge.node.get();
-  if (node == nullptr) return {};
-  const std::lock_guard lock(node->lock);
-  return node->grad.defined() ? make_tensor(node->grad) : Tensor();
+  note_use(*this);
+  Array gradient = impl_->edge.node ? grad_of(*impl_->edge.node) : Array();
+  return gradient.defined() ? make_tensor(std::move(gradient)) : Tensor();
 }
 
 void Tensor::zero_grad() const {
   array_for("zero_grad", *this);
-  if (Node* const node = impl_->edge.node.get()) {
-    const std::lock_guard lock(node->lock);
-    node->grad = Array();
-  }
+  note_use(*this);
+  if (impl_->edge.node) assign_grad(*impl_->edge.node, Array());
 }
 
 void Tensor::read(void* to, DType dtype, bool single) const {
-  note_escape(*this);
-  const CallScope scope(single ? "item" : "to_vector");
+  const char* const call = single ? "item" : "to_vector";
+  note_read(call, *this);
+  const CallScope scope(call);
   if (single && numel() != 1) {
     fail(ErrorCode::kShape, "expected one element, got shape ", shape(), "; use to_vector");
   }
@@ -144,8 +156,9 @@ void Tensor::read(void* to, DType dtype, bool single) const {
 }
 
 void* Tensor::address(DType dtype, bool writable, bool any_strides) const {
-  note_escape(*this);
+  note_read("data", *this);
   const CallScope scope("data");
+  if (writable) refuse_in_capture("build the tensor with tensor(values), or write a custom op");
   const Array& array = checked_array(*this);
   if (dtype != array.dtype()) {
     fail(ErrorCode::kDType, "the tensor holds ", array.dtype(), ", not ", dtype,

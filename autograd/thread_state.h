@@ -6,6 +6,7 @@
 
 namespace twingrad::detail {
 
+class Capture;
 class Observer;
 struct Op;
 
@@ -15,6 +16,8 @@ struct ThreadState {
   /// The sequence number of the last node that this thread made.
   std::uint64_t clock = 0;
   Observer* observer = nullptr;
+  /// Set while `compile` records. It is then one of the observers too.
+  Capture* capture = nullptr;
   /// Whether fused ops take their values from their composites, to show their intermediates.
   bool unfused = false;
   /// The op whose backward rule is running, if any.

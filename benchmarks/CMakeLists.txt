@@ -1,8 +1,15 @@
 find_package(benchmark CONFIG REQUIRED)
 
-twingrad_executable(twingrad_workloads workloads_main.cc workload_inputs.cc dense_workloads.cc
-                    scatter_workloads.cc sparse_workloads.cc)
-target_link_libraries(twingrad_workloads PRIVATE benchmark::benchmark)
+add_library(twingrad_workload_steps STATIC workload_inputs.cc dense_workloads.cc
+                                           scatter_workloads.cc sparse_workloads.cc)
+twingrad_configure(twingrad_workload_steps)
+target_link_libraries(twingrad_workload_steps PUBLIC twingrad::twingrad benchmark::benchmark)
+
+twingrad_executable(twingrad_workloads workloads_main.cc)
+target_link_libraries(twingrad_workloads PRIVATE twingrad_workload_steps)
+
+twingrad_executable(twingrad_compiling compiling.cc)
+target_link_libraries(twingrad_compiling PRIVATE twingrad_workload_steps)
 
 twingrad_executable(twingrad_scaling scaling.cc)
 target_link_libraries(twingrad_scaling PRIVATE benchmark::benchmark)

@@ -25,6 +25,14 @@ std::vector<Workload> dense_workloads();
 std::vector<Workload> scatter_workloads();
 std::vector<Workload> sparse_workloads();
 
+inline std::vector<Workload> all_workloads() {
+  std::vector<Workload> all;
+  for (const auto& family : {dense_workloads(), scatter_workloads(), sparse_workloads()}) {
+    all.insert(all.end(), family.begin(), family.end());
+  }
+  return all;
+}
+
 /// The value, then its gradients.
 Tensors with_gradients(const tg::Tensor& value, const Tensors& inputs);
 

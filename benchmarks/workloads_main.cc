@@ -1,14 +1,15 @@
-// Registers each workload as NAME/eager. The counters checksum0, checksum1, ... describe the
-// results of the third step from a fresh state, so that a peer can confirm that it did the same
-// work.
+// Registers each workload as NAME/eager and NAME/compiled. The counters checksum0, checksum1, ...
+// describe the results of the third step from a fresh state, so that a peer can confirm that it did
+// the same work.
 #include <benchmark/benchmark.h>
 
 #include "workload.h"
 
 namespace {
 
-void run(benchmark::State& state, const workloads::Workload& workload) {
-  const workloads::Step step = workload.prepare();
+void run(benchmark::State& state, const workloads::Workload& workload, bool compiled) {
+  const workloads::Step step =
+      compiled ? twingrad::compile(workload.prepare()) : workload.prepare();
   step();
   step();
   int index = 0;
@@ -24,10 +25,10 @@ int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("simd_target", twingrad::simd_target());
-  for (const auto& family : {workloads::dense_workloads(), workloads::scatter_workloads(),
-                             workloads::sparse_workloads()}) {
-    for (const workloads::Workload& workload : family) {
-      benchmark::RegisterBenchmark((workload.name + "/eager").c_str(), run, workload)
+  for (const workloads::Workload& workload : workloads::all_workloads()) {
+    for (const bool compiled : {false, true}) {
+      const std::string name = workload.name + (compiled ? "/compiled" : "/eager");
+      benchmark::RegisterBenchmark(name.c_str(), run, workload, compiled)
           ->Unit(benchmark::kMicrosecond);
     }
   }

@@ -152,6 +152,7 @@ Op grouping_row(const char* name, const char* signature, decltype(Op::check) che
             const Groups groups = Make(index, size);
             return Argument::List{groups.keys, groups.bounds, groups.order};
           }),
+          .traits = kRefusing,
           .dtypes = kIntegers,
           .check = check};
 }

@@ -110,6 +110,7 @@ Rows detail::index_ops() {
       {.name = "checked_index",
        .signature = "index, size",
        .invoke = bind<checked_index>(),
+       .traits = kRefusing,
        .dtypes = kIntegers,
        .check = [](Inputs in,
                    const Attrs& /*attrs*/) { return one_output(in[0].shape(), kInt64); }},

@@ -1,5 +1,6 @@
 #include "twingrad/composite/linalg.h"
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 
@@ -75,7 +76,10 @@ Tensor regular_cofactors(const Tensor& a) {
 // too.
 Tensor cofactors(const Tensor& a) {
   const Tensors shift = call_all(op<"singular_shift">(), {detach(a)});
-  const int64_t degree = a.numel() == 0 ? 0 : amax(shift[1]).item<int64_t>();
+  // A compiled function cannot look at the rank, and allows for any.
+  const int64_t degree = a.numel() == 0         ? 0
+                         : capture() != nullptr ? a.size(-1)
+                                                : amax(shift[1]).item<int64_t>();
   if (degree == 0) return regular_cofactors(a);
   const int64_t m = degree / 2 + 1;
   Tensor total = zeros_like(a);
@@ -159,6 +163,7 @@ Rows detail::linalg_ops() {
       {.name = "solve",
        .signature = "a, b",
        .invoke = bind<solve>(),
+       .traits = kRefusing,
        .dtypes = kFloats,
        .check = check_solve,
        .saves = save_for_linear_system,
@@ -167,6 +172,7 @@ Rows detail::linalg_ops() {
       {.name = "cholesky",
        .signature = "a, upper=False",
        .invoke = bind([](const Tensor& a, bool upper) { return cholesky(a, {upper}); }),
+       .traits = kRefusing,
        .dtypes = kFloats,
        .check = check_square,
        .saves = save_output,

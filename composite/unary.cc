@@ -101,7 +101,8 @@ Op& add_unary(Rows& rows, Invoke invoke, const char* signature = "x",
                              save_inputs, nullptr, kBackward));
   rows.back().composite = grad_composite<F>;
   return rows.emplace_back(elementwise(F::kName.chars, signature, invoke, F::kTypes,
-                                       kFromOutput ? save_output : save_inputs, unary_rule<F>));
+                                       kFromOutput ? save_output : save_inputs, unary_rule<F>,
+                                       F::kIsCostly ? kCostly : 0U));
 }
 
 // An activation is a fused op, so its value has a composite too.

@@ -6,6 +6,12 @@
 
 namespace twingrad::detail {
 
+/// `bytes` rounded up to the alignment of blocks.
+template <class Size>
+constexpr Size aligned_size(Size bytes) {
+  return (bytes + 63) / 64 * 64;
+}
+
 /// A block aligned to 64 bytes.
 void* allocate(std::size_t bytes);
 /// `bytes` is what `allocate` was given. Any thread may call this.
@@ -16,22 +22,6 @@ struct Pooled {
   // NOLINTNEXTLINE(misc-new-delete-overloads): its match is the sized form below.
   static void* operator new(std::size_t bytes) { return allocate(bytes); }
   static void operator delete(void* block, std::size_t bytes) noexcept { deallocate(block, bytes); }
-};
-
-/// Uninitialized working memory for a kernel.
-template <class T>
-class Scratch {
- public:
-  explicit Scratch(std::size_t count) : bytes_(count * sizeof(T)), block_(allocate(bytes_)) {}
-  ~Scratch() { deallocate(block_, bytes_); }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  T* data() const { return static_cast<T*>(block_); }
-
- private:
-  std::size_t bytes_;
-  void* block_;
 };
 
 }  // namespace twingrad::detail

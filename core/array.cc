@@ -113,6 +113,16 @@ Array Array::view(const Shape& shape, const Shape& strides, std::int64_t offset)
   return array;
 }
 
+std::weak_ptr<const void> Array::watch_storage() const {
+  const auto token = std::make_shared<char>();
+  std::unique_ptr<std::function<void()>>& release = storage().release;
+  release =
+      std::make_unique<std::function<void()>>([token, earlier = release ? *release : nullptr] {
+        if (earlier) earlier();
+      });
+  return token;
+}
+
 void Array::set_strides(const Shape& strides) {
   header_->strides = strides;
   std::int64_t expected = 1;

@@ -58,6 +58,10 @@ class Array {
 
   /// The same storage from element `offset` on. The caller keeps the view inside it.
   Array view(const Shape& shape, const Shape& strides, std::int64_t offset = 0) const;
+  /// Makes a borrowed array, which has no views, show other memory.
+  void point_at(std::byte* data) const { header_->data = data; }
+  /// Expires with the storage. No other thread may have the array yet.
+  std::weak_ptr<const void> watch_storage() const;
 
   bool defined() const { return static_cast<bool>(header_); }
   const Shape& shape() const { return header_->shape; }
@@ -93,6 +97,7 @@ class Array {
   }
   /// Whether two positions may be one element, as after broadcasting.
   bool may_overlap_itself() const;
+  bool is_writable() const { return !is_read_only() && !may_overlap_itself(); }
   /// Whether the address ranges of the two meet.
   bool may_overlap(const Array& other) const;
 

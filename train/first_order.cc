@@ -3,6 +3,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/core/shape_rules.h"
@@ -99,6 +100,11 @@ Array as_real(const Tensor& x) {
                        x.device(), false, {});
 }
 
+void will_write(const Tensor& x) {
+  if (capture() != nullptr) capture()->preserve(array_of(x));
+  x.mark_modified();
+}
+
 void update_in_place(const Op& op, const Attrs& attrs, const Tensor& parameter,
                      const Tensor& gradient, std::span<const Tensor> buffers) {
   const Tensor dense = contiguous(parameter);
@@ -109,9 +115,9 @@ void update_in_place(const Op& op, const Attrs& attrs, const Tensor& parameter,
   for (const Tensor& buffer : buffers) {
     in.emplace_back(array_of(buffer));
     out.emplace_back(array_of(buffer));
-    buffer.mark_modified();
+    will_write(buffer);
   }
-  parameter.mark_modified();
+  will_write(parameter);
   kernel_on(parameter.device(), op).run(in, out, attrs);
   if (!parameter.is_contiguous()) parameter.copy_(dense);
 }
@@ -138,6 +144,11 @@ template <class Options>
 void FirstOrder<Options>::step() {
   using F = Formula<Options>;
   const CallScope scope("step");
+  if (capture() != nullptr &&
+      capture()->defers(
+          lifeline(), [this] { step(); }, [this, old = slots_] { slots_ = old; })) {
+    return;
+  }
   const NoGradGuard no_grad;
   for (const Options& options : options_) check_options(options);
   std::vector<std::vector<Tensor>> made(slots_.size());

@@ -1,10 +1,10 @@
 #include "twingrad/train/gradients.h"
 
 #include <cmath>
-#include <mutex>
 #include <set>
 
 #include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/leaf_grad.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/unary.h"
@@ -52,11 +52,7 @@ void set_grad(const Tensor& leaf, const Tensor& gradient) {
          gradient.shape());
   }
   const NoGradGuard no_grad;
-  const Tensor own = make_tensor(Array::empty(leaf.shape(), leaf.dtype(), leaf.device()));
-  own.copy_(gradient);
-  Node& node = *edge_of(leaf).node;
-  const std::lock_guard lock(node.lock);
-  node.grad = array_of(own);
+  assign_grad(*edge_of(leaf).node, array_of(zeros_like(leaf).copy_(gradient)));
 }
 
 Tensor clip_grad_norm_(const TensorList& parameters, double max_norm,

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
@@ -67,9 +68,17 @@ std::vector<Tensor> Module::parameters() const {
   return tensors;
 }
 
+bool Module::is_training() const {
+  if (capture() != nullptr) capture()->read_mode(lifeline(), training_);
+  return training_;
+}
+
 void Module::train(bool training) {
   const Members all = members();
-  for (Module* module : all.modules()) module->training_ = training;
+  for (Module* module : all.modules()) {
+    if (capture() != nullptr) capture()->set_mode(module->lifeline(), module->training_, training);
+    module->training_ = training;
+  }
 }
 
 void Module::freeze(bool frozen) const {
@@ -84,6 +93,7 @@ void Module::zero_grad() const {
 // Tapes that were recorded earlier keep the old leaves, and so their old dtypes.
 void Module::to(DType dtype) const {
   const CallScope scope("to");
+  refuse_in_capture("convert the module outside it");
   require_dtype(dtype, kFloats);
   std::map<const void*, std::pair<Tensor, Tensor>> changes;
   const Members all = members();

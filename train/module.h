@@ -78,7 +78,7 @@ class Module : public Stateful {
   std::vector<Tensor> parameters() const;
 
   /// A new module is in training mode. These reach the modules inside it too.
-  bool is_training() const { return training_; }
+  bool is_training() const;
   void train(bool training = true);
   void eval() { train(false); }
 

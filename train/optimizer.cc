@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/train/gradients.h"
@@ -29,7 +30,7 @@ void Optimizer::add_parameters(const TensorList& parameters) {
            " is the result of an op, so it gets no grad(); ",
            "call requires_grad_() last, or detach() first");
     }
-    if (array_of(x).is_read_only() || array_of(x).may_overlap_itself()) {
+    if (!array_of(x).is_writable()) {
       fail(ErrorCode::kNotWritable, "parameter ", i, " is read-only or broadcast; clone it first");
     }
     if (!seen.insert(identity_of(x)).second) {
@@ -62,7 +63,13 @@ double Optimizer::lr(std::size_t group) const {
 void Optimizer::set_lr(double lr, std::size_t group) {
   const CallScope scope("set_lr");
   require_nonnegative("lr", lr);
-  lr_of(checked_group(group)) = lr;
+  const double old = lr_of(checked_group(group));
+  if (capture() != nullptr &&
+      capture()->defers(
+          lifeline(), [=, this] { set_lr(lr, group); }, [=, this] { lr_of(group) = old; })) {
+    return;
+  }
+  lr_of(group) = lr;
 }
 
 void Optimizer::set_lr(double lr) {

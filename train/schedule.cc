@@ -5,6 +5,7 @@
 #include <numbers>
 #include <utility>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/core/fail.h"
 
 namespace twingrad {
@@ -64,6 +65,13 @@ LRSchedule::LRSchedule(Optimizer& optimizer, LRCurve curve)
 
 void LRSchedule::step() {
   const CallScope scope("step");
+  const auto undo = [this, bases = bases_, steps = steps_] {
+    bases_ = bases;
+    steps_ = steps;
+  };
+  if (capture() != nullptr && capture()->defers(
+                                  lifeline(), [this] { step(); }, undo))
+    return;
   for (std::size_t group = 0; group < bases_.size(); ++group) {
     const double left = curve_(bases_[group], steps_);
     if (left != 0) bases_[group] *= optimizer_->lr(group) / left;

@@ -131,7 +131,7 @@ void StateExchange::in_place(const std::string& name, const Tensor& live) {
     missing_.emplace_back(prefix_ + name, target.id());
     return;
   }
-  if (target.is_read_only() || target.may_overlap_itself()) {
+  if (!target.is_writable()) {
     refuse(ErrorCode::kNotWritable, "the tensor for ", excerpt(prefix_ + name), " is not writable");
   }
   found_.insert(target.id());

@@ -4,9 +4,6 @@
 #include "twingrad/verify/samples/sample.h"
 
 namespace twingrad::detail {
-namespace {
-
-// `argument` with its tensors replaced, depth first, by those from `next` on.
 Argument with_tensors(const Argument& argument, std::vector<Value>::const_iterator& next) {
   if (argument.as_value().defined()) return *next++;
   if (argument.get<List>() == nullptr) return argument;
@@ -14,8 +11,6 @@ Argument with_tensors(const Argument& argument, std::vector<Value>::const_iterat
   for (const Argument& element : *argument.get<List>()) list.push_back(with_tensors(element, next));
   return list;
 }
-
-}  // namespace
 
 // An op on indices alone is checked once, with the default dtype.
 bool has_samples_in(const Op& op, DType dtype) {
@@ -30,9 +25,12 @@ std::vector<SampleReport> check_op(const Op& op, DType dtype, const CheckOptions
       auto next = inputs.begin();
       return invoke(op, *with_tensors(sample, next).get<List>()).tensors();
     };
+    const std::vector<Value> inputs = Argument(sample).tensors();
     const std::string listed = to_string(Argument(sample));
     reports.push_back({text(op.name, "(", listed.substr(1, listed.size() - 2), ")"),
-                       check_and_blame(f, Argument(sample).tensors(), options)});
+                       check_and_blame(f, inputs, options)});
+    if (reports.back().report.verdict != Verdict::kFail)
+      reports.back().compiled = check_compiled(f, inputs, options);
   }
   return reports;
 }

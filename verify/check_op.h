@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "twingrad/autograd/op.h"
+#include "twingrad/autograd/arguments.h"
+#include "twingrad/verify/check_compiled.h"
 #include "twingrad/verify/gradcheck.h"
 
 namespace twingrad::detail {
@@ -12,7 +13,11 @@ struct SampleReport {
   /// The call, with each tensor as its dtype and shape.
   std::string call;
   CheckReport report;
+  CompiledReport compiled{};
 };
+
+/// `argument` with its tensors replaced, depth first, by those from `next` on.
+Argument with_tensors(const Argument& argument, std::vector<Value>::const_iterator& next);
 
 /// Whether `check_op` has anything to check for this floating or complex dtype.
 bool has_samples_in(const Op& op, DType dtype);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/shape.h"
@@ -75,12 +76,13 @@ Tensor from_host(const void* values, DType dtype, const Shape& shape,
   Array array = Array::empty(shape, dtype, device);
   if (array.numel() > 0)
     device.backend().copy(array.bytes(), values, array.numel() * itemsize(dtype));
-  return finished(make_tensor(std::move(array)), dtype, options);
+  return finished(filled_tensor(std::move(array)), dtype, options);
 }
 
 Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
                    const BlobOptions& options) {
   const CallScope scope("from_blob");
+  refuse_in_capture("wrap the memory outside it and capture that tensor, or copy with tensor()");
   checked_numel(shape);
   if (reinterpret_cast<std::uintptr_t>(data) % itemsize(real_type(dtype)) != 0) {
     fail(ErrorCode::kInvalidArgument, "the pointer is not aligned for ", dtype);
@@ -97,6 +99,7 @@ Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
 
 void* writable_address(const char* call, const Tensor& x) {
   const CallScope scope(call);
+  refuse_in_capture("return the tensor, and export it outside");
   if (checked_array(x).is_read_only())
     fail(ErrorCode::kNotWritable, "the tensor is read-only; clone it first");
   return array_of(x).bytes();

@@ -1,6 +1,7 @@
 // Making, converting and taking apart sparse tensors.
 #include <algorithm>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/composite/index.h"
 #include "twingrad/composite/index_rows.h"
@@ -22,6 +23,7 @@ Array host_indices(const char* name, const Tensor& x) {
     fail(ErrorCode::kDType, name, " must be int32 or int64, got ", x.dtype());
   }
   if (!x.device().is_cpu()) fail(ErrorCode::kDevice, name, " must be on the CPU, not ", x.device());
+  if (capture() != nullptr) capture()->read(x, name);
   return array_of(contiguous(cast(x, kInt64)));
 }
 
@@ -78,7 +80,7 @@ Array distinct_positions(const Tensor& index, int64_t size) {
 PatternAndSlots sparse_pattern(const Tensor& indices, const Shape& shape) {
   const CallScope scope("sparse_pattern");
   const Coalesced found = coalesced(indices, shape);
-  if (found.pattern.shape() == shape) return {found.pattern, make_tensor(found.slots)};
+  if (found.pattern.shape() == shape) return {found.pattern, filled_tensor(found.slots)};
   fail(ErrorCode::kShape, "the indices have ", indices.size(0), " dims, but the shape is ", shape,
        "; leave out dense dims, which the values bring");
 }
@@ -176,7 +178,7 @@ Tensor indices(const SparseTensor& s) {
 
 Tensor crow_indices(const SparseTensor& s) {
   const CallScope scope("crow_indices");
-  return make_tensor(row_pointers(csr_pattern(s)));
+  return filled_tensor(row_pointers(csr_pattern(s)));
 }
 
 Tensor col_indices(const SparseTensor& s) {

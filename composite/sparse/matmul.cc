@@ -225,6 +225,7 @@ Rows detail::sparse_matmul_ops() {
        .signature = "a, b",
        .invoke = divide,
        .invoke_sparse = divide,
+       .traits = kRefusing,
        .dtypes = kFloats,
        .check = check_solve,
        .saves = save_for_linear_system,

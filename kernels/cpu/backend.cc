@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "twingrad/core/allocator.h"
+#include "twingrad/kernels/cpu/fused/fuse.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 
 namespace twingrad::detail {
@@ -43,6 +44,7 @@ class CpuBackend final : public Backend {
     std::memcpy(to, from, bytes);
   }
   const Kernel* find_kernel(std::string_view op) const override { return kernels_.find(op); }
+  Fuser fuser() const override { return fuse; }
 
  private:
   KernelTable kernels_;

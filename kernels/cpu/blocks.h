@@ -32,6 +32,9 @@ struct BlockKernel {
   DType output_type = kBool;
 };
 
+/// The kernel of an elementwise op for the dtype that it computes in. Throws if there is none.
+const BlockKernel& block_kernel(std::string_view op, DType dtype);
+
 /// float32 and float64, for the best SIMD target of this machine.
 void add_simd_blocks(std::vector<BlockKernel>& blocks);
 /// The other dtypes, and the formulas that mix types.

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "twingrad/core/backend.h"
 #include "twingrad/core/parallel.h"
 #include "twingrad/kernels/cpu/blocks.h"
 #include "twingrad/kernels/cpu/convert.h"
@@ -97,6 +98,12 @@ class ElementwiseKernel final : public Kernel {
  public:
   void add(const BlockKernel& block) { by_dtype_[static_cast<std::size_t>(block.dtype)] = block; }
 
+  const BlockKernel& in_dtype(DType dtype) const {
+    const BlockKernel& kernel = by_dtype_[static_cast<std::size_t>(compute_type(dtype))];
+    if (kernel.function == nullptr) fail(ErrorCode::kDType, "no kernel takes ", dtype);
+    return kernel;
+  }
+
   void run(Arrays in, Arrays out, const Attrs& /*attrs*/) const override {
     const auto* const result =
         std::find_if(out.begin(), out.end(), [](const Array& y) { return y.defined(); });
@@ -128,15 +135,19 @@ class ElementwiseKernel final : public Kernel {
   const BlockKernel& kernel_for(Arrays in) const {
     std::size_t k = in.size() - 1;
     while (k > 0 && (!in[k].defined() || in[k].is_weak())) --k;
-    const BlockKernel& kernel = by_dtype_[static_cast<std::size_t>(compute_type(in[k].dtype()))];
-    if (kernel.function == nullptr) fail(ErrorCode::kDType, "no kernel takes ", in[k].dtype());
-    return kernel;
+    return in_dtype(in[k].dtype());
   }
 
   std::array<BlockKernel, kDTypeCount> by_dtype_;
 };
 
 }  // namespace
+
+const BlockKernel& block_kernel(std::string_view op, DType dtype) {
+  const auto* const kernel = dynamic_cast<const ElementwiseKernel*>(cpu_backend().find_kernel(op));
+  if (kernel == nullptr) fail(ErrorCode::kInternal, op, " has no block kernel");
+  return kernel->in_dtype(dtype);
+}
 
 void add_elementwise_kernels(KernelTable& table) {
   std::vector<BlockKernel> blocks;

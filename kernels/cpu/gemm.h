@@ -37,6 +37,19 @@ struct Product {
 void tiled_product(const Product<float>& product);
 void tiled_product(const Product<double>& product);
 
+/// The same in two steps and on one thread, for a small b that many products share.
+template <class T>
+struct PackedProducts {
+  /// The elements that `pack` writes.
+  std::int64_t (*size)(std::int64_t k, std::int64_t n) = nullptr;
+  void (*pack)(Matrix<T> b, std::int64_t k, std::int64_t n, T* to) = nullptr;
+  /// `product.b.data` is what `pack` wrote. The addend may be c.
+  void (*multiply)(const Product<T>& product) = nullptr;
+};
+
+void simd_packed_products(PackedProducts<float>& products);
+void simd_packed_products(PackedProducts<double>& products);
+
 /// Returns false, having done nothing, if there is no BLAS, if it might use more threads than the
 /// caller allows or narrower vectors than we do, or if it cannot take these strides or sizes.
 template <class T>

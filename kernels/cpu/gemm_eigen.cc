@@ -1,7 +1,7 @@
 #include <Eigen/Core>
 #include <complex>
 
-#include "twingrad/core/allocator.h"
+#include "twingrad/core/scratch.h"
 #include "twingrad/kernels/cpu/gemm.h"
 
 namespace twingrad::detail::cpu {

@@ -1,8 +1,8 @@
 // The product is cut into panels of a few packs of columns, and slabs of the inner dim. Each slab
 // of b is copied into a dense buffer, and tiles of a few rows of c then accumulate in registers
 // while a is read in place. Small and skinny products so pay almost nothing for set-up.
-#include "twingrad/core/allocator.h"
 #include "twingrad/core/parallel.h"
+#include "twingrad/core/scratch.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/gemm.h"
 
@@ -150,6 +150,37 @@ class Tasks {
   std::int64_t panels_;
 };
 
+template <class T>
+struct Panels {
+  static constexpr std::int64_t kLanes = Pack<T>::kLanes;
+  static constexpr std::int64_t kPanel = kMaxPacks * kLanes;
+
+  static std::int64_t size(std::int64_t k, std::int64_t n) {
+    return k * ceil_div(n, kLanes) * kLanes;
+  }
+
+  static void pack(Matrix<T> b, std::int64_t k, std::int64_t n, T* to) {
+    for (std::int64_t column = 0; column < n; column += kPanel) {
+      copy_slab<T>({b.at(0, column), b.row_stride, b.column_stride}, k,
+                   std::min(kPanel, n - column), to + column * k);
+    }
+  }
+
+  static void multiply(const Product<T>& p) {
+    for (std::int64_t column = 0; column < p.n; column += kPanel) {
+      Slab<T> slab{
+          p.a,     p.b.data + column * p.k, p.k, std::min(kPanel, p.n - column), p.c + column, p.n,
+          p.addend};
+      if (slab.addend.data != nullptr) slab.addend.data += column;
+      multiply_slab(slab, p.m);
+    }
+  }
+
+  static PackedProducts<T> products() { return {size, pack, multiply}; }
+};
+
+PackedProducts<float> float_panels() { return Panels<float>::products(); }
+PackedProducts<double> double_panels() { return Panels<double>::products(); }
 void float_product(const Product<float>& product) { Tasks<float>(product).run(); }
 void double_product(const Product<double>& product) { Tasks<double>(product).run(); }
 
@@ -161,6 +192,15 @@ namespace twingrad::detail::cpu {
 
 HWY_EXPORT(float_product);
 HWY_EXPORT(double_product);
+HWY_EXPORT(float_panels);
+HWY_EXPORT(double_panels);
+
+void simd_packed_products(PackedProducts<float>& products) {
+  products = HWY_DYNAMIC_DISPATCH(float_panels)();
+}
+void simd_packed_products(PackedProducts<double>& products) {
+  products = HWY_DYNAMIC_DISPATCH(double_panels)();
+}
 
 void tiled_product(const Product<float>& product) { HWY_DYNAMIC_DISPATCH(float_product)(product); }
 void tiled_product(const Product<double>& product) {

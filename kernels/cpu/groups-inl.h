@@ -16,6 +16,7 @@
 #endif
 
 #include "twingrad/core/parallel.h"
+#include "twingrad/core/scratch.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/group_tasks.h"
 #include "twingrad/kernels/cpu/kernel_table.h"

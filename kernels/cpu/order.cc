@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "twingrad/core/parallel.h"
+#include "twingrad/core/scratch.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 #include "twingrad/kernels/math/scalar.h"

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "twingrad/core/parallel.h"
+#include "twingrad/core/scratch.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/folds.h"
 #include "twingrad/kernels/cpu/kernel_table.h"

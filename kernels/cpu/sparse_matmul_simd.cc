@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "twingrad/core/parallel.h"
+#include "twingrad/core/scratch.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/core/sparse/matrix.h"
 #include "twingrad/kernels/cpu/copy.h"

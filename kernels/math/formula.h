@@ -28,6 +28,8 @@ enum class Keeps { kInput, kOutput };
 template <Name OpName, const DTypeSet& Types, Keeps Kept> struct Unary : Formula<OpName, Types> {
   static constexpr auto kGradName = OpName + "_grad";
   static constexpr Keeps kKept = Kept;
+  /// Whether `value` takes as long as many additions.
+  static constexpr bool kIsCostly = true;
 };
 
 /// The base of a formula whose static `apply(io)` reads inputs that may be absent, and writes only

@@ -41,11 +41,13 @@ struct Imag : Formula<"imag", kComplexes> {
 };
 
 struct Reciprocal : Unary<"reciprocal", kInexact, Keeps::kOutput> {
+  static constexpr bool kIsCostly = false;
   template <class T> static T value(T x) { return reciprocal(x); }
   template <class T> static T grad(T g, T y) { return -(g * conj(y)) * conj(y); }
 };
 
 struct Square : Unary<"square", kNumbers, Keeps::kInput> {
+  static constexpr bool kIsCostly = false;
   template <class T> static T value(T x) { return x * x; }
   template <class T> static T grad(T g, T x) { return (g + g) * conj(x); }
 };
@@ -195,16 +197,19 @@ struct LogSigmoid : Unary<"logsigmoid", kFloats, Keeps::kInput> {
 
 // Each comparison is false for NaN, which so passes through.
 struct Relu : Unary<"relu", kReals, Keeps::kOutput> {
+  static constexpr bool kIsCostly = false;
   template <class T> static T value(T x) { return where(x <= 0, 0, x); }
   template <class T> static T grad(T g, T y) { return where(y <= 0, 0, g); }
 };
 
 struct Relu6 : Unary<"relu6", kReals, Keeps::kOutput> {
+  static constexpr bool kIsCostly = false;
   template <class T> static T value(T x) { return where(x >= 6, 6, Relu::value(x)); }
   template <class T> static T grad(T g, T y) { return where(y >= 6, 0, Relu::grad(g, y)); }
 };
 
 struct LeakyRelu : Unary<"leaky_relu", kFloats, Keeps::kInput> {
+  static constexpr bool kIsCostly = false;
   template <class T> static T value(T x, T slope) { return where(x > 0, x, x * slope); }
   template <class T> static T grad(T g, T x, T slope) { return where(x > 0, g, g * slope); }
 };

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/tensor_impl.h"
@@ -20,6 +21,8 @@ using namespace detail;
 using std::int64_t;
 
 namespace {
+
+constexpr const char* kTalkOutside = "talk to the other ranks between compiled calls";
 
 using Named = std::vector<std::pair<std::string, Tensor>>;
 
@@ -99,6 +102,7 @@ class Buckets {
 // Tells whether this rank received.
 bool broadcast_named(const std::function<Named()>& list, MPI_Comm comm, int root) {
   const CallScope scope("broadcast");
+  refuse_in_capture(kTalkOutside);
   const NoGradGuard no_grad;
   std::vector<Tensor> tensors;
   Buckets buckets;
@@ -112,7 +116,7 @@ bool broadcast_named(const std::function<Named()>& list, MPI_Comm comm, int root
     Proposal proposal{{text("the root ", root)}};
     for (const auto& [name, x] : list()) {
       proposal.terms.push_back(described(name, tensors.emplace_back(x)));
-      if (rank != root && (array_of(x).is_read_only() || array_of(x).may_overlap_itself())) {
+      if (rank != root && !array_of(x).is_writable()) {
         fail(ErrorCode::kNotWritable, name, " is read-only or broadcast");
       }
     }
@@ -154,6 +158,7 @@ void broadcast(Module& module, MPI_Comm comm, const BroadcastOptions& options) {
 
 void average_gradients(const TensorList& parameters, MPI_Comm comm, const AverageOptions& options) {
   const CallScope scope("average_gradients");
+  refuse_in_capture(kTalkOutside);
   const NoGradGuard no_grad;
   std::vector<Tensor> trained;
   std::vector<int> used;
@@ -184,6 +189,7 @@ void average_gradients(const TensorList& parameters, MPI_Comm comm, const Averag
 
 Tensor average(const Tensor& x, MPI_Comm comm, const AverageOptions& options) {
   const CallScope scope("average");
+  refuse_in_capture(kTalkOutside);
   const NoGradGuard no_grad;
   Buckets buckets;
   const double total = agree(comm, [&] {

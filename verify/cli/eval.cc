@@ -3,6 +3,7 @@
 
 #include "twingrad/core/random.h"
 #include "twingrad/verify/cli/commands.h"
+#include "twingrad/verify/cli/compiled.h"
 #include "twingrad/verify/cli/tensor_specs.h"
 
 namespace twingrad::cli {
@@ -29,12 +30,21 @@ ExitStatus eval(const Flags& flags, const Console& console) {
   const Outputs outputs(flags.all("out"), names);
 
   const GeneratorGuard draws{Generator(seed_of(flags))};
-  const Argument last = program.run(variables);
+  const auto wanted_values = [&](Variables& known) {
+    const Argument last = program.run(known);
+    Argument::List wanted;
+    for (const std::string& name : outputs.names()) wanted.push_back(known.at(name));
+    return outputs.empty() ? last : Argument(wanted);
+  };
+  const Argument wanted =
+      flags.has("compile") ? replayed(wanted_values, variables).value : wanted_values(variables);
   if (outputs.empty()) {
-    print(last, console.out);
-  } else {
-    outputs.write(variables);
+    print(wanted, console.out);
+    return kSuccess;
   }
+  auto next = wanted.get<Argument::List>()->begin();
+  for (const std::string& name : outputs.names()) variables[name] = *next++;
+  outputs.write(variables);
   return kSuccess;
 }
 
@@ -48,7 +58,8 @@ Command eval_command() {
            {"out", "NAME=FILE",
             "a .npy or .mtx file, or a .safetensors file, which several may share", true},
            kBackwardFlag,
-           kSeedFlag},
+           kSeedFlag,
+           {"compile", nullptr, "take the values from a replay by twingrad::compile"}},
           eval};
 }
 

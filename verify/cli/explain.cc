@@ -9,6 +9,7 @@
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/verify/cli/commands.h"
+#include "twingrad/verify/cli/compiled.h"
 #include "twingrad/verify/cli/table.h"
 #include "twingrad/verify/cli/tensor_specs.h"
 
@@ -210,9 +211,34 @@ class Explanation {
   int unnamed_ = 0;
 };
 
+// The same two passes as one compiled function, which returns the last value and the gradients.
+std::string compiled_listing(const Program& program, const Variables& inputs) {
+  const auto with_gradients = [&](Variables& variables) {
+    TensorVector leaves;
+    for (const auto& [name, x] : variables) leaves.push_back(x.as_value().stored());
+    TensorVector outputs = detail::stored_in(program.run(variables).tensors());
+    Argument::List results(outputs.begin(), outputs.end());
+    std::erase_if(outputs, [](const Tensor& y) { return !y.requires_grad(); });
+    if (outputs.empty()) return results;
+    TensorVector cotangents;
+    for (const Tensor& y : outputs) cotangents.push_back(ones_like(y));
+    for (const Tensor& g : detail::pull_back(outputs, leaves, cotangents, false))
+      results.emplace_back(g);
+    return results;
+  };
+  return replayed(with_gradients, inputs).listing;
+}
+
 ExitStatus explain(const Flags& flags, const Console& console) {
   const BackwardGuard path(flags.path());
   const Program program(Source::from_argument(program_operand(flags)));
+  if (flags.has("compile")) {
+    if (flags.has("dot")) refuse("--compile has no graph; leave out --dot");
+    if (flags.path() == Backward::kBoth)
+      refuse("--backward both runs eagerly, so there is nothing to show");
+    console.out << compiled_listing(program, as_variables(read_inputs(flags.all("in"))));
+    return kSuccess;
+  }
   Explanation explanation(program, read_inputs(flags.all("in")));
   console.out << (flags.has("dot") ? explanation.as_graphviz() : explanation.as_text());
   return kSuccess;
@@ -224,7 +250,10 @@ Command explain_command() {
   return {"explain",
           "PROGRAM",
           "Shows a program's tape and its backward pass, with shapes and saved bytes",
-          {kInFlag, kBackwardFlag, {"dot", nullptr, "print a Graphviz graph"}},
+          {kInFlag,
+           kBackwardFlag,
+           {"dot", nullptr, "print a Graphviz graph"},
+           {"compile", nullptr, "show the fused groups, and the bytes moved before and after"}},
           explain};
 }
 

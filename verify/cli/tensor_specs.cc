@@ -202,6 +202,14 @@ Outputs::Outputs(const std::vector<std::string>& specs,
   }
 }
 
+std::set<std::string> Outputs::names() const {
+  std::set<std::string> all;
+  for (const auto& [path, file] : files_) {
+    for (const auto& [key, name] : file.names) all.insert(name);
+  }
+  return all;
+}
+
 void Outputs::write(const Variables& variables) const {
   without_call_name([&] {
     std::list<detail::AtomicFile> staged;

@@ -2,6 +2,7 @@
 // literal.
 #pragma once
 
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +32,8 @@ class Outputs {
   Outputs(const std::vector<std::string>& specs, const std::vector<std::string>& known_names);
 
   bool empty() const { return files_.empty(); }
+  /// The variables that `write` needs.
+  std::set<std::string> names() const;
   void write(const Variables& variables) const;
 
  private:

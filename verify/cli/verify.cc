@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <ostream>
 
 #include "absl/strings/str_format.h"
@@ -20,6 +21,7 @@ struct Row {
   int samples = 0;
   bool differentiated = false;
   OrderErrors worst{};
+  std::optional<double> compiled{};
   Verdict verdict = Verdict::kPass;
   std::vector<detail::SampleReport> problems{};
 
@@ -31,7 +33,9 @@ struct Row {
                std::max(worst.differences, errors.differences)};
     }
     verdict = detail::worse(verdict, sample.report.verdict);
-    if (!sample.report.ok()) problems.push_back(sample);
+    if (sample.compiled.error) compiled = std::max(compiled.value_or(0), *sample.compiled.error);
+    if (!sample.compiled.ok()) verdict = Verdict::kFail;
+    if (!sample.report.ok() || !sample.compiled.ok()) problems.push_back(sample);
   }
 };
 
@@ -64,15 +68,20 @@ std::vector<const Op*> chosen_ops(const Flags& flags, const std::vector<DType>& 
 
 std::string table_of(const std::vector<Row>& rows) {
   Table table;
-  table.add({"op", "dtypes", "samples", "kernel vs composite", "vs finite differences", "verdict"});
+  table.add({"op", "dtypes", "samples", "kernel vs composite", "vs finite differences",
+             "compiled vs eager", "verdict"});
   std::string problems;
   for (const Row& row : rows) {
     const auto error = [&](double e) {
       return row.differentiated ? absl::StrFormat("%.1e", e) : "-";
     };
     table.add({row.op->name, absl::StrJoin(row.dtypes, ","), text(row.samples),
-               error(row.worst.twins), error(row.worst.differences), to_string(row.verdict)});
-    for (const auto& [call, report] : row.problems) problems += text("\n", call, "\n", report);
+               error(row.worst.twins), error(row.worst.differences),
+               row.compiled ? absl::StrFormat("%.1e", *row.compiled) : "-",
+               to_string(row.verdict)});
+    for (const auto& [call, report, compiled] : row.problems) {
+      problems += text("\n", call, "\n", report, compiled.ok() ? "" : compiled.fault + "\n");
+    }
   }
   const auto count = [&](Verdict verdict) {
     return std::count_if(rows.begin(), rows.end(),
@@ -84,8 +93,10 @@ std::string table_of(const std::vector<Row>& rows) {
 
 Json json_of(const Row& row) {
   Json problems = Json::array();
-  for (const auto& [call, report] : row.problems) {
-    problems.push_back({{"call", call}, {"report", cli::json_of(report)}});
+  for (const auto& [call, report, compiled] : row.problems) {
+    problems.push_back({{"call", call},
+                        {"report", cli::json_of(report)},
+                        {"compiled", compiled.ok() ? Json() : Json(compiled.fault)}});
   }
   return {{"op", row.op->name},
           {"verdict", to_string(row.verdict)},
@@ -93,6 +104,7 @@ Json json_of(const Row& row) {
           {"samples", row.samples},
           {"kernel_vs_composite", row.differentiated ? Json(row.worst.twins) : Json()},
           {"vs_finite_differences", row.differentiated ? Json(row.worst.differences) : Json()},
+          {"compiled_vs_eager", row.compiled ? Json(*row.compiled) : Json()},
           {"problems", problems}};
 }
 

@@ -1,0 +1,59 @@
+// What `compile` must hear of, besides ops, while it records a function on this thread: writes in
+// place, the gradients of leaves, and all that passes between tensors and the host.
+#pragma once
+
+#include <functional>
+
+#include "twingrad/autograd/op.h"
+#include "twingrad/autograd/thread_state.h"
+#include "twingrad/core/lifeline.h"
+
+namespace twingrad::detail {
+
+class Capture {
+ public:
+  using Action = std::function<void()>;
+
+  /// The function depends on this handle's array, and on whether it requires gradients.
+  virtual void watch(const Tensor& x) = 0;
+  /// The host is about to read `x`, in `call`. Throws unless every replay would find these values.
+  virtual void read(const Tensor& x, const char* call) = 0;
+  /// A tensor that starts with these elements in every replay.
+  virtual Tensor literal(const Array& values) = 0;
+  /// The op's kernel is about to write over `target`.
+  virtual void write(const Op& op, Arrays inputs, const Array& target) = 0;
+  /// Deferred work is about to write over `target`.
+  virtual void preserve(const Array& target) = 0;
+
+  /// A backward pass begins.
+  virtual void sweeps() = 0;
+  // These take the place of the functions in leaf_grad.h.
+  virtual Array grad_of(Node& leaf) = 0;
+  virtual void assign_grad(Node& leaf, const Array& gradient) = 0;
+  virtual void accumulate_grad(Node& leaf, const Array& gradient) = 0;
+
+  /// The function reads, or sets, a mode that `owner` keeps.
+  virtual void read_mode(const Lifeline& owner, const bool& mode) = 0;
+  virtual void set_mode(const Lifeline& owner, bool& mode, bool value) = 0;
+
+  /// For a method of `owner` that must run on the host in every replay, as an optimizer's step
+  /// does. `again` calls that method, and `undo` restores what it changes, apart from tensors. If
+  /// this returns true, the method has run and must return.
+  virtual bool defers(const Lifeline& owner, const Action& again, const Action& undo) = 0;
+
+ protected:
+  ~Capture() = default;
+};
+
+/// Null unless a function is being recorded.
+inline Capture* capture() { return thread_state.capture; }
+
+/// For a call that no replay could repeat. `way_out` tells the user what to do instead.
+void refuse_in_capture(const char* way_out);
+
+/// A tensor for an array that the host has just filled.
+inline Tensor filled_tensor(Array values) {
+  return capture() != nullptr ? capture()->literal(values) : make_tensor(std::move(values));
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,204 @@
+// The cache of a compiled function, and the course of one call.
+#include "twingrad/autograd/compile/compile.h"
+
+#include <algorithm>
+#include <atomic>
+#include <shared_mutex>
+
+#include "twingrad/autograd/compile/check.h"
+#include "twingrad/autograd/compile/listing.h"
+#include "twingrad/autograd/compile/passes/passes.h"
+#include "twingrad/autograd/compile/recorder.h"
+#include "twingrad/autograd/thread_state.h"
+
+namespace twingrad::detail {
+
+using namespace compiler;
+
+namespace {
+
+Trace optimized(Trace trace) {
+  optimize(trace);
+  return trace;
+}
+
+struct Entry {
+  explicit Entry(Recording&& recording)
+      : assumptions(std::move(recording.assumptions)),
+        recorded(recording.trace),
+        program(optimized(std::move(recording.trace))) {}
+
+  Assumptions assumptions;
+  Traffic recorded;
+  Program program;
+  std::atomic<std::int64_t> last_call{0};
+};
+
+// An observer, or a comparison of twins, wants to see each op.
+bool must_run_eagerly(const std::vector<Value>& arguments) {
+  const auto is_number = [](const Value& x) {
+    return x.defined() && array_of(x.stored()).is_weak();
+  };
+  return thread_state.observer != nullptr || thread_state.path == Backward::kBoth ||
+         std::any_of(arguments.begin(), arguments.end(), is_number);
+}
+
+// Gives the results that eager execution would have on the tape a node that refuses to be swept.
+// Without it, a gradient would silently miss their part.
+void bar_gradients(const Entry& entry, const std::vector<Value>& arguments,
+                   const std::vector<Value>& results) {
+  static const Op kBarrier{.name = "a compiled function", .backward = [](Step& /*step*/) {
+                             fail(ErrorCode::kNoGradient,
+                                  "the results of a compiled function cannot be differentiated; ",
+                                  "call grad or backward inside it, or detach its results");
+                           }};
+  Ref<Node> node;
+  std::uint64_t latest = thread_state.clock;
+  const auto add_input = [&](const Tensor& x) {
+    if (!on_tape(x)) return;
+    node->inputs.push_back({edge_of(x), {}});
+    latest = std::max(latest, edge_of(x).node->sequence);
+  };
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    if (!entry.program.trace().results[k].on_tape) continue;
+    const Tensor& y = results[k].stored();
+    if (!node) {
+      node = Ref<Node>(new Node(&kBarrier, y.device()));
+      for (const Value& x : arguments) add_input(x.stored());
+      for (const Assumptions::Handle& handle : entry.assumptions.handles) add_input(handle.tensor);
+      if (node->inputs.empty()) return;
+      node->sequence = thread_state.clock = latest + 1;
+    }
+    edge_of(y) = {node, static_cast<std::uint32_t>(node->outputs.size())};
+    node->outputs.emplace_back(y.shape(), y.dtype());
+  }
+}
+
+}  // namespace
+
+// Replays share the lock. Whatever runs the function holds it alone, since it writes to captured
+// tensors and then takes that back.
+class Recordings {
+ public:
+  explicit Recordings(const CompileOptions& options) : options_(options) {
+    const CallScope scope("compile");
+    if (options.check_every < 0)
+      fail(ErrorCode::kInvalidArgument, "check_every must be 0 or more, got ", options.check_every);
+    if (options.cache_size < 1)
+      fail(ErrorCode::kInvalidArgument, "cache_size must be 1 or more, got ", options.cache_size);
+  }
+
+  std::vector<Value> call(const FlatFunction& f, const std::vector<Value>& arguments) {
+    if (must_run_eagerly(arguments)) {
+      ++eager_calls_;
+      return f(arguments);
+    }
+    const std::int64_t number = ++calls_;
+    const bool checks = options_.check_every > 0 && number % options_.check_every == 0;
+    if (!checks) {
+      const std::shared_lock lock(mutex_);
+      if (const auto found = find(arguments); found != entries_.end())
+        return replay(**found, arguments, number);
+    }
+    const std::unique_lock lock(mutex_);
+    const auto found = find(arguments);
+    const std::shared_ptr<Entry> entry = found != entries_.end() ? *found : add(f, arguments);
+    if (checks) check(entry, f, arguments);
+    return replay(*entry, arguments, number);
+  }
+
+  CompileStats stats() {
+    const std::shared_lock lock(mutex_);
+    CompileStats stats{replays_, recordings_,          eager_calls_,
+                       checks_,  std::ssize(entries_), evictions_};
+    workspaces_.for_each_idle(
+        [&](const Workspace& workspace) { stats.workspace_bytes += workspace.bytes(); });
+    return stats;
+  }
+
+  std::string explain() {
+    const std::shared_lock lock(mutex_);
+    if (entries_.empty()) return "no recording is kept\n";
+    const Entry& latest = **std::max_element(entries_.begin(), entries_.end(), was_called_before);
+    return listing(latest.program, latest.recorded);
+  }
+
+ private:
+  using Entries = std::vector<std::shared_ptr<Entry>>;
+
+  static bool was_called_before(const std::shared_ptr<Entry>& a, const std::shared_ptr<Entry>& b) {
+    return a->last_call < b->last_call;
+  }
+
+  Entries::const_iterator find(const std::vector<Value>& arguments) const {
+    return std::find_if(entries_.begin(), entries_.end(),
+                        [&](const auto& entry) { return entry->assumptions.hold_for(arguments); });
+  }
+
+  // A function that leaves a tensor behind may have set itself up, and do otherwise the next time.
+  // If it leaks then too, it always will.
+  std::shared_ptr<Entry> add(const FlatFunction& f, const std::vector<Value>& arguments) {
+    Recording recording = record(f, arguments);
+    ++recordings_;
+    const bool is_provisional = recording.leaks && !last_one_leaked_;
+    last_one_leaked_ = recording.leaks;
+    auto entry = std::make_shared<Entry>(std::move(recording));
+    if (is_provisional) return entry;
+    if (std::ssize(entries_) == options_.cache_size) {
+      entries_.erase(std::min_element(entries_.begin(), entries_.end(), was_called_before));
+      ++evictions_;
+    }
+    return entries_.emplace_back(std::move(entry));
+  }
+
+  void check(const std::shared_ptr<Entry>& entry, const FlatFunction& f,
+             const std::vector<Value>& arguments) {
+    if (std::find(entries_.begin(), entries_.end(), entry) == entries_.end()) return;
+    ++checks_;
+    entry->assumptions.require_separate_variables(arguments);
+    const auto difference =
+        difference_from_eager(entry->program, f, arguments, *Pool<Workspace>::Lease(workspaces_));
+    if (!difference) return;
+    std::erase(entries_, entry);
+    const CallScope scope("compile");
+    fail(ErrorCode::kStaleValue, *difference,
+         "; a captured number, a rebound handle or a branch has ",
+         "probably changed since the recording, so make it a tensor argument");
+  }
+
+  std::vector<Value> replay(Entry& entry, const std::vector<Value>& arguments,
+                            std::int64_t number) {
+    entry.last_call = number;
+    entry.assumptions.require_separate_variables(arguments);
+    const CallbackScope names_its_own_calls;
+    std::vector<Value> results = entry.program.run(arguments, *Pool<Workspace>::Lease(workspaces_));
+    bar_gradients(entry, arguments, results);
+    ++replays_;
+    return results;
+  }
+
+  const CompileOptions options_;
+  std::shared_mutex mutex_;
+  Entries entries_;
+  Pool<Workspace> workspaces_;
+  bool last_one_leaked_ = false;
+  std::atomic<std::int64_t> calls_{0};
+  std::atomic<std::int64_t> replays_{0};
+  std::atomic<std::int64_t> eager_calls_{0};
+  std::int64_t recordings_ = 0;
+  std::int64_t checks_ = 0;
+  std::int64_t evictions_ = 0;
+};
+
+CompiledBase::CompiledBase(const CompileOptions& options)
+    : recordings_(std::make_shared<Recordings>(options)) {}
+
+CompileStats CompiledBase::stats() const { return recordings_->stats(); }
+std::string CompiledBase::explain() const { return recordings_->explain(); }
+
+std::vector<Value> CompiledBase::call(const FlatFunction& f,
+                                      const std::vector<Value>& arguments) const {
+  return recordings_->call(f, arguments);
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,231 @@
+#include "twingrad/autograd/compile/passes/forms.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "twingrad/core/backend.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad::detail::compiler {
+namespace {
+
+using std::int64_t;
+
+// A tile has one row at least, and must still fit in cache.
+constexpr int64_t kWidestRow = 2048;
+// A larger product is bound by its arithmetic, and better off with its own blocking.
+constexpr int64_t kWidestFactor = 256;
+constexpr int64_t kLargestFactor = 128 * 128;
+// A fused scatter adds to its sums in the order of the rows, so they must stay in cache.
+constexpr int64_t kMostSums = 1 << 16;
+
+// `x`, broadcast to `shape`, with the dims before `split` as its rows. Empty if the other dims do
+// not step through memory evenly.
+std::optional<FusedOperand> as_rows(const View& x, const Shape& shape, int64_t split) {
+  if (!x.defined()) return FusedOperand{};
+  const auto merge = [&](int64_t first, int64_t last, Shape& sizes, Shape& strides) {
+    for (int64_t d = first; d < last; ++d) {
+      if (shape[d] == 1) continue;
+      const int64_t own = d - (rank(shape) - rank(x.shape));
+      const int64_t stride = own < 0 || x.shape[own] == 1 ? 0 : x.strides[own];
+      if (sizes.empty() || strides.back() != stride * shape[d]) {
+        sizes.push_back(1);
+        strides.push_back(0);
+      }
+      sizes.back() *= shape[d];
+      strides.back() = stride;
+    }
+  };
+  FusedOperand operand{x.buffer, x.offset};
+  merge(0, split, operand.row_sizes, operand.row_strides);
+  if (operand.row_sizes.empty()) operand = {x.buffer, x.offset, {1}, {0}};
+  Shape sizes;
+  Shape strides;
+  merge(split, rank(shape), sizes, strides);
+  if (sizes.size() > 1) return {};
+  if (sizes.size() == 1)
+    std::tie(operand.width, operand.column_stride) = std::pair(sizes[0], strides[0]);
+  return operand;
+}
+
+std::optional<FusedOperand> as_rows(const View& x, int64_t split) {
+  return as_rows(x, x.shape, split);
+}
+
+View transposed(View x) {
+  std::swap(x.shape[0], x.shape[1]);
+  std::swap(x.strides[0], x.strides[1]);
+  return x;
+}
+
+// The last dim alone is the likeliest row, as in a matrix product.
+Shape splits_of(const Shape& shape) {
+  Shape splits;
+  for (int64_t split = rank(shape) - 1; split > 0; --split) splits.push_back(split);
+  splits.push_back(rank(shape));
+  if (rank(shape) == 1) splits.push_back(0);
+  return splits;
+}
+
+class Finder {
+ public:
+  Finder(const Statement& statement, const Trace& trace)
+      : s_(statement), trace_(trace), y_(statement.output()), dtype_(trace[y_].dtype) {}
+
+  std::vector<Form> find() && {
+    const bool is_real = dtype_ == kFloat32 || dtype_ == kFloat64;
+    if (s_.is_elementwise()) maps();
+    if (s_.is(op<"cat">())) joins(FusedStep::kJoin);
+    if (s_.is(op<"index_select">()) || s_.is(op<"take_rows">())) gather(s_.attrs.dim);
+    if (s_.is(op<"group_spread">())) gather(1);
+    if (!is_real) return std::move(forms_);
+    if (s_.is(op<"unslice">())) joins(FusedStep::kPad);
+    if (s_.is(op<"sum">()) || s_.is(op<"mean">())) reductions("sum");
+    if (s_.is(op<"amax">()) || s_.is(op<"amin">())) reductions(s_.op->name);
+    if (s_.is(op<"matmul">()) && rank(y_.shape) == 2) products(s_.inputs[1], {});
+    if (s_.is(op<"linear">())) products(transposed(s_.inputs[1]), s_.inputs[2]);
+    if (s_.is(op<"index_select_adjoint">())) scatter(s_.attrs.dim);
+    if (s_.is(op<"group_sum">())) scatter(1);
+    return std::move(forms_);
+  }
+
+ private:
+  using Operands = SmallVector<std::optional<FusedOperand>, 3>;
+
+  // Adds a form, unless an operand has no rows of its own or they are too wide.
+  void offer(FusedStep step, const Operands& operands, int64_t rows, int64_t output_rows) {
+    const int64_t width = y_.numel() / output_rows;
+    for (const std::optional<FusedOperand>& x : operands) {
+      if (!x || std::max(x->width, width) > kWidestRow) return;
+      step.inputs.push_back(*x);
+    }
+    for (const View& y : s_.outputs) step.outputs.push_back(y.buffer);
+    forms_.push_back({std::move(step), rows, output_rows, width});
+  }
+
+  // As in a kernel, the last input that is no weak number decides.
+  DType computed_in() const {
+    std::size_t k = s_.inputs.size() - 1;
+    while (k > 0 && (!s_.inputs[k].defined() || trace_[s_.inputs[k]].is_weak())) --k;
+    return trace_[s_.inputs[k]].dtype;
+  }
+
+  void maps() {
+    for (const int64_t split : splits_of(y_.shape)) {
+      Operands operands;
+      for (const View& x : s_.inputs) operands.push_back(as_rows(x, y_.shape, split));
+      const int64_t rows = extent(y_.shape, 0, split);
+      offer({s_.is_copy() ? FusedStep::kConvert : FusedStep::kMap, s_.op->name, computed_in()},
+            operands, rows, rows);
+    }
+  }
+
+  void joins(FusedStep::Kind kind) {
+    FusedStep step{kind, s_.op->name, dtype_};
+    Operands operands;
+    const int64_t dim = s_.attrs.windows[0].dim;
+    for (const Window& window : s_.attrs.windows) {
+      if (dim == 0 || window.dim != dim || window.step != 1) return;
+      step.starts.push_back(window.start * extent(y_.shape, dim + 1, rank(y_.shape)));
+      operands.push_back(as_rows(s_.inputs[operands.size()], dim));
+    }
+    const int64_t rows = extent(y_.shape, 0, dim);
+    offer(step, operands, rows, rows);
+  }
+
+  void reductions(std::string_view fold) {
+    const View& x = s_.inputs[0];
+    const Dims& dims = s_.attrs.dims;
+    const auto all_are = [&](bool reduced, int64_t first, int64_t last) {
+      for (int64_t d = first; d < last; ++d) {
+        if (x.shape[d] != 1 && (std::find(dims.begin(), dims.end(), d) != dims.end()) != reduced)
+          return false;
+      }
+      return true;
+    };
+    FusedStep step{.op = fold, .dtype = dtype_, .divisor = s_.is(op<"mean">()) ? s_.attrs.size : 1};
+    for (const int64_t split : splits_of(x.shape)) {
+      const int64_t rows = extent(x.shape, 0, split);
+      const bool whole_rows = all_are(true, split, rank(x.shape));
+      if (whole_rows && all_are(false, 0, split)) {
+        step.kind = FusedStep::kFold;
+        offer(step, {as_rows(x, split)}, rows, rows);
+      } else if (fold == "sum" && all_are(true, 0, split) &&
+                 (whole_rows || all_are(false, split, rank(x.shape)))) {
+        step.kind = FusedStep::kSumRows;
+        offer(step, {as_rows(x, split)}, rows, 1);
+      }
+    }
+  }
+
+  void products(const View& b, const View& bias) {
+    const View& a = s_.inputs[0];
+    const int64_t m = a.shape[0];
+    const int64_t k = a.shape[1];
+    const int64_t n = b.shape[1];
+    const auto is_small = [n](int64_t size) {
+      return std::max(size, n) <= kWidestFactor && size * n <= kLargestFactor;
+    };
+    if (is_small(k)) {
+      offer({FusedStep::kProduct, s_.op->name, dtype_},
+            {as_rows(a, 1), as_rows(b, 1), as_rows(bias, 0)}, m, m);
+    }
+    if (is_small(m) && !bias.defined()) {
+      offer({FusedStep::kOuterSum, s_.op->name, dtype_}, {as_rows(transposed(a), 1), as_rows(b, 1)},
+            k, m);
+      if (k > m) std::reverse(forms_.begin(), forms_.end());
+    }
+  }
+
+  // The index is the second input, and runs along `dim`.
+  void gather(int64_t dim) {
+    if (extent(y_.shape, 0, dim) != 1) return;
+    const View& index = s_.inputs[1];
+    offer({FusedStep::kGather, s_.op->name, dtype_},
+          {as_rows(s_.inputs[0], dim + 1), as_rows(index, rank(index.shape))}, y_.shape[dim],
+          y_.shape[dim]);
+  }
+
+  void scatter(int64_t dim) {
+    const View& x = s_.inputs[0];
+    if (extent(y_.shape, 0, dim) != 1 || y_.numel() > kMostSums) return;
+    const View& index = s_.inputs[1];
+    offer({FusedStep::kScatter, s_.op->name, dtype_},
+          {as_rows(x, dim + 1), as_rows(index, rank(index.shape))}, x.shape[dim], y_.shape[dim]);
+  }
+
+  const Statement& s_;
+  const Trace& trace_;
+  const View& y_;
+  DType dtype_;
+  std::vector<Form> forms_;
+};
+
+}  // namespace
+
+bool Form::follows(const Form& maker, BufferId buffer) const {
+  if (maker.rows != rows || maker.step.makes_total()) return false;
+  const auto is_a_column = [&](int64_t at) { return at >= 0 && at < maker.output_width; };
+  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+    const FusedOperand& x = step.inputs[i];
+    if (x.array != buffer) continue;
+    if (step.reads_whole(i) || (rows > 1 && x.row_strides != Shape{maker.output_width}) ||
+        !is_a_column(x.offset) || !is_a_column(x.offset + (x.width - 1) * x.column_stride)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::vector<Form> forms_of(const Statement& s, const Trace& trace) {
+  const auto is_empty = [](const View& x) { return x.defined() && x.numel() == 0; };
+  if (!s.is_pure() ||
+      std::none_of(s.outputs.begin(), s.outputs.end(), std::mem_fn(&View::defined)) ||
+      is_empty(s.output()) || std::any_of(s.inputs.begin(), s.inputs.end(), is_empty) ||
+      trace[s.output()].device.backend().fuser() == nullptr) {
+    return {};
+  }
+  return Finder(s, trace).find();
+}
+
+}  // namespace twingrad::detail::compiler

@@ -1,0 +1,27 @@
+// The ways in which a statement can be a step of a fused group. This is where sizes and strides
+// come in; the grouping itself only asks whether two forms have the same rows.
+#pragma once
+
+#include <vector>
+
+#include "twingrad/autograd/compile/trace.h"
+#include "twingrad/kernels/fused.h"
+
+namespace twingrad::detail::compiler {
+
+struct Form {
+  /// Whether this can take all that it reads of `buffer` from the tiles of `maker`.
+  bool follows(const Form& maker, BufferId buffer) const;
+
+  /// Its arrays are the trace's buffers.
+  FusedStep step;
+  std::int64_t rows = 0;
+  /// Of each output. Only a total has other rows than the step.
+  std::int64_t output_rows = 0;
+  std::int64_t output_width = 0;
+};
+
+/// The most natural one first. A statement with none runs as its own kernel.
+std::vector<Form> forms_of(const Statement& statement, const Trace& trace);
+
+}  // namespace twingrad::detail::compiler

@@ -1,0 +1,240 @@
+// Each statement gets a phase: that of an input's maker if it can follow that row by row, and a
+// later one if it needs the input whole. Statements of one phase that touch form a group, so no two
+// groups can wait for each other.
+#include <algorithm>
+#include <memory>
+#include <numeric>
+#include <optional>
+
+#include "absl/container/flat_hash_set.h"
+#include "twingrad/autograd/compile/passes/forms.h"
+#include "twingrad/autograd/compile/passes/passes.h"
+#include "twingrad/autograd/compile/passes/rewrite.h"
+
+namespace twingrad::detail::compiler {
+namespace {
+
+using std::int64_t;
+using Index = std::int32_t;
+constexpr Index kNone = -1;
+
+class Fuser {
+ public:
+  explicit Fuser(Trace& trace)
+      : trace_(trace),
+        statements_(take_statements(trace)),
+        items_(statements_.size()),
+        makers_(trace.buffers.size(), kNone) {}
+
+  void run() {
+    place_early();
+    sink();
+    connect();
+    emit();
+  }
+
+ private:
+  struct Item {
+    std::optional<Form> form;
+    int64_t phase = 0;
+    int64_t last_read = 0;  // The latest phase among its readers.
+    // The latest phase that its readers allow, and whether one of them would then follow it.
+    int64_t latest = std::numeric_limits<int64_t>::max();
+    bool meets_a_follower = false;
+    Index group = kNone;  // A parent, in a forest with a tree for each group.
+  };
+
+  Index count() const { return static_cast<Index>(items_.size()); }
+  bool is_fixed(Index i) const {
+    return statements_[i].is_effect() || static_cast<std::size_t>(i) < trace_.prelude;
+  }
+  bool is_random(Index i) const { return !is_fixed(i) && !statements_[i].is_pure(); }
+
+  // Calls `f(maker, input)` for the inputs that a statement makes.
+  template <class F>
+  void for_each_maker(Index i, const F& f) {
+    for (const View& x : statements_[i].inputs) {
+      if (x.defined() && makers_[x.buffer] != kNone) f(items_[makers_[x.buffer]], x);
+    }
+  }
+
+  static bool follows(const std::optional<Form>& form, const Item& maker, const View& x) {
+    return form && maker.form && form->follows(*maker.form, x.buffer);
+  }
+
+  // The form with the earliest phase wins, and then the one that follows most.
+  void place_early() {
+    int64_t floor = 0;
+    int64_t highest = 0;
+    for (Index i = 0; i < count(); ++i) {
+      Item& item = items_[i];
+      const auto rating = [&](const std::optional<Form>& form) {
+        std::pair<int64_t, int64_t> phase_and_strangers{floor, 0};
+        for_each_maker(i, [&](const Item& maker, const View& x) {
+          const int64_t wait = follows(form, maker, x) ? 0 : 1;
+          phase_and_strangers = {std::max(phase_and_strangers.first, maker.phase + wait),
+                                 phase_and_strangers.second + wait};
+        });
+        return phase_and_strangers;
+      };
+      for (std::optional<Form> form :
+           is_fixed(i) ? std::vector<Form>() : forms_of(statements_[i], trace_)) {
+        if (!item.form || rating(form) < rating(item.form)) item.form = std::move(form);
+      }
+      item.phase = is_fixed(i) ? highest + 1 : rating(item.form).first;
+      if (is_fixed(i)) floor = item.phase + 1;
+      highest = std::max(highest, item.phase);
+      for_each_maker(i, [&](Item& maker, const View&) {
+        maker.last_read = std::max(maker.last_read, item.phase);
+      });
+      if (statements_[i].kind == Statement::kWrite) continue;
+      for (const View& y : statements_[i].outputs) {
+        if (y.defined()) makers_[y.buffer] = i;
+      }
+    }
+  }
+
+  // Whether less has to wait in memory if the statement runs as late as it can.
+  bool gains_by_waiting(Index i) {
+    const Item& item = items_[i];
+    int64_t gain = 0;
+    for (const View& y : statements_[i].outputs)
+      gain += y.defined() && !trace_[y].escapes ? trace_.bytes_of(y) : 0;
+    bool leaves_a_group = false;
+    for_each_maker(i, [&](const Item& maker, const View& x) {
+      if (maker.last_read <= item.phase) gain -= trace_.bytes_of(x);
+      leaves_a_group = leaves_a_group || maker.phase == item.phase;
+    });
+    return gain >= 0 && (item.meets_a_follower || !leaves_a_group);
+  }
+
+  // Random draws keep their order.
+  void sink() {
+    int64_t ceiling = std::numeric_limits<int64_t>::max();
+    int64_t next_draw = ceiling;
+    for (Index i = count() - 1; i >= 0; --i) {
+      Item& item = items_[i];
+      const int64_t bound = is_random(i) ? std::min(ceiling, next_draw) : ceiling;
+      if (!is_fixed(i) && item.last_read > item.phase && item.latest <= bound &&
+          gains_by_waiting(i))
+        item.phase = item.latest;
+      if (is_fixed(i)) ceiling = item.phase - 1;
+      if (is_random(i)) next_draw = item.phase;
+      for_each_maker(i, [&](Item& maker, const View& x) {
+        const bool is_follower = follows(item.form, maker, x);
+        const int64_t latest = item.phase - (is_follower ? 0 : 1);
+        if (latest < maker.latest) maker.meets_a_follower = false;
+        if (latest <= maker.latest) maker.meets_a_follower = maker.meets_a_follower || is_follower;
+        maker.latest = std::min(maker.latest, latest);
+        maker.last_read = std::max(maker.last_read, item.phase);
+      });
+    }
+  }
+
+  Index group_of(Index i) {
+    while (items_[i].group != i) i = items_[i].group = items_[items_[i].group].group;
+    return i;
+  }
+
+  // Statements touch if one follows the other, or both map the same buffer. Single elements
+  // always do.
+  void connect() {
+    absl::flat_hash_map<std::tuple<int64_t, int64_t, BufferId>, Index> first_users;
+    for (Index i = 0; i < count(); ++i) {
+      Item& item = items_[i];
+      item.group = i;
+      if (!item.form) continue;
+      const Form& form = *item.form;
+      const auto touch = [&](BufferId buffer) {
+        const Index a =
+            group_of(first_users.try_emplace({item.phase, form.rows, buffer}, i).first->second);
+        const Index b = group_of(i);
+        items_[std::max(a, b)].group = std::min(a, b);
+      };
+      if (form.rows == 1 && form.output_width == 1 &&
+          trace_[statements_[i].output()].device.is_cpu())
+        touch(kNone);
+      for (std::size_t k = 0; k < form.step.inputs.size(); ++k) {
+        const FusedOperand& x = form.step.inputs[k];
+        if (!x.defined() || form.step.reads_whole(k)) continue;
+        const bool is_followed =
+            makers_[x.array] != kNone && items_[makers_[x.array]].phase == item.phase;
+        const bool is_shared = form.step.kind == FusedStep::kMap && x.row_strides != Shape{0};
+        if (is_followed || is_shared) touch(x.array);
+      }
+      for (const BufferId y : form.step.outputs) {
+        if (y >= 0) touch(y);
+      }
+    }
+  }
+
+  void emit() {
+    std::vector<bool> is_stored(trace_.buffers.size());
+    for (Index i = 0; i < count(); ++i) {
+      for (const View& x : statements_[i].inputs) {
+        if (x.defined() && makers_[x.buffer] != kNone && group_of(makers_[x.buffer]) != group_of(i))
+          is_stored[x.buffer] = true;
+      }
+    }
+    std::vector<std::tuple<int64_t, Index, Index>> order;
+    for (Index i = 0; i < count(); ++i) order.emplace_back(items_[i].phase, group_of(i), i);
+    std::sort(order.begin(), order.end());
+    std::vector<Index> members;
+    for (std::size_t k = 0; k < order.size(); ++k) {
+      members.push_back(std::get<2>(order[k]));
+      if (k + 1 < order.size() && std::get<1>(order[k + 1]) == std::get<1>(order[k])) continue;
+      trace_.statements.push_back(members.size() == 1 ? std::move(statements_[members[0]])
+                                                      : fused(members, is_stored));
+      members.clear();
+    }
+  }
+
+  Statement fused(const std::vector<Index>& members, const std::vector<bool>& is_stored) {
+    const auto group = std::make_shared<FusedGroup>(FusedGroup{items_[members[0]].form->rows});
+    Statement statement{.kind = Statement::kFused,
+                        .attrs = {.object = group},
+                        .call = statements_[members[0]].call};
+    absl::flat_hash_map<BufferId, std::int32_t> arrays;
+    absl::flat_hash_set<View> read;
+    const auto array_for = [&](BufferId id) {
+      const auto [entry, is_new] =
+          arrays.try_emplace(id, static_cast<std::int32_t>(group->arrays.size()));
+      if (is_new) group->arrays.push_back({trace_.buffers[id].dtype, id});
+      return entry->second;
+    };
+    for (const Index i : members) {
+      Form& form = *items_[i].form;
+      for (std::size_t k = 0; k < form.step.inputs.size(); ++k) {
+        FusedOperand& x = form.step.inputs[k];
+        if (!x.defined()) continue;
+        x.array = array_for(x.array);
+        const View& view = statements_[i].inputs[k];
+        if (!group->arrays[x.array].is_made && read.insert(view).second)
+          statement.inputs.push_back(view);
+      }
+      for (std::size_t k = 0; k < form.step.outputs.size(); ++k) {
+        const View& y = statements_[i].outputs[k];
+        if (!y.defined()) continue;
+        const bool stores =
+            is_stored[y.buffer] || !trace_[y].is_replaceable() || form.step.makes_total();
+        form.step.outputs[k] = array_for(y.buffer);
+        group->arrays.back() = {trace_[y].dtype, stores ? y.buffer : kNone, true, form.output_rows,
+                                form.output_width};
+        if (stores) statement.outputs.push_back(y);
+      }
+      group->steps.push_back(std::move(form.step));
+    }
+    return statement;
+  }
+
+  Trace& trace_;
+  std::vector<Statement> statements_;
+  std::vector<Item> items_;    // One for each statement.
+  std::vector<Index> makers_;  // For each buffer.
+};
+
+}  // namespace
+
+void fuse(Trace& trace) { Fuser(trace).run(); }
+
+}  // namespace twingrad::detail::compiler

@@ -1,0 +1,47 @@
+// What the passes share that walk through a trace and drop or replace statements.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "twingrad/autograd/compile/trace.h"
+
+namespace twingrad::detail::compiler {
+
+/// Sends the readers of some buffers to others.
+class Renames {
+ public:
+  /// `source` is contiguous, and has the elements of the whole buffer `dropped`.
+  void add(const View& dropped, const View& source) {
+    to_[dropped.buffer] = {source.buffer, source.offset};
+  }
+
+  void apply(Statement& statement) const {
+    for (View& x : statement.inputs) {
+      const auto found = to_.find(x.buffer);
+      if (found == to_.end()) continue;
+      x.buffer = found->second.first;
+      x.offset += found->second.second;
+    }
+  }
+
+ private:
+  absl::flat_hash_map<BufferId, std::pair<BufferId, std::int64_t>> to_;
+};
+
+/// Takes the statements out of a trace, which has room for as many again.
+inline std::vector<Statement> take_statements(Trace& trace) {
+  std::vector<Statement> statements = std::exchange(trace.statements, {});
+  trace.statements.reserve(statements.size());
+  return statements;
+}
+
+/// A statement that broadcasts `source` into `target`, in place of `old`.
+inline Statement copy_statement(const Statement& old, View source, View target) {
+  return {.op = &op<"cast">(),
+          .inputs = {std::move(source)},
+          .outputs = {std::move(target)},
+          .call = old.call};
+}
+
+}  // namespace twingrad::detail::compiler

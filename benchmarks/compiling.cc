@@ -1,0 +1,61 @@
+// What compiling costs. NAME/first_call times a recording, its passes and one replay, and counts
+// the most memory that a step holds beyond its inputs. chain/N shows how that time grows.
+#include <benchmark/benchmark.h>
+
+#include "workload.h"
+
+namespace {
+
+namespace tg = twingrad;
+
+double peak_megabytes(const workloads::Step& step, std::int64_t inputs) {
+  tg::reset_peak_memory();
+  step();
+  return static_cast<double>(tg::memory_stats().peak_bytes - inputs) / 1e6;
+}
+
+void first_call(benchmark::State& state, const workloads::Workload& workload) {
+  const workloads::Step eager = workload.prepare();
+  eager();  // Fills the caches of sparse patterns.
+  const std::int64_t inputs = tg::memory_stats().allocated_bytes;
+  state.counters["eager_MB"] = peak_megabytes(eager, inputs);
+  {
+    const workloads::Step compiled = tg::compile(eager);
+    state.counters["first_call_MB"] = peak_megabytes(compiled, inputs);
+    state.counters["replay_MB"] = peak_megabytes(compiled, inputs);
+  }
+  while (state.KeepRunning()) benchmark::DoNotOptimize(tg::compile(eager)());
+}
+
+// Layers that fuse, and between them a scan that does not; forward and backward.
+void chain(benchmark::State& state) {
+  const tg::Tensor x = workloads::uniform(1, {8, 4});
+  const workloads::Tensors p = workloads::layers({4, 4});
+  const auto step = [&] {
+    tg::Tensor h = x;
+    for (std::int64_t i = 0; i < state.range(0); ++i)
+      h = tg::cumsum(tg::sin(tg::linear(h, p[0], p[1])) * 0.5, 1);
+    return workloads::with_gradients(tg::sum(h), p);
+  };
+  while (state.KeepRunning()) benchmark::DoNotOptimize(tg::compile(step)());
+  state.counters["per_layer"] = {
+      static_cast<double>(state.range(0)),
+      benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  for (const workloads::Workload& workload : workloads::all_workloads()) {
+    benchmark::RegisterBenchmark((workload.name + "/first_call").c_str(), first_call, workload)
+        ->Unit(benchmark::kMillisecond);
+  }
+  benchmark::RegisterBenchmark("chain", chain)
+      ->RangeMultiplier(4)
+      ->Range(64, 16384)
+      ->Unit(benchmark::kMillisecond);
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+namespace twingrad::detail {
+
+/// A member that tells whoever has kept its object's address whether that object is still there.
+/// A copy is another object, and so is one that has been assigned to.
+class Lifeline {
+ public:
+  using Watch = std::weak_ptr<const void>;
+
+  Lifeline() = default;
+  Lifeline(const Lifeline& /*other*/) {}
+  Lifeline& operator=(const Lifeline& /*other*/) {
+    token_ = std::make_shared<char>();
+    return *this;
+  }
+
+  Watch watch() const { return token_; }
+
+ private:
+  std::shared_ptr<const void> token_ = std::make_shared<char>();
+};
+
+}  // namespace twingrad::detail

@@ -1,0 +1,135 @@
+// Runs a tile program. The rows are cut into chunks by their sizes alone, and the chunks' partial
+// totals are added in order, so the bits do not depend on the threads.
+#include "twingrad/kernels/cpu/fused/fuse.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "twingrad/core/parallel.h"
+#include "twingrad/core/scratch.h"
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/core/threads.h"
+#include "twingrad/kernels/cpu/blocks.h"
+#include "twingrad/kernels/cpu/fused/tile_program.h"
+
+namespace twingrad::detail::cpu {
+namespace {
+
+using std::int64_t;
+
+constexpr int64_t kMostChunks = 64;
+// A chunk must repay clearing and adding its partial totals.
+constexpr int64_t kWorkPerPartialByte = 16;
+// Beyond this many bytes of partial totals, each thread holds only one chunk's at a time.
+constexpr int64_t kBytesInFlight = 1 << 20;
+
+class TiledKernel final : public FusedKernel {
+ public:
+  explicit TiledKernel(const FusedGroup& group)
+      : rows_(group.rows), program_(lower(group)), sizes_(place_registers(program_, rows_)) {
+    const int64_t tiles = ceil_div(rows_, sizes_.tile_rows);
+    const int64_t least_work = std::max(kWorkPerPiece, kWorkPerPartialByte * sizes_.partial_bytes);
+    const int64_t least_tiles = ceil_div(least_work, program_.work_per_row * sizes_.tile_rows);
+    chunk_rows_ = ceil_div(tiles, std::clamp<int64_t>(tiles / least_tiles, 1, kMostChunks)) *
+                  sizes_.tile_rows;
+    for (std::size_t id = 0; id < program_.registers.size(); ++id) {
+      const Register& r = program_.registers[id];
+      if (r.kind == Register::kArray && r.row_bytes != 0) moving_.emplace_back(id, r.row_bytes);
+    }
+    for (const Total& total : program_.totals)
+      adders_.push_back(block_kernel("add", total.dtype).function);
+  }
+
+  void run(std::byte* const* addresses) const override {
+    const int64_t chunks = ceil_div(rows_, chunk_rows_);
+    const int64_t wave = chunks_at_once(chunks);
+    // The first chunk's partial totals gather those of the others.
+    const Scratch<std::byte> memory(sizes_.shared_bytes +
+                                    sizes_.partial_bytes * std::min(chunks, wave + 1));
+    std::byte* const totals = memory.data() + sizes_.shared_bytes;
+    const auto partial_of = [&](int64_t chunk) {
+      return totals + sizes_.partial_bytes * (chunk == 0 ? 0 : 1 + (chunk - 1) % wave);
+    };
+    const Scratch<std::byte*> registers(program_.registers.size());
+    const Rows all{registers.data(), 0, sizes_.tile_rows};
+    bind({addresses, nullptr, memory.data(), totals}, 0, registers.data());
+    for (const RowsFunction& prepare : program_.setup) prepare(all);
+
+    for (int64_t first = 0; first < chunks; first += wave) {
+      const int64_t count = std::min(wave, chunks - first);
+      parallel_for(count, chunk_rows_ * program_.work_per_row, [&](int64_t begin, int64_t end) {
+        const Scratch<std::byte> tiles(sizes_.tile_bytes);
+        for (int64_t chunk = first + begin; chunk < first + end; ++chunk) {
+          run_chunk({addresses, tiles.data(), memory.data(), partial_of(chunk)},
+                    chunk * chunk_rows_);
+        }
+      });
+      for (int64_t chunk = std::max<int64_t>(first, 1); chunk < first + count; ++chunk) {
+        add_partials(partial_of(chunk), totals);
+      }
+    }
+    for (const Total& total : program_.totals) total.finish(all);
+  }
+
+ private:
+  struct Memory {
+    std::byte* const* addresses;
+    std::byte* tiles;
+    std::byte* shared;
+    std::byte* partials;
+  };
+
+  int64_t chunks_at_once(int64_t chunks) const {
+    if (chunks == 1 || sizes_.partial_bytes == 0) return chunks;
+    const int64_t threads = num_threads();
+    return threads == 1 ? 1 : std::max(threads, kBytesInFlight / sizes_.partial_bytes);
+  }
+
+  void bind(const Memory& memory, int64_t row, std::byte** registers) const {
+    for (const Register& r : program_.registers) {
+      std::byte* const base = r.kind == Register::kArray
+                                  ? memory.addresses[r.address] + row * r.row_bytes
+                              : r.kind == Register::kTile   ? memory.tiles
+                              : r.kind == Register::kShared ? memory.shared
+                                                            : memory.partials;
+      *registers++ = base == nullptr ? nullptr : base + r.offset;
+    }
+  }
+
+  void run_chunk(const Memory& memory, int64_t begin) const {
+    const int64_t end = std::min(begin + chunk_rows_, rows_);
+    const Scratch<std::byte*> registers(program_.registers.size());
+    bind(memory, begin, registers.data());
+    std::memset(memory.partials, 0, sizes_.partial_bytes);
+    for (Rows rows{registers.data(), begin, 0}; rows.first < end; rows.first += rows.count) {
+      rows.count = std::min(sizes_.tile_rows, end - rows.first);
+      for (const Instruction& instruction : program_.body) instruction.run(rows);
+      for (const auto& [id, row_bytes] : moving_) registers.data()[id] += rows.count * row_bytes;
+    }
+  }
+
+  void add_partials(const std::byte* partials, std::byte* totals) const {
+    for (std::size_t k = 0; k < adders_.size(); ++k) {
+      const Register& r = program_.registers[program_.totals[k].partial];
+      adders_[k]({.in = {totals + r.offset, partials + r.offset},
+                  .out = {totals + r.offset},
+                  .size = r.fixed_bytes / itemsize(program_.totals[k].dtype)});
+    }
+  }
+
+  int64_t rows_;
+  TileProgram program_;
+  Placement sizes_;
+  int64_t chunk_rows_ = 0;
+  std::vector<std::pair<std::size_t, int64_t>> moving_;  // Registers, and their bytes per row.
+  std::vector<BlockFunction> adders_;                    // One for each total.
+};
+
+}  // namespace
+
+std::shared_ptr<const FusedKernel> fuse(const FusedGroup& group) {
+  if (auto chain = scalar_chain(group)) return chain;
+  return std::make_shared<TiledKernel>(group);
+}
+
+}  // namespace twingrad::detail::cpu

@@ -1,0 +1,84 @@
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "twingrad/core/allocator.h"
+#include "twingrad/kernels/cpu/fused/tile_program.h"
+
+namespace twingrad::detail::cpu {
+namespace {
+
+// All the buffers of a tile should fit in L1. If there are many, a floor under the size of each
+// keeps the calls few: the last results are then still in L1, and the others in L2.
+constexpr std::int64_t kBytesInL1 = 20 << 10;
+constexpr std::int64_t kSmallestBuffer = 2 << 10;
+constexpr std::int64_t kLargestBuffer = 4 << 10;
+// Whole SIMD packs, whatever the width; and whole register tiles of a matrix product.
+constexpr std::int64_t kRowsInPacks = 16;
+constexpr std::int64_t kRowsInProducts = 48;
+
+// Gives each tile register the buffer of its size that was freed last. Returns the bytes of all.
+std::int64_t place_tiles(TileProgram& program, std::int64_t rows) {
+  std::vector<std::size_t> last_use(program.registers.size());
+  for (std::size_t i = 0; i < program.body.size(); ++i) {
+    for (const RegisterId id : program.body[i].reads) last_use[id] = i;
+    for (const RegisterId id : program.body[i].writes) last_use[id] = i;
+  }
+  absl::flat_hash_map<std::int64_t, std::vector<std::int64_t>> freed;
+  std::int64_t end = 0;
+  for (std::size_t i = 0; i < program.body.size(); ++i) {
+    const auto free_the_dead = [&](const auto& ids) {
+      for (const RegisterId id : ids) {
+        const Register& r = program.registers[id];
+        if (r.kind != Register::kTile || last_use[id] != i) continue;
+        freed[r.bytes(rows)].push_back(r.offset);
+        last_use[id] = program.body.size();
+      }
+    };
+    const Instruction& instruction = program.body[i];
+    if (instruction.works_in_place) free_the_dead(instruction.reads);
+    for (const RegisterId id : instruction.writes) {
+      Register& r = program.registers[id];
+      if (r.kind != Register::kTile) continue;
+      std::vector<std::int64_t>& offsets = freed[r.bytes(rows)];
+      if (offsets.empty()) offsets.push_back(std::exchange(end, end + aligned_size(r.bytes(rows))));
+      r.offset = offsets.back();
+      offsets.pop_back();
+    }
+    free_the_dead(instruction.reads);
+    free_the_dead(instruction.writes);
+  }
+  return end;
+}
+
+std::int64_t place_all(TileProgram& program, Register::Kind kind, std::int64_t rows) {
+  std::int64_t end = 0;
+  for (Register& r : program.registers) {
+    if (r.kind == kind) r.offset = std::exchange(end, end + aligned_size(r.bytes(rows)));
+  }
+  return end;
+}
+
+std::int64_t tile_height(TileProgram& program) {
+  constexpr std::int64_t kProbe = 64;
+  std::int64_t widest = 1;
+  std::int64_t row_bytes = place_tiles(program, kProbe) / kProbe;
+  for (const Register& r : program.registers) {
+    widest = std::max(widest, r.row_bytes);
+    if (r.kind != Register::kTile) row_bytes += r.row_bytes;
+  }
+  const std::int64_t rows = std::clamp(kBytesInL1 / std::max(row_bytes, widest),
+                                       kSmallestBuffer / widest, kLargestBuffer / widest);
+  if (program.has_products)
+    return std::max(rows / kRowsInProducts, std::int64_t{2}) * kRowsInProducts;
+  return rows < kRowsInPacks ? std::max(rows, std::int64_t{1}) : rows / kRowsInPacks * kRowsInPacks;
+}
+
+}  // namespace
+
+Placement place_registers(TileProgram& program, std::int64_t rows) {
+  const std::int64_t height = std::min(rows, tile_height(program));
+  return {height, place_tiles(program, height), place_all(program, Register::kShared, height),
+          place_all(program, Register::kPartial, height)};
+}
+
+}  // namespace twingrad::detail::cpu

@@ -1,0 +1,92 @@
+// Matrix products in a fused group.
+#include <cstring>
+
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cpu/convert.h"
+#include "twingrad/kernels/cpu/fused/lowering.h"
+#include "twingrad/kernels/cpu/gemm.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+
+namespace twingrad::detail::cpu {
+namespace {
+
+using std::int64_t;
+
+template <class T>
+PackedProducts<T> packed_products() {
+  PackedProducts<T> products;
+  simd_packed_products(products);
+  return products;
+}
+
+RegisterId contiguous_bias(const FusedOperand& bias, DType dtype, Lowering& to) {
+  if (!bias.defined()) return kNoRegister;
+  const RegisterId given = to.origin_of(bias);
+  if (bias.column_stride == 1) return given;
+  const RegisterId copy = to.program.add({Register::kShared, 0, bias.width * itemsize(dtype)});
+  to.program.setup.emplace_back([=](const Rows& rows) {
+    converter(dtype, dtype)({rows.at(given), 0, bias.column_stride}, {rows.at(copy), 0, 1}, 1,
+                            bias.width);
+  });
+  return copy;
+}
+
+}  // namespace
+
+// b is packed once for all the tiles.
+void lower_product(const FusedStep& step, Lowering& to) {
+  const FusedOperand& b = step.inputs[1];
+  const int64_t k = step.inputs[0].width;
+  const int64_t n = b.width;
+  const RegisterId a = to.tile_of(step.inputs[0], step.dtype);
+  const RegisterId given = to.origin_of(b);
+  const RegisterId bias = contiguous_bias(step.inputs[2], step.dtype, to);
+  const RegisterId c = to.home_of(step.outputs[0]);
+  visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
+    const PackedProducts<T> products = packed_products<T>();
+    const RegisterId packed =
+        to.program.add({Register::kShared, 0, products.size(k, n) * itemsize(step.dtype)});
+    to.program.setup.emplace_back([=](const Rows& rows) {
+      products.pack({rows.at<T>(given), b.row_strides[0], b.column_stride}, k, n,
+                    rows.at<T>(packed));
+    });
+    const auto run = [=](const Rows& rows) {
+      products.multiply({rows.count,
+                         n,
+                         k,
+                         {rows.at<T>(a), k, 1},
+                         {rows.at<T>(packed)},
+                         rows.at<T>(c),
+                         {rows.at<T>(bias), 0, 1}});
+    };
+    to.emit({run, {a}, {c}}, k * ceil_div(n, 4));
+  });
+  to.program.has_products = true;
+}
+
+void lower_outer_sum(const FusedStep& step, Lowering& to) {
+  const int64_t m = step.inputs[0].width;
+  const int64_t n = step.inputs[1].width;
+  const int64_t bytes = m * n * itemsize(step.dtype);
+  const RegisterId a = to.tile_of(step.inputs[0], step.dtype);
+  const RegisterId b = to.tile_of(step.inputs[1], step.dtype);
+  const RegisterId c = to.origin_of({step.outputs[0]});
+  const RegisterId partial = to.program.add({Register::kPartial, 0, bytes});
+  visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
+    const PackedProducts<T> products = packed_products<T>();
+    const RegisterId packed = to.new_tile(products.size(1, n), step.dtype);
+    const auto run = [=](const Rows& rows) {
+      T* const sum = rows.at<T>(partial);
+      products.pack({rows.at<T>(b), n, 1}, rows.count, n, rows.at<T>(packed));
+      products.multiply(
+          {m, n, rows.count, {rows.at<T>(a), 1, m}, {rows.at<T>(packed)}, sum, {sum, n, 1}});
+    };
+    to.emit({run, {a, b}, {packed}}, m * ceil_div(n, 4));
+  });
+  to.program.totals.push_back({partial, step.dtype, [=](const Rows& rows) {
+                                 std::memcpy(rows.at(c), rows.at(partial), bytes);
+                               }});
+  to.program.has_products = true;
+}
+
+}  // namespace twingrad::detail::cpu

@@ -1,0 +1,96 @@
+// A fused group as instructions on registers. A register is an address: that of an array's current
+// rows, or of a buffer for one tile, which is reused soon enough to stay in cache.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "twingrad/core/small_vector.h"
+#include "twingrad/kernels/fused.h"
+
+namespace twingrad::detail::cpu {
+
+using RegisterId = std::int32_t;
+inline constexpr RegisterId kNoRegister = -1;
+
+struct Register {
+  enum Kind : std::uint8_t {
+    kArray,    ///< In the array at `address`, from `offset` on. It moves `row_bytes` with each row.
+    kTile,     ///< Holds one tile, while some instruction still needs it.
+    kShared,   ///< Filled before the first tile, and then read by all threads.
+    kPartial,  ///< Sums the tiles of one chunk of rows.
+  };
+
+  std::int64_t bytes(std::int64_t rows) const { return fixed_bytes + row_bytes * rows; }
+
+  Kind kind = kTile;
+  std::int64_t row_bytes = 0;
+  std::int64_t fixed_bytes = 0;
+  std::int32_t address = -1;
+  /// In bytes. For a buffer, `place_registers` sets this, within the memory for its kind.
+  std::int64_t offset = 0;
+};
+
+/// What an instruction works on: `count` rows from `first` on.
+struct Rows {
+  template <class T = std::byte>
+  T* at(RegisterId id) const {
+    return id == kNoRegister ? nullptr : reinterpret_cast<T*>(registers[id]);
+  }
+
+  std::byte* const* registers;
+  std::int64_t first;
+  std::int64_t count;
+};
+
+using RowsFunction = std::function<void(const Rows&)>;
+
+struct Instruction {
+  RowsFunction run;
+  SmallVector<RegisterId, 4> reads{};
+  SmallVector<RegisterId, 2> writes{};
+  /// Whether its output may take the place of an input of the same size.
+  bool works_in_place = false;
+};
+
+/// A sum over the rows. `partial` starts each chunk as zeros, and the chunks are added in order.
+struct Total {
+  RegisterId partial;
+  DType dtype;
+  /// Stores the result, when `partial` holds the sum of all chunks.
+  RowsFunction finish;
+};
+
+struct TileProgram {
+  RegisterId add(const Register& fresh) {
+    registers.push_back(fresh);
+    return static_cast<RegisterId>(registers.size() - 1);
+  }
+
+  std::vector<Register> registers;
+  /// Runs once, on as many rows as a tile has.
+  std::vector<RowsFunction> setup;
+  std::vector<Instruction> body;
+  std::vector<Total> totals;
+  /// As `parallel_for` counts it.
+  std::int64_t work_per_row = 0;
+  bool has_products = false;
+};
+
+/// Defined in lower.cc.
+TileProgram lower(const FusedGroup& group);
+
+struct Placement {
+  std::int64_t tile_rows = 0;
+  /// The memory for the registers of each kind of buffer.
+  std::int64_t tile_bytes = 0;
+  std::int64_t shared_bytes = 0;
+  std::int64_t partial_bytes = 0;
+};
+
+/// Chooses the height of a tile, and gives each buffer its offset. Defined in placement.cc.
+Placement place_registers(TileProgram& program, std::int64_t rows);
+
+}  // namespace twingrad::detail::cpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "twingrad/verify/cli/program.h"
+
+namespace twingrad::cli {
+
+struct Replayed {
+  Argument value;
+  /// From `Compiled::explain`.
+  std::string listing;
+};
+
+/// Compiles `f` and calls it once. The floating and complex variables are its arguments, and it
+/// captures the others.
+Replayed replayed(const std::function<Argument(Variables&)>& f, const Variables& variables);
+
+}  // namespace twingrad::cli
