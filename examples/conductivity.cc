@@ -68,12 +68,16 @@ void recover(int n, int steps) {
   tg::Adam optimizer(log_k, {.lr = 0.06});
   tg::LRSchedule schedule(optimizer, tg::cosine_lr(steps));
   std::printf("conductivity error at the start: %.4f\n", relative_error(tg::exp(log_k), truth));
-  for (int step = 1; step <= steps; ++step) {
-    const tg::Tensor loss = tg::mse_loss(plate.temperatures(tg::exp(log_k), loads), measured);
+  const auto descend = tg::compile([&] {
+    tg::Tensor loss = tg::mse_loss(plate.temperatures(tg::exp(log_k), loads), measured);
     loss.backward();
     optimizer.step();
     optimizer.zero_grad();
     schedule.step();
+    return loss;
+  });
+  for (int step = 1; step <= steps; ++step) {
+    const tg::Tensor loss = descend();
     if (step % 100 == 0) std::printf("step %4d  loss %.2e\n", step, loss.item<double>());
   }
   std::printf("conductivity error: %.4f\n", relative_error(tg::exp(log_k), truth));

@@ -67,18 +67,20 @@ void train(const Settings& settings) {
   tg::Adam optimizer(network.parameters(), {.lr = 2e-3});
   tg::LRSchedule schedule(optimizer,
                           tg::cosine_lr(settings.epochs * ((count + kBatch - 1) / kBatch)));
+  const auto step = tg::compile([&](const tg::Tensor& batch) {
+    tg::Tensor loss = tg::cross_entropy(network(tg::index_select(training.images, 0, batch)),
+                                        tg::index_select(training.labels, 0, batch));
+    loss.backward();
+    optimizer.step();
+    optimizer.zero_grad();
+    schedule.step();
+    return loss;
+  });
   const auto start = std::chrono::steady_clock::now();
   for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
     double total_loss = 0;
     for (const tg::Tensor& batch : tg::split(tg::randperm(count), kBatch)) {
-      const tg::Tensor loss =
-          tg::cross_entropy(network(tg::index_select(training.images, 0, batch)),
-                            tg::index_select(training.labels, 0, batch));
-      loss.backward();
-      optimizer.step();
-      optimizer.zero_grad();
-      schedule.step();
-      total_loss += loss.item<double>() * static_cast<double>(batch.numel());
+      total_loss += step(batch).item<double>() * static_cast<double>(batch.numel());
     }
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     std::printf("epoch %d  loss %.4f  %.1f s\n", epoch, total_loss / static_cast<double>(count),

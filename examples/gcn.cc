@@ -105,13 +105,16 @@ void train(const Settings& settings) {
     adam.add_group(model.second.parameters(), {.lr = 0.01});
     const tg::CheckpointParts parts{{"model", model}, {"adam", adam}, {"scores", scores}};
     if (step % epochs != 0) folder.restore(parts);
-    do {
+    const auto epoch = tg::compile([&] {
       model.train();
-      const tg::Tensor loss =
-          tg::cross_entropy(tg::index_select(model(graph), 0, labelled), labels);
+      tg::Tensor loss = tg::cross_entropy(tg::index_select(model(graph), 0, labelled), labels);
       adam.zero_grad();
       loss.backward();
       adam.step();
+      return loss;
+    });
+    do {
+      const tg::Tensor loss = epoch();
       folder.record(++step, loss.item<double>(), adam.lr(),
                     {static_cast<double>(seed), accuracy(model, graph, Graph::kValidation)});
       if (step % epochs % kEpochsPerCheckpoint == 0 && step % epochs != 0) folder.save(parts, step);

@@ -20,8 +20,6 @@ namespace {
 
 using std::int64_t;
 
-// The activations of this many points stay in cache.
-constexpr int64_t kPointsPerPass = 500;
 constexpr int64_t kStepsPerRecord = 50;
 constexpr int64_t kStepsPerCheckpoint = 500;
 
@@ -67,30 +65,20 @@ class Problem {
     const tg::Tensor left = stratified(25);
     known_t_ = tg::cat({0 * start, left, stratified(25)});
     known_u_ = tg::cat({-tg::sin(std::numbers::pi * start), 0 * side, 0 * side});
-    x_ = ranks.share_of(2 * stratified(points) - 1);
-    t_ = ranks.share_of(stratified(points));
+    x_ = ranks.share_of(2 * stratified(points) - 1).requires_grad_();
+    t_ = ranks.share_of(stratified(points)).requires_grad_();
   }
 
-  // Runs the backward passes too. The mean over the ranks is the whole loss.
+  // Runs the backward pass too. The mean over the ranks is the whole loss.
   tg::Tensor loss(const Network& network) const {
-    const tg::BackwardOptions into_weights{.inputs = network.parameters()};
-    tg::Tensor total = tg::zeros({}, {tg::kFloat64});
-    const auto add_squares = [&](const tg::Tensor& errors, double weight) {
-      const tg::Tensor term = weight * tg::sum(tg::square(errors));
-      term.backward(into_weights);
-      total += term.detach();
-    };
-    add_squares(network(known_x_, known_t_) - known_u_,
-                1.0 / static_cast<double>(known_u_.numel()));
-    for (int64_t at = 0; at < x_.size(0); at += kPointsPerPass) {
-      const tg::Tensor x = tg::slice(x_, 0, at, at + kPointsPerPass).requires_grad_();
-      const tg::Tensor t = tg::slice(t_, 0, at, at + kPointsPerPass).requires_grad_();
-      const tg::Tensor u = network(x, t);
-      const std::vector<tg::Tensor> slopes = tg::grad(tg::sum(u), {x, t}, {.create_graph = true});
-      const tg::Tensor u_xx = tg::grad(tg::sum(slopes[0]), x, {.create_graph = true});
-      add_squares(slopes[1] + u * slopes[0] - examples::kViscosity * u_xx, weight_);
-    }
-    return total;
+    const tg::Tensor u = network(x_, t_);
+    const std::vector<tg::Tensor> slopes = tg::grad(tg::sum(u), {x_, t_}, {.create_graph = true});
+    const tg::Tensor u_xx = tg::grad(tg::sum(slopes[0]), x_, {.create_graph = true});
+    const tg::Tensor residual = slopes[1] + u * slopes[0] - examples::kViscosity * u_xx;
+    const tg::Tensor total = tg::mse_loss(network(known_x_, known_t_), known_u_) +
+                             weight_ * tg::sum(tg::square(residual));
+    total.backward({.inputs = network.parameters()});
+    return total.detach();
   }
 
  private:
@@ -143,7 +131,9 @@ void train(const Settings& settings, const examples::Ranks& ranks) {
                                          .tolerance_grad = 0,
                                          .tolerance_change = 0,
                                          .history_size = settings.history});
-  const auto loss_of_all_ranks = [&] { return ranks.average(network, problem.loss(network)); };
+  // Compiled, the three backward passes take a few points at a time through all the layers.
+  const auto own_loss = tg::compile([&] { return problem.loss(network); });
+  const auto loss_of_all_ranks = [&] { return ranks.average(network, own_loss()); };
 
   const int64_t total = int64_t{settings.adam_steps} + settings.lbfgs_steps;
   examples::RunFolder run({.folder = settings.out,

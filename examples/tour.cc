@@ -51,18 +51,23 @@ void train_physics_informed_network(int steps) {
     return (tg::norm(network(column(201)) - exact) / tg::norm(exact)).item<double>();
   };
 
-  std::printf("   %5s  %9s  %9s\n", "step", "loss", "error");
-  for (int step = 0; step < steps; ++step) {
+  const auto descend = tg::compile([&] {
     const tg::Tensor u_x = tg::grad(tg::sum(network(x)), x, {.create_graph = true});
     const tg::Tensor u_xx = tg::grad(tg::sum(u_x), x, {.create_graph = true});
-    const tg::Tensor loss = tg::mse_loss(u_xx, forcing) + tg::mean(tg::square(network(boundary)));
-    if (step == 0 || (step >= 50 && step % 50 == 0 && std::has_single_bit(step / 50U))) {
-      std::printf("   %5d  %9.2e  %9.2e\n", step, loss.item<double>(), relative_error());
-    }
+    tg::Tensor loss = tg::mse_loss(u_xx, forcing) + tg::mean(tg::square(network(boundary)));
     loss.backward({.inputs = optimizer.parameters()});
     optimizer.step();
     optimizer.zero_grad();
     schedule.step();
+    return loss;
+  });
+
+  std::printf("   %5s  %9s  %9s\n", "step", "loss", "error");
+  for (int step = 1; step <= steps; ++step) {
+    const tg::Tensor loss = descend();
+    if (step == 1 || (step % 50 == 0 && std::has_single_bit(step / 50U))) {
+      std::printf("   %5d  %9.2e  %9.2e\n", step, loss.item<double>(), relative_error());
+    }
   }
   std::printf("relative L2 error: %.2e\n", relative_error());
 }

@@ -7,6 +7,9 @@ namespace twingrad::detail::cpu {
 
 enum class Fold { kSum, kProduct, kMax, kMin };
 
+/// Beyond this, a sum is taken in pieces, so that its rounding error stays small.
+inline constexpr std::int64_t kTermsPerAccumulator = 32;
+
 template <class T>
 struct FoldLoops {
   /// out[r] folds the `length` elements of row r, for rows that lie end to end.

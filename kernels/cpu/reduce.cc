@@ -13,7 +13,6 @@
 namespace twingrad::detail::cpu {
 namespace {
 
-constexpr std::int64_t kTermsPerAccumulator = 32;
 constexpr std::int64_t kRowsPerChunk = 32;
 constexpr std::int64_t kColumnsPerTask = 1024;
 

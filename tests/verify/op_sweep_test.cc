@@ -19,8 +19,9 @@ TEST_P(OpSweep, EveryOpPassesToThirdOrder) {
   int checked = 0;
   for (const Op& op : op_table()) {
     if (!has_samples_in(op, GetParam())) continue;
-    for (const auto& [call, report] : check_op(op, GetParam(), options)) {
+    for (const auto& [call, report, compiled] : check_op(op, GetParam(), options)) {
       EXPECT_TRUE(report.ok()) << call << "\n" << report;
+      EXPECT_EQ(compiled.fault, "") << call;
       ++checked;
     }
   }

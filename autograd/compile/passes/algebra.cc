@@ -24,7 +24,8 @@ class Simplifier {
  public:
   explicit Simplifier(Trace& trace) : trace_(trace), last_read_(effects_by_last_read(trace)) {}
 
-  void add(Statement s) {
+  // Returns whether the statement is still needed.
+  bool simplify(Statement& s) {
     renames_.apply(s);
     if (s.is_effect()) ++effects_;
     // A complex product with 1 turns an infinite part into NaN.
@@ -33,11 +34,13 @@ class Simplifier {
       if (const std::optional<View> same = unchanged_operand(s))
         s = copy_statement(s, *same, s.output());
     }
-    if (s.is_copy() && can_skip_copy(s.inputs[0], s.output()))
-      return renames_.add(s.output(), s.inputs[0]);
+    if (s.is_copy() && can_skip_copy(s.inputs[0], s.output())) {
+      renames_.add(s.output(), s.inputs[0]);
+      return false;
+    }
     if (s.is(op<"neg">()) && trace_[s.output()].is_steady())
       negations_[s.output().buffer] = {s.inputs[0], effects_};
-    trace_.statements.push_back(std::move(s));
+    return true;
   }
 
  private:
@@ -103,7 +106,8 @@ class Simplifier {
 
 void simplify_algebra(Trace& trace) {
   Simplifier simplifier(trace);
-  for (Statement& s : take_statements(trace)) simplifier.add(std::move(s));
+  filter_statements(trace,
+                    [&](Statement& s, std::size_t /*position*/) { return simplifier.simplify(s); });
 }
 
 }  // namespace twingrad::detail::compiler

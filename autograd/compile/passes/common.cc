@@ -6,9 +6,6 @@
 namespace twingrad::detail::compiler {
 namespace {
 
-// The op, its inputs, and the count of effects so far if those could change an input.
-using Key = std::tuple<const Op*, std::vector<View>, std::size_t>;
-
 // Shapes and dtypes are compared on the outputs.
 bool same_attrs(const Attrs& a, const Attrs& b) {
   const auto same_window = [](const Window& v, const Window& w) {
@@ -20,6 +17,12 @@ bool same_attrs(const Attrs& a, const Attrs& b) {
                     same_window);
 }
 
+bool same_inputs(const Statement& a, const Statement& b) {
+  const bool commutes = a.is(op<"add">()) || a.is(op<"mul">());
+  return a.inputs == b.inputs ||
+         (commutes && a.inputs[0] == b.inputs[1] && a.inputs[1] == b.inputs[0]);
+}
+
 bool can_stand_for(const Statement& earlier, const Statement& later, const Trace& trace) {
   const auto can_replace = [&](const View& kept, const View& dropped) {
     if (!dropped.defined()) return true;
@@ -28,19 +31,22 @@ bool can_stand_for(const Statement& earlier, const Statement& later, const Trace
            trace[kept].device == trace[dropped].device && trace[kept].is_steady() &&
            trace[dropped].is_replaceable();
   };
-  return same_attrs(earlier.attrs, later.attrs) &&
+  return earlier.op == later.op && same_inputs(earlier, later) &&
+         same_attrs(earlier.attrs, later.attrs) &&
          std::equal(earlier.outputs.begin(), earlier.outputs.end(), later.outputs.begin(),
                     later.outputs.end(), can_replace);
 }
 
-Key key_of(const Statement& s, std::size_t effects, const Trace& trace) {
-  std::vector<View> inputs = s.inputs;
-  if ((s.is(op<"add">()) || s.is(op<"mul">())) && inputs[0].buffer > inputs[1].buffer)
-    std::swap(inputs[0], inputs[1]);
-  const bool is_steady = std::all_of(inputs.begin(), inputs.end(), [&](const View& x) {
-    return !x.defined() || trace[x].is_steady();
-  });
-  return {s.op, std::move(inputs), is_steady ? 0 : effects + 1};
+// A hash of the op and its inputs in any order, and the count of effects if those matter.
+std::pair<std::size_t, std::size_t> key_of(const Statement& s, std::size_t effects,
+                                           const Trace& trace) {
+  std::size_t hash = absl::Hash<const Op*>()(s.op);
+  bool is_steady = true;
+  for (const View& x : s.inputs) {
+    hash += absl::Hash<View>()(x);
+    is_steady = is_steady && (!x.defined() || trace[x].is_steady());
+  }
+  return {hash, is_steady ? 0 : effects + 1};
 }
 
 }  // namespace
@@ -49,28 +55,25 @@ void merge_common_subexpressions(Trace& trace) {
   // Only the latest few statements with one key are tried, which keeps the pass linear.
   constexpr std::size_t kMostTried = 8;
   Renames renames;
-  absl::flat_hash_map<Key, SmallVector<std::size_t, 1>> seen;
+  absl::flat_hash_map<std::pair<std::size_t, std::size_t>, SmallVector<std::size_t, 1>> seen;
   seen.reserve(trace.statements.size());
   std::size_t effects = 0;
-  for (Statement& s : take_statements(trace)) {
+  filter_statements(trace, [&](Statement& s, std::size_t position) {
     renames.apply(s);
     if (s.is_effect()) ++effects;
-    if (s.is_pure()) {
-      auto& alike = seen[key_of(s, effects, trace)];
-      const auto* const twin = std::find_if(alike.begin(), alike.end(), [&](std::size_t i) {
-        return can_stand_for(trace.statements[i], s, trace);
-      });
-      if (twin != alike.end()) {
-        for (std::size_t k = 0; k < s.outputs.size(); ++k) {
-          if (s.outputs[k].defined()) renames.add(s.outputs[k], trace.statements[*twin].outputs[k]);
-        }
-        continue;
+    if (!s.is_pure()) return true;
+    auto& alike = seen[key_of(s, effects, trace)];
+    for (const std::size_t earlier : alike) {
+      if (!can_stand_for(trace.statements[earlier], s, trace)) continue;
+      for (std::size_t k = 0; k < s.outputs.size(); ++k) {
+        if (s.outputs[k].defined()) renames.add(s.outputs[k], trace.statements[earlier].outputs[k]);
       }
-      if (alike.size() == kMostTried) alike.erase(0);
-      alike.push_back(trace.statements.size());
+      return false;
     }
-    trace.statements.push_back(std::move(s));
-  }
+    if (alike.size() == kMostTried) alike.erase(0);
+    alike.push_back(position);
+    return true;
+  });
 }
 
 }  // namespace twingrad::detail::compiler

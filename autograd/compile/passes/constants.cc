@@ -41,35 +41,31 @@ void fold_constants(Trace& trace) {
   const auto is_one_number = [](const View& x) { return x.distinct_elements() == 1; };
   const auto is_replaceable = [&](const View& y) { return trace[y].is_replaceable(); };
 
-  for (Statement& s : take_statements(trace)) {
+  filter_statements(trace, [&](Statement& s, std::size_t /*position*/) {
     renames.apply(s);
     for (View& x : s.inputs) {
-      const auto filling = fillings.find(x.buffer);
-      if (filling == fillings.end() || !s.is_elementwise()) continue;
-      x = {filling->second, 0, x.shape, x.strides};
+      const auto filling = s.is_elementwise() ? fillings.find(x.buffer) : fillings.end();
+      if (filling == fillings.end()) continue;
+      x.buffer = filling->second;
+      x.offset = 0;
       std::fill(x.strides.begin(), x.strides.end(), 0);
     }
-    const bool is_known =
-        s.is_pure() && all_defined(s.inputs, is_constant) &&
-        std::any_of(s.outputs.begin(), s.outputs.end(), std::mem_fn(&View::defined));
-    const bool fills = is_known && s.is_elementwise() && s.output().numel() > 0 &&
+    if (!s.is_pure() || !all_defined(s.inputs, is_constant)) return true;
+    const bool fills = s.is_elementwise() && s.outputs.size() == 1 && s.output().numel() > 0 &&
                        all_defined(s.inputs, is_one_number);
-    if (!fills && !(is_known && all_defined(s.outputs, is_replaceable))) {
-      trace.statements.push_back(std::move(s));
-      continue;
-    }
+    if (!fills && !all_defined(s.outputs, is_replaceable)) return true;
+
     const std::vector<View> constants = evaluated(s, fills, trace);
-    for (std::size_t k = 0; k < constants.size(); ++k) {
-      const View& y = s.outputs[k];
-      if (!y.defined()) continue;
-      if (is_replaceable(y) && y.numel() == constants[k].numel()) {
-        renames.add(y, constants[k]);
-        continue;
-      }
-      if (trace[y].is_steady()) fillings[y.buffer] = constants[k].buffer;
-      trace.statements.push_back(copy_statement(s, constants[k], y));
+    if (const View y = s.output(); fills && (y.numel() > 1 || !is_replaceable(y))) {
+      if (trace[y].is_steady()) fillings[y.buffer] = constants[0].buffer;
+      s = copy_statement(s, constants[0], y);
+      return true;
     }
-  }
+    for (std::size_t k = 0; k < constants.size(); ++k) {
+      if (constants[k].defined()) renames.add(s.outputs[k], constants[k]);
+    }
+    return false;
+  });
 }
 
 }  // namespace twingrad::detail::compiler

@@ -19,10 +19,9 @@ void remove_dead_code(Trace& trace) {
       if (stays[i] && x.defined()) is_read[x.buffer] = true;
     }
   }
-  std::vector<Statement> statements = take_statements(trace);
-  for (std::size_t i = 0; i < stays.size(); ++i) {
-    if (stays[i]) trace.statements.push_back(std::move(statements[i]));
-  }
+  filter_statements(trace, [&](const Statement& s, std::size_t) -> bool {
+    return stays[&s - trace.statements.data()];
+  });
   for (std::size_t id = 0; id < is_read.size(); ++id) {
     Buffer& buffer = trace.buffers[id];
     const bool is_large_constant =

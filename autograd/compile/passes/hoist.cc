@@ -30,8 +30,8 @@ void hoist_index_work(Trace& trace) {
            });
   };
 
-  std::vector<Statement> rest;
-  for (Statement& s : take_statements(trace)) {
+  std::vector<Statement> prelude;
+  filter_statements(trace, [&](Statement& s, std::size_t /*position*/) {
     if (s.is_effect() && s.kind != Statement::kAccumulate && s.kind != Statement::kAssign) {
       outside_may_differ =
           outside_may_differ || s.kind != Statement::kWrite || !trace[s.output()].is_computed();
@@ -44,10 +44,12 @@ void hoist_index_work(Trace& trace) {
     for (const View& y : s.outputs) {
       if (hoists && y.defined()) is_hoisted[y.buffer] = true;
     }
-    (hoists ? trace.statements : rest).push_back(std::move(s));
-  }
-  trace.prelude = trace.statements.size();
-  std::move(rest.begin(), rest.end(), std::back_inserter(trace.statements));
+    if (hoists) prelude.push_back(std::move(s));
+    return !hoists;
+  });
+  trace.prelude = prelude.size();
+  trace.statements.insert(trace.statements.begin(), std::make_move_iterator(prelude.begin()),
+                          std::make_move_iterator(prelude.end()));
 }
 
 }  // namespace twingrad::detail::compiler

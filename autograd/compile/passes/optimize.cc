@@ -1,16 +1,21 @@
 #include "twingrad/autograd/compile/passes/passes.h"
 
 namespace twingrad::detail::compiler {
+namespace {
+
+void clean(Trace& trace) {
+  fold_constants(trace);
+  simplify_algebra(trace);
+  merge_common_subexpressions(trace);
+  remove_dead_code(trace);
+}
+
+}  // namespace
 
 void optimize(Trace& trace) {
-  // The composites that `choose_twins` brings in need the same cleaning.
-  for (const auto next : {choose_twins, hoist_index_work}) {
-    for (const auto clean :
-         {fold_constants, simplify_algebra, merge_common_subexpressions, remove_dead_code}) {
-      clean(trace);
-    }
-    next(trace);
-  }
+  clean(trace);
+  if (choose_twins(trace)) clean(trace);
+  hoist_index_work(trace);
   fuse(trace);
 }
 

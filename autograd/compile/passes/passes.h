@@ -1,5 +1,5 @@
-// The passes, in the order in which `optimize` runs them. Each takes time about linear in the trace
-// and leaves one that does the same. All but the last two keep every bit of every result.
+// The passes of `optimize`. Each takes time about linear in the trace, and leaves one that does the
+// same. Only `choose_twins` and `fuse` may change how a result is rounded.
 #pragma once
 
 #include "twingrad/autograd/compile/trace.h"
@@ -19,13 +19,13 @@ void simplify_algebra(Trace& trace);
 /// Computes only once what several statements compute from the same values.
 void merge_common_subexpressions(Trace& trace);
 
+/// Replaces a backward kernel by its composite where that is cheaper, because the trace computes
+/// its costly parts anyway. Returns whether it replaced any.
+bool choose_twins(Trace& trace);
+
 /// Moves the checks and groupings of indices from outside, and what follows from them alone, into
 /// the prelude.
 void hoist_index_work(Trace& trace);
-
-/// Replaces a backward kernel by its composite where that is cheaper, because the trace computes
-/// its costly parts anyway.
-void choose_twins(Trace& trace);
 
 /// Gathers the statements that can share a pass over their rows into groups; see kernels/fused.h.
 void fuse(Trace& trace);

@@ -29,6 +29,18 @@ class Renames {
   absl::flat_hash_map<BufferId, std::pair<BufferId, std::int64_t>> to_;
 };
 
+/// Shows `keeps` each statement in order, to change if it likes, with the position that it gets if
+/// it stays. The earlier ones that stayed are at theirs already.
+template <class Keeps>
+void filter_statements(Trace& trace, const Keeps& keeps) {
+  std::size_t kept = 0;
+  for (Statement& s : trace.statements) {
+    if (!keeps(s, kept)) continue;
+    if (Statement& place = trace.statements[kept++]; &place != &s) place = std::move(s);
+  }
+  trace.statements.resize(kept);
+}
+
 /// Takes the statements out of a trace, which has room for as many again.
 inline std::vector<Statement> take_statements(Trace& trace) {
   std::vector<Statement> statements = std::exchange(trace.statements, {});

@@ -61,8 +61,10 @@ class Chooser {
     }
   }
 
+  bool expands(const Statement& s) { return has_a_choice(s, trace_) && composite_is_cheaper(s); }
+
   void add(Statement s) {
-    if (has_a_choice(s, trace_) && composite_is_cheaper(s)) return expand(s);
+    if (expands(s)) return expand(s);
     trace_.statements.push_back(std::move(s));
   }
 
@@ -147,9 +149,13 @@ class Chooser {
 
 }  // namespace
 
-void choose_twins(Trace& trace) {
+bool choose_twins(Trace& trace) {
   Chooser chooser(trace);
+  if (std::none_of(trace.statements.begin(), trace.statements.end(),
+                   [&](const Statement& s) { return chooser.expands(s); }))
+    return false;
   for (Statement& s : take_statements(trace)) chooser.add(std::move(s));
+  return true;
 }
 
 }  // namespace twingrad::detail::compiler

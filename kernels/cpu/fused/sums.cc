@@ -36,6 +36,20 @@ FoldLoops<T> loops_for(std::string_view op) {
 }
 
 template <class T>
+void sum_each_row(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t width, T* y) {
+  const int64_t piece = kTermsPerAccumulator * loops.accumulators;
+  if (width <= piece) return loops.rows(x, rows, width, y);
+  for (int64_t r = 0; r < rows; ++r) {
+    double sum = 0;
+    for (int64_t c = 0; c < width; c += piece) {
+      loops.rows(x + r * width + c, 1, std::min(piece, width - c), y + r);
+      sum += y[r];
+    }
+    y[r] = static_cast<T>(sum);
+  }
+}
+
+template <class T>
 void divide_sums(const T* x, int64_t rows, int64_t width, int64_t divisor, T* y) {
   const bool finite = all_finite(y, rows);
   for (int64_t r = 0; divisor != 1 && r < rows; ++r) y[r] /= static_cast<T>(divisor);
@@ -51,7 +65,7 @@ template <class T>
 void add_tile(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t columns, T* sums,
               double* partial) {
   if (columns == 1) {
-    loops.rows(x, 1, rows, sums);
+    sum_each_row(loops, x, 1, rows, sums);
   } else {
     loops.columns(x, rows, columns, columns, sums);
   }
@@ -71,8 +85,9 @@ void lower_fold(const FusedStep& step, Lowering& to) {
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const auto run = [=, loops = loops_for<T>(step.op), sums = step.op == "sum",
                       divisor = step.divisor](const Rows& rows) {
-      loops.rows(rows.at<T>(x), rows.count, width, rows.at<T>(y));
-      if (sums) divide_sums(rows.at<T>(x), rows.count, width, divisor, rows.at<T>(y));
+      if (!sums) return loops.rows(rows.at<T>(x), rows.count, width, rows.at<T>(y));
+      sum_each_row(loops, rows.at<T>(x), rows.count, width, rows.at<T>(y));
+      divide_sums(rows.at<T>(x), rows.count, width, divisor, rows.at<T>(y));
     };
     to.emit({run, {x}, {y}}, width + 4);
   });
@@ -88,8 +103,13 @@ void lower_sum_rows(const FusedStep& step, Lowering& to) {
       to.program.add({Register::kPartial, 0, 2 * columns * itemsize(kFloat64)});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const auto run = [=, loops = loops_for<T>("sum")](const Rows& rows) {
-      add_tile(loops, rows.at<T>(x), rows.count * terms_per_row, columns, rows.at<T>(sums),
-               rows.at<double>(partial));
+      // The loop over columns has four accumulators.
+      const int64_t piece = columns == 1 ? rows.count : 4 * kTermsPerAccumulator;
+      for (int64_t r = 0; r < rows.count; r += piece) {
+        add_tile(loops, rows.at<T>(x) + r * columns,
+                 std::min(piece, rows.count - r) * terms_per_row, columns, rows.at<T>(sums),
+                 rows.at<double>(partial));
+      }
     };
     const auto finish = [=, divisor = static_cast<double>(step.divisor)](const Rows& rows) {
       const double* const total = rows.at<double>(partial);

@@ -1,0 +1,292 @@
+// What a replay takes from, and does to, the state outside the function.
+#include "tests/support.h"
+
+namespace twingrad {
+namespace {
+
+TEST(CompiledState, ReadsCapturedStorageAfresh) {
+  const Tensor w = tensor({1.0, 2.0});
+  double host[] = {10, 20};
+  const Tensor blob = from_blob(host, {2});
+  const auto f = compile([&] { return exp(0 * w) * w + blob; });
+  f();
+  w.mul_(2);
+  host[1] = 30;
+  EXPECT_TRUE(has_values(f(), {12, 34}));
+  EXPECT_EQ(f.stats().recordings, 1);
+}
+
+TEST(CompiledState, TellsAnArgumentFromTheSameTensorCaptured) {
+  const Tensor w = tensor({2.0});
+  const auto f = compile([&](const Tensor& a, const Tensor& b) { return 100 * a + 10 * b + w; });
+  EXPECT_TRUE(has_values(f(w, w), {222}));
+  EXPECT_TRUE(has_values(f(tensor({3.0}), tensor({4.0})), {342}));
+}
+
+TEST(CompiledState, KeepsTheOrderOfReadsAndWritesWhateverOverlaps) {
+  const Tensor w = tensor({1.0, 2.0, 3.0});
+  const auto f = compile([&](const Tensor& a, const Tensor& b) {
+    const Tensor before = clone(w);
+    const Tensor total = sum(w);
+    a.add_(b);
+    return cat({before * 1, stack({total, sum(w)})});
+  });
+  EXPECT_TRUE(has_values(f(zeros({2}, {kFloat64}), ones({2}, {kFloat64})), {1, 2, 3, 6, 6}));
+  EXPECT_TRUE(has_values(f(slice(w, 0, 1, 3), slice(w, 0, 0, 2)), {1, 2, 3, 6, 9}));
+  EXPECT_TRUE(has_values(w, {1, 3, 5}));
+  EXPECT_EQ(f.stats().recordings, 1);
+}
+
+TEST(CompiledState, StartsItsOwnTensorsAnewInEachCall) {
+  const auto f = compile([](const Tensor& x) {
+    Tensor total = tensor({1.0, 1.0});
+    const Tensor filled = zeros({2}, {kFloat64});
+    const Tensor early = filled + 5;
+    total += x;
+    slice(filled, 0, 1, 2).fill_(3);
+    return total + filled + early;
+  });
+  for (int call = 0; call < 3; ++call) EXPECT_TRUE(has_values(f(tensor({1.0, 2.0})), {7, 11}));
+}
+
+TEST(CompiledState, AWriteMakesAnEarlierTapeStale) {
+  const Tensor w = variable({2});
+  const auto f = compile([&] { w.detach().add_(1); });
+  f();
+  const Tensor y = sum(w * w);
+  f();
+  EXPECT_FAILS(y.backward(), kStaleValue, "backward");
+}
+
+TEST(CompiledState, DrawsTheNumbersThatEagerExecutionWould) {
+  const auto noisy = [](const Tensor& x) {
+    rand({3});  // Unused, but it moves the stream.
+    const Tensor late = randn({50});
+    return dropout(cumsum(dropout(x), 0)) + late + randint(9, {50}) + randperm(50);
+  };
+  const auto f = compile(noisy);
+  const Tensor x = ones({50});
+  for (const std::uint64_t seed : {1, 2}) {
+    const auto three_calls = [&](const auto& g) {
+      const GeneratorGuard stream{Generator(seed)};
+      return stack({g(x), g(x), g(x)});
+    };
+    EXPECT_TRUE(is_close(three_calls(f), three_calls(noisy)));
+  }
+  EXPECT_EQ(f.stats().recordings, 1);
+}
+
+TEST(CompiledState, AccumulatesReadsAndClearsGradients) {
+  const Tensor w = variable({1, 1});
+  const auto add = compile([&](const Tensor& x) { sum(w * x).backward(); });
+  const auto read = compile([&] { return w.grad().defined() ? 2 * w.grad() : -ones({2}); });
+  EXPECT_TRUE(has_values(read(), {-1, -1}));
+  add(tensor({1.0, 2.0}));
+  const Tensor first = w.grad();
+  EXPECT_TRUE(has_values(read(), {2, 4}));
+  add(tensor({10.0, 20.0}));
+  EXPECT_TRUE(has_values(read(), {22, 44}));
+  EXPECT_TRUE(has_values(first, {1, 2}));
+  EXPECT_EQ(add.stats().recordings, 1);
+  compile([&] { w.zero_grad(); })();
+  EXPECT_FALSE(w.grad().defined());
+}
+
+TEST(CompiledState, GivesGradientsToArgumentsAndToItsOwnLeaves) {
+  const auto f = compile([](const Tensor& x) {
+    const Tensor own = (2 * x).detach().requires_grad_();
+    for (int pass = 0; pass < 2; ++pass) sum(x * own).backward();
+    return own.grad();
+  });
+  const Tensor a = variable({1});
+  const Tensor b = variable({3});
+  for (const Tensor& x : {a, b, b}) EXPECT_TRUE(is_close(f(x), 2 * x));
+  EXPECT_TRUE(has_values(a.grad(), {4}));
+  EXPECT_TRUE(has_values(b.grad(), {24}));
+  EXPECT_EQ(f.stats().recordings, 1);
+}
+
+template <class MakeOptimizer>
+void expect_same_training(const MakeOptimizer& make) {
+  const Tensor x = uniform({40, 3});
+  const Tensor target = uniform({40, 1});
+  const auto trained = [&](bool compiles) {
+    const GeneratorGuard stream{Generator(1)};
+    const MLP network({3, 8, 1}, {.activation = tanh});
+    network.to(kFloat64);
+    auto optimizer = make(network.parameters());
+    LRSchedule schedule(optimizer, step_lr(3, {.gamma = 0.5}));
+    const auto eager = [&] {
+      optimizer.zero_grad();
+      mse_loss(network(dropout(x, {0.1})), target).backward();
+      clip_grad_norm_(network.parameters(), 0.1);
+      optimizer.step();
+      schedule.step();
+    };
+    const auto compiled = compile(eager, {.check_every = 4});
+    for (int step = 0; step < 10; ++step) {
+      if (step == 5) optimizer.set_lr(0.3);
+      if (step == 7) optimizer.load_state_dict(optimizer.state_dict());
+      compiles ? compiled() : eager();
+    }
+    EXPECT_EQ(schedule.steps(), 10);
+    EXPECT_EQ(compiled.stats().recordings, compiles ? 1 : 0);
+    return cat({flatten(network.parameters()[0]), network.parameters()[1]}).detach();
+  };
+  EXPECT_TRUE(is_close(trained(true), trained(false), 1e-10));
+}
+
+TEST(CompiledState, TrainsAsEagerExecutionDoes) {
+  expect_same_training([](const TensorList& p) { return Adam(p, {.lr = 0.1}); });
+  expect_same_training(
+      [](const TensorList& p) { return SGD(p, {.lr = 0.1, .momentum = 0.9, .dampening = 0.5}); });
+}
+
+TEST(CompiledState, FollowsTheModeFreezingAndDtypeOfAModule) {
+  struct Model : Module {
+    void list(Members& members) override {
+      members("w", w);
+      members("dropout", dropout);
+    }
+    Tensor w = ones({64}).requires_grad_();
+    Dropout dropout{0.5};
+  } model;
+  const auto f =
+      compile([&] { return sum(Dropout(0)(model.dropout(model.w)) == 1) * amax(model.w); });
+  EXPECT_TRUE(has_values(f(), {0}));
+  model.eval();
+  EXPECT_TRUE(has_values(f(), {64}));
+  model.train();
+  EXPECT_TRUE(f().requires_grad());
+  EXPECT_EQ(f.stats().recordings, 2);
+  model.freeze();
+  EXPECT_FALSE(f().requires_grad());
+  model.to(kFloat64);
+  EXPECT_EQ(f().dtype(), kFloat64);
+
+  const auto evaluate = compile([&] {
+    model.eval();
+    return sum(model.dropout(model.w));
+  });
+  for (int call = 0; call < 2; ++call) {
+    model.train();
+    EXPECT_TRUE(has_values(evaluate(), {64}));
+    EXPECT_FALSE(model.is_training());
+  }
+  EXPECT_EQ(evaluate.stats().recordings, 1);
+}
+
+TEST(CompiledState, RecordsAgainWhenCapturedIndicesChangeAShape) {
+  const Tensor index = tensor({0, 1, 1});
+  const auto f = compile([&](const Tensor& x) {
+    return std::pair(scatter_sum(x, index), to_dense(sparse_coo(unsqueeze(index, 0), x, {3})));
+  });
+  const Tensor x = tensor({1.0, 2.0, 4.0});
+  f(x);
+  EXPECT_TRUE(has_values(f(2 * x).first, {2, 12}));
+  EXPECT_EQ(f.stats().recordings, 1);
+  index.copy_(tensor({2, 0, 0}));
+  const auto [sums, dense] = f(x);
+  EXPECT_TRUE(has_values(sums, {6, 0, 1}));
+  EXPECT_TRUE(has_values(dense, {6, 0, 1}));
+}
+
+TEST(CompiledState, RecordsAgainAfterALazySetUp) {
+  Tensor total;
+  const auto f = compile([&](const Tensor& x) {
+    if (!total.defined()) total = zeros_like(x);
+    return 1 * total.add_(x);
+  });
+  for (const double expected : {2, 4, 6, 8}) EXPECT_TRUE(has_values(f(tensor({2.0})), {expected}));
+  EXPECT_TRUE(has_values(total, {8}));
+  EXPECT_EQ(f.stats().recordings, 2);
+}
+
+TEST(CompiledState, FreezesOtherHostStateUntilACheckFindsIt) {
+  double scale = 2;
+  const auto f = compile([&](const Tensor& x) { return scale * x; }, {.check_every = 3});
+  const Tensor x = tensor({0.0, 1.0});
+  f(x);
+  scale = 3;
+  EXPECT_TRUE(has_values(f(x), {0, 2}));
+  EXPECT_FAILS(f(x), kStaleValue, "compile", "result 0 is 2 at [1] in the replay, but 3 eagerly");
+  EXPECT_TRUE(has_values(f(x), {0, 3}));
+  EXPECT_EQ(f.stats().checks, 1);
+}
+
+TEST(CompiledState, ACheckSeesGradientsAndWritesAndTakesThemBack) {
+  double rate = 1;
+  double weight = 1;
+  const Tensor w = variable({10});
+  const auto f = compile(
+      [&] {
+        sum(weight * w).backward();
+        w.detach().sub_(rate);
+      },
+      {.check_every = 1});
+  f();
+  weight = 2;
+  EXPECT_FAILS(f(), kStaleValue, "compile", "gradient");
+  f();
+  rate = 2;
+  EXPECT_FAILS(f(), kStaleValue, "compile", "changed in place");
+  EXPECT_TRUE(has_values(w, {8}));
+  EXPECT_TRUE(has_values(w.grad(), {3}));
+}
+
+TEST(CompiledState, ACheckAllowsForSumsThatCancel) {
+  const auto f =
+      compile([](const Tensor& x) { return sum(sin(x) - mean(sin(x))); }, {.check_every = 1});
+  for (int call = 0; call < 5; ++call) EXPECT_TRUE(has_values(f(rand({30'000})), {0}, 0, 0.05));
+  EXPECT_EQ(f.stats().checks, 5);
+}
+
+TEST(CompiledState, ReplaysACustomKernelAndItsSavedState) {
+  const CustomOp scaled = custom_op(
+      "scaled", {.kernel =
+                     [](CustomCall& call) {
+                       const double first = *call.input(0).data<const double>();
+                       call.save(first);
+                       return call.input(0) * first;
+                     },
+                 .backward = [](CustomCall& call) { return call.grad() * call.saved<double>(); }});
+  const auto f = compile([&](const Tensor& x) {
+    const Tensor y = scaled(x + 1);
+    return cat({y, grad(sum(y), x)}).detach();
+  });
+  f(variable({1, 2}));
+  EXPECT_TRUE(has_values(f(variable({4, 5})), {25, 30, 5, 5}));
+  EXPECT_EQ(f.stats().recordings, 1);
+  const auto second_order =
+      compile([&](const Tensor& x) { grad(sum(scaled(x)), x, {.create_graph = true}); });
+  EXPECT_FAILS(second_order(variable({1})), kNotCompilable, "grad", "needs a composite");
+}
+
+TEST(CompiledState, RefusesACustomKernelWhoseShapesChange) {
+  const CustomOp kept = custom_op("kept", {.kernel = [](const Tensor& x) { return nonzero(x); }});
+  const auto f = compile([&](const Tensor& x) { return sum(kept(x)); });
+  EXPECT_TRUE(has_values(f(tensor({0.0, 1.0})), {1}));
+  EXPECT_TRUE(has_values(f(tensor({1.0, 0.0})), {0}));
+  EXPECT_FAILS(f(tensor({1.0, 1.0})), kNotCompilable, "kept", "other shapes");
+}
+
+TEST(CompiledState, ReplaysHooksAndCheckpointedCode) {
+  const Tensor w = variable({1});
+  w.register_hook([](const Tensor& g) { return -g; });
+  const auto f = compile([&](const Tensor& x) {
+    return grad(sum(checkpoint([&](const Tensor& v) { return square(v * w); }, x)), w);
+  });
+  f(tensor({1.0}));
+  EXPECT_TRUE(has_values(f(tensor({3.0})), {-18}));
+}
+
+TEST(CompiledState, TheGradientOfDetHoldsAtASingularMatrixThatWasNotRecorded) {
+  const auto f = compile([](const Tensor& a) { return grad(det(a), a); });
+  EXPECT_TRUE(
+      has_values(f(tensor({{1.0, 2.0}, {3.0, 4.0}}).requires_grad_()), {4, -3, -2, 1}, 1e-13));
+  EXPECT_TRUE(
+      has_values(f(tensor({{1.0, 2.0}, {2.0, 4.0}}).requires_grad_()), {4, -2, -2, 1}, 1e-12));
+}
+
+}  // namespace
+}  // namespace twingrad
