@@ -18,7 +18,7 @@
 namespace twingrad {
 namespace detail {
 
-struct CustomDefinition {
+struct CustomDefinition : std::enable_shared_from_this<CustomDefinition> {
   std::string name;
   std::string grad_name;
   std::string opaque_name;
@@ -306,8 +306,10 @@ std::vector<Tensor> CustomOp::operator()(const ValueList& inputs, std::any attri
   if (inputs.size() > kMostInputs) {
     fail(ErrorCode::kInvalidArgument, "takes up to ", kMostInputs, " inputs, got ", inputs.size());
   }
-  const auto invocation =
-      std::make_shared<Invocation>(Invocation{definition_, std::move(attributes), {}, {}});
+  // Its callables may refer to whatever lives as long as the op does.
+  if (capture() != nullptr && definition_->forward.has_kernel()) capture()->relies_on(definition_);
+  const auto invocation = std::make_shared<Invocation>(
+      Invocation{definition_->shared_from_this(), std::move(attributes), {}, {}});
   for (const Value& x : inputs) {
     const SparseTensor s = x.is_sparse() ? x.sparse() : SparseTensor();
     invocation->forms.emplace_back(s.pattern(), s.layout());
@@ -351,7 +353,8 @@ CustomOp custom_op(const std::string& name, const CustomOpParts& parts) {
   d->opaque = {.name = d->opaque_name.c_str(),
                .optional = kAll,
                .view = [](const Array& x, const Attrs& /*attrs*/) { return x; }};
-  return CustomOp(d);
+  // Handles have a count of their own, which tapes and recordings do not add to.
+  return CustomOp({std::make_shared<std::shared_ptr<CustomDefinition>>(d), d.get()});
 }
 
 }  // namespace twingrad

@@ -44,6 +44,7 @@ enum Trait : std::uint32_t {
   /// A backward op that other libraries compute with a cancellation, as in y (1 - y).
   kSaturating = 1U << 6,
   /// Its kernel checks the values that it gets, so it must run even if its results go unused.
+  /// An elementwise one does so only for integers.
   kRefusing = 1U << 7,
   /// An elementwise op that takes as long as many additions.
   kCostly = 1U << 8,

@@ -28,10 +28,10 @@ void require_runnable(Node& node) {
 
 std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
                           std::vector<Tensor> seeds, bool retain_graph) {
+  if (capture() != nullptr) capture()->sweeps(plan);
   for (const Plan::Visit& visit : plan.visits()) {
     if (visit.runs) require_runnable(*visit.node);
   }
-  if (capture() != nullptr) capture()->sweeps();
   Cotangents cotangents(plan.slot_count());
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     const std::int32_t slot = plan.slot_of(outputs[k]);

@@ -109,8 +109,9 @@ Tensor Tensor::requires_grad_(bool required) const {
   if (!is_leaf() && !required) {
     fail(ErrorCode::kInvalidArgument, "only a leaf can stop requiring gradients; use detach()");
   }
+  if (required && !node) require_dtype(dtype(), kInexact);
+  if (capture() != nullptr && is_leaf()) capture()->set_requires_grad(*this, required);
   if (required && !node) {
-    require_dtype(dtype(), kInexact);
     Ref<Node> leaf(new Node(nullptr, device()));
     leaf->outputs.emplace_back(shape(), dtype());
     leaf->sequence = ++thread_state.clock;

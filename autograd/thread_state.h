@@ -16,7 +16,7 @@ struct ThreadState {
   /// The sequence number of the last node that this thread made.
   std::uint64_t clock = 0;
   Observer* observer = nullptr;
-  /// Set while `compile` records. It is then one of the observers too.
+  /// Set while `compile` records a function, or checks a replay.
   Capture* capture = nullptr;
   /// Whether fused ops take their values from their composites, to show their intermediates.
   bool unfused = false;

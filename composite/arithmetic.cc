@@ -141,7 +141,7 @@ Rows arithmetic_ops() {
       elementwise(
           "remainder", "a, b", bind<remainder>(), kReals,
           [](InputMask required) { return (required & input_bit(1)) != 0 ? save_inputs(0) : 0; },
-          remainder_rule),
+          remainder_rule, kRefusing),
       elementwise("pow", "base, exponent", bind<pow>(), kNumbers, save_inputs, pow_rule),
       elementwise("maximum", "a, b", bind<maximum>(), kOrdered, save_inputs, extremum_rule<lt>,
                   kExact),

@@ -99,8 +99,10 @@ Rows divide_ops() {
        .optional = input_bit(1) | input_bit(3) | input_bit(4),
        .check = [](Inputs in, const Attrs& a) { return check_outputs<3>(in, a, in[4].defined()); },
        .composite = div_double_grad_composite},
-      elementwise("div_floor", "a, b", invoke_directly, kReals, save_nothing, zero_gradient),
-      elementwise("div_trunc", "a, b", invoke_directly, kReals, save_nothing, zero_gradient),
+      elementwise("div_floor", "a, b", invoke_directly, kReals, save_nothing, zero_gradient,
+                  kRefusing),
+      elementwise("div_trunc", "a, b", invoke_directly, kReals, save_nothing, zero_gradient,
+                  kRefusing),
   };
 }
 

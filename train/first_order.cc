@@ -100,11 +100,6 @@ Array as_real(const Tensor& x) {
                        x.device(), false, {});
 }
 
-void will_write(const Tensor& x) {
-  if (capture() != nullptr) capture()->preserve(array_of(x));
-  x.mark_modified();
-}
-
 void update_in_place(const Op& op, const Attrs& attrs, const Tensor& parameter,
                      const Tensor& gradient, std::span<const Tensor> buffers) {
   const Tensor dense = contiguous(parameter);
@@ -115,9 +110,9 @@ void update_in_place(const Op& op, const Attrs& attrs, const Tensor& parameter,
   for (const Tensor& buffer : buffers) {
     in.emplace_back(array_of(buffer));
     out.emplace_back(array_of(buffer));
-    will_write(buffer);
+    buffer.mark_modified();
   }
-  will_write(parameter);
+  parameter.mark_modified();
   kernel_on(parameter.device(), op).run(in, out, attrs);
   if (!parameter.is_contiguous()) parameter.copy_(dense);
 }
@@ -155,6 +150,10 @@ void FirstOrder<Options>::step() {
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     const Tensor& x = parameters()[i];
     if (!live_grad(x).defined()) continue;
+    if (capture() != nullptr) {
+      capture()->preserve(array_of(x));
+      for (const Tensor& buffer : slots_[i].buffers) capture()->preserve(array_of(buffer));
+    }
     for (Tensor& buffer : slots_[i].buffers) buffer = cast(buffer, buffer_type(x));
     while (slots_[i].buffers.size() + made[i].size() < F::buffer_count(options_[group_of(i)])) {
       made[i].push_back(zeros(buffer_shape(x), {buffer_type(x), x.device()}));

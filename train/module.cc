@@ -68,17 +68,9 @@ std::vector<Tensor> Module::parameters() const {
   return tensors;
 }
 
-bool Module::is_training() const {
-  if (capture() != nullptr) capture()->read_mode(lifeline(), training_);
-  return training_;
-}
-
 void Module::train(bool training) {
   const Members all = members();
-  for (Module* module : all.modules()) {
-    if (capture() != nullptr) capture()->set_mode(module->lifeline(), module->training_, training);
-    module->training_ = training;
-  }
+  for (Module* module : all.modules()) module->training_.set(training);
 }
 
 void Module::freeze(bool frozen) const {

@@ -21,6 +21,7 @@
 #include <utility>
 #include <vector>
 
+#include "twingrad/autograd/flag.h"
 #include "twingrad/train/state.h"
 
 namespace twingrad {
@@ -78,7 +79,7 @@ class Module : public Stateful {
   std::vector<Tensor> parameters() const;
 
   /// A new module is in training mode. These reach the modules inside it too.
-  bool is_training() const;
+  bool is_training() const { return training_.get(); }
   void train(bool training = true);
   void eval() { train(false); }
 
@@ -95,7 +96,7 @@ class Module : public Stateful {
  private:
   Members members() const { return Members(const_cast<Module&>(*this)); }
 
-  bool training_ = true;
+  detail::Flag training_{true};
 };
 
 /// `state_dict` in a .safetensors file, which PyTorch's `load_state_dict` takes and gives.

@@ -37,6 +37,7 @@ void Optimizer::add_parameters(const TensorList& parameters) {
       fail(ErrorCode::kInvalidArgument, "parameter ", i, " was given before");
     }
   }
+  lifeline_ = {};
   group_ends_.reserve(group_ends_.size() + 1);
   parameters_.insert(parameters_.end(), parameters.begin(), parameters.end());
   group_ends_.push_back(parameters_.size());
@@ -53,6 +54,7 @@ std::size_t Optimizer::checked_group(std::size_t group) const {
 }
 
 void Optimizer::zero_grad() const {
+  if (capture() != nullptr) capture()->relies_on(lifeline_.watch());
   for (const Tensor& x : parameters_) x.zero_grad();
 }
 

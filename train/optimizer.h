@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "twingrad/autograd/grad.h"
+#include "twingrad/core/lifeline.h"
 #include "twingrad/train/state.h"
 
 namespace twingrad {
@@ -38,12 +39,15 @@ class Optimizer : public Stateful {
   void add_parameters(const TensorList& parameters);
   std::size_t group_of(std::size_t parameter) const;
   std::size_t checked_group(std::size_t group) const;
+  /// For compiled functions, which keep the optimizer's address. A new group ends it.
+  const detail::Lifeline& lifeline() const { return lifeline_; }
 
  private:
   virtual double& lr_of(std::size_t group) = 0;
 
   std::vector<Tensor> parameters_;
   std::vector<std::size_t> group_ends_;
+  detail::Lifeline lifeline_;
 };
 
 namespace detail {

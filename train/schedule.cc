@@ -70,7 +70,7 @@ void LRSchedule::step() {
     steps_ = steps;
   };
   if (capture() != nullptr && capture()->defers(
-                                  lifeline(), [this] { step(); }, undo))
+                                  lifeline_, [this] { step(); }, undo))
     return;
   for (std::size_t group = 0; group < bases_.size(); ++group) {
     const double left = curve_(bases_[group], steps_);

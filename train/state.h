@@ -13,7 +13,6 @@
 
 #include "twingrad/autograd/files.h"
 #include "twingrad/core/error.h"
-#include "twingrad/core/lifeline.h"
 
 namespace twingrad {
 
@@ -47,12 +46,6 @@ class Stateful {
   Stateful() = default;
   Stateful(const Stateful&) = default;
   Stateful& operator=(const Stateful&) = default;
-
-  /// For compiled functions, which keep the addresses of modules and optimizers.
-  const detail::Lifeline& lifeline() const { return lifeline_; }
-
- private:
-  detail::Lifeline lifeline_;
 };
 
 /// A save or a load in progress. Each call names one piece of state, and returns the value that the

@@ -22,6 +22,12 @@ bool depends_on(const Tensor& y, const Tensor& leaf) {
 
 }  // namespace
 
+ArgumentType::Role ArgumentType::role_of(const Tensor& x) {
+  const Node* const node = edge_of(x).node.get();
+  if (node == nullptr) return Role::kConstant;
+  return !node->is_leaf() ? Role::kResult : node->frozen ? Role::kFrozenLeaf : Role::kLeaf;
+}
+
 ArgumentType::ArgumentType(const Value& argument) : defined_(argument.defined()) {
   if (!defined_) return;
   if (argument.is_sparse()) {
@@ -33,7 +39,7 @@ ArgumentType::ArgumentType(const Value& argument) : defined_(argument.defined())
   strides_ = array.strides();
   dtype_ = array.dtype();
   device_ = array.device();
-  on_tape_ = on_tape(argument.stored());
+  role_ = role_of(argument.stored());
   read_only_ = array.is_read_only();
 }
 
@@ -42,11 +48,16 @@ bool ArgumentType::fits(const Value& argument) const {
   const Array& array = array_of(argument.stored());
   if (array.shape() != shape_ || array.strides() != strides_ || array.dtype() != dtype_ ||
       array.device() != device_ || array.is_read_only() != read_only_ ||
-      on_tape(argument.stored()) != on_tape_ || argument.is_sparse() != pattern_.defined()) {
+      role_of(argument.stored()) != role_ || argument.is_sparse() != pattern_.defined()) {
     return false;
   }
   return !argument.is_sparse() ||
          (argument.sparse().layout() == layout_ && argument.sparse().pattern() == pattern_);
+}
+
+bool Assumptions::have_lapsed() const {
+  return !all(flags, [](const FlagValue& f) { return !f.life.expired(); }) ||
+         !all(lives, [](const Lifeline::Watch& life) { return !life.expired(); });
 }
 
 bool Assumptions::hold_for(const std::vector<Value>& arguments) const {
@@ -59,9 +70,8 @@ bool Assumptions::hold_for(const std::vector<Value>& arguments) const {
   return grad_enabled == thread_state.grad_enabled && path == thread_state.path &&
          std::equal(types.begin(), types.end(), arguments.begin(), arguments.end(),
                     std::mem_fn(&ArgumentType::fits)) &&
-         all(handles, is_unchanged) &&
-         all(modes, [](const Mode& m) { return !m.owner.expired() && *m.mode == m.value; }) &&
-         all(owners, [](const Lifeline::Watch& owner) { return !owner.expired(); }) &&
+         all(handles, is_unchanged) && !have_lapsed() &&
+         all(flags, [](const FlagValue& f) { return f.flag->get() == f.value; }) &&
          all(gradients, is_as_it_was) &&
          all(indices, [](const Snapshot& s) { return same_bits(s.live, s.copy); });
 }

@@ -6,6 +6,7 @@
 
 #include "twingrad/autograd/compile/snapshot.h"
 #include "twingrad/autograd/compile/trace.h"
+#include "twingrad/autograd/flag.h"
 
 namespace twingrad::detail::compiler {
 
@@ -16,6 +17,9 @@ class ArgumentType {
   bool fits(const Value& argument) const;
 
  private:
+  enum class Role : std::uint8_t { kConstant, kFrozenLeaf, kLeaf, kResult };
+  static Role role_of(const Tensor& x);
+
   bool defined_;
   SparsePattern pattern_;
   Layout layout_ = Layout::kCoo;
@@ -23,7 +27,7 @@ class ArgumentType {
   Shape strides_;
   DType dtype_ = kBool;
   Device device_;
-  bool on_tape_ = false;
+  Role role_ = Role::kConstant;
   bool read_only_ = false;
 };
 
@@ -34,12 +38,14 @@ struct Assumptions {
     Array array;
     bool on_tape;
   };
-  struct Mode {
-    Lifeline::Watch owner;
-    const bool* mode;
+  struct FlagValue {
+    Lifeline::Watch life;
+    const Flag* flag;
     bool value;
   };
 
+  /// Whether they can never hold again.
+  bool have_lapsed() const;
   bool hold_for(const std::vector<Value>& arguments) const;
   /// A backward pass in the function takes each argument for a variable of its own. This throws
   /// where eager execution would not.
@@ -49,9 +55,9 @@ struct Assumptions {
   Backward path = Backward::kKernel;
   std::vector<ArgumentType> types;
   std::vector<Handle> handles;
-  std::vector<Mode> modes;
-  /// Of the optimizers and schedules that it steps.
-  std::vector<Lifeline::Watch> owners;
+  std::vector<FlagValue> flags;
+  /// Of the optimizers, schedules and custom ops that it uses.
+  std::vector<Lifeline::Watch> lives;
   /// Captured indices from which it took a shape or a sparse pattern.
   std::vector<Snapshot> indices;
   /// The leaves whose earlier gradients it read, and whether each had one.

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/cleanup/cleanup.h"
 #include "twingrad/autograd/compile/recorder.h"
-#include "twingrad/autograd/leaf_grad.h"
+#include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/twins.h"
-#include "twingrad/core/random.h"
 
 namespace twingrad::detail::compiler {
 namespace {
@@ -15,48 +13,76 @@ namespace {
 // Within this many roundings of a tensor's largest element, a difference is not worth a rerun.
 constexpr double kPlainRounding = 16;
 
-// What a replay leaves in the places that `eager.outcome` lists.
-std::vector<Array> outcome_of(const Program& program, const Recording& eager,
-                              const std::vector<Value>& arguments, Workspace& workspace) {
-  std::vector<std::pair<Node*, Array>> gradients;
-  for (const Trace* trace : {&eager.trace, &program.trace()}) {
-    for (const Leaf& leaf : trace->leaves) {
-      if (Node* const node = leaf.node_in(arguments)) gradients.emplace_back(node, grad_of(*node));
-    }
-  }
-  const absl::Cleanup undo = [&] {
-    eager.journal.undo();
-    for (const auto& [node, gradient] : gradients) assign_grad(*node, gradient);
-  };
-  std::vector<Array> outcome;
-  const auto keep = [&](const Array& x) { outcome.push_back(x.defined() ? copy_of(x) : x); };
+using Pick = std::function<Array(const Outcome&)>;
+
+Outcome replayed(const Program& program, const std::vector<Value>& arguments,
+                 Workspace& workspace) {
+  Sandbox sandbox;
+  Outcome outcome;
   for (const Value& y : program.run(arguments, workspace))
-    keep(y.defined() ? array_of(y.stored()) : Array());
-  for (const Snapshot& changed : eager.journal.arrays) keep(changed.live);
-  for (const Leaf& leaf : eager.trace.leaves) {
-    Node* const node = leaf.node_in(arguments);
-    keep(node != nullptr ? grad_of(*node)
-                         : eager.outcome[std::min(outcome.size(), eager.outcome.size() - 1)]);
-  }
+    outcome.results.push_back(y.defined() ? copy_of(array_of(y.stored())) : Array());
+  outcome.changes = sandbox.settle();
   return outcome;
 }
 
-std::string name_of(std::size_t i, const Recording& eager) {
-  const std::size_t results = eager.trace.results.size();
-  if (i < results) return text("result ", i);
-  return i < results + eager.journal.arrays.size() ? "a tensor that is changed in place"
-                                                   : "a leaf's gradient";
+// A result from outside is no copy, and has been taken back with the rest.
+Outcome eager_outcome(const FlatFunction& f, const std::vector<Value>& arguments) {
+  const auto copying = [&](const std::vector<Value>& given) {
+    std::vector<Value> results = f(given);
+    for (Value& y : results) y = y.defined() ? y.storing(clone(y.stored())) : y;
+    return results;
+  };
+  return record(copying, arguments).outcome;
+}
+
+// Each result, and each place that either side changes, with its name.
+std::vector<std::pair<std::string, Pick>> things_to_compare(const Outcome& a, const Outcome& b) {
+  std::vector<std::pair<std::string, Pick>> things;
+  for (std::size_t i = 0; i < std::max(a.results.size(), b.results.size()); ++i) {
+    things.emplace_back(text("result ", i), [i](const Outcome& o) {
+      return i < o.results.size() ? o.results[i] : Array();
+    });
+  }
+  absl::flat_hash_set<View> listed;
+  for (const Outcome* side : {&a, &b}) {
+    for (const Outcome::Change& change : side->changes) {
+      if (!listed.insert(change.place).second) continue;
+      things.emplace_back(
+          change.is_gradient ? "a leaf's gradient" : "a tensor that is changed in place",
+          [&change](const Outcome& o) {
+            const auto found =
+                std::find_if(o.changes.begin(), o.changes.end(),
+                             [&](const Outcome::Change& c) { return c.place == change.place; });
+            return found != o.changes.end() ? found->after : change.before;
+          });
+    }
+  }
+  return things;
 }
 
 std::string type_of(const Array& x) {
   return x.defined() ? text(x.dtype(), x.shape()) : "undefined";
 }
+Numbers numbers_in(const Array& x) { return x.defined() ? numbers_of(make_tensor(x)) : Numbers(); }
 
-double largest_finite(const Numbers& numbers) {
+// How `found` differs, as it is in the replay and eagerly.
+std::optional<std::pair<std::string, std::string>> difference(const Array& found,
+                                                              const Array& expected, Rerun rerun) {
+  if (type_of(found) != type_of(expected)) return {{type_of(found), type_of(expected)}};
+  if (!expected.defined()) return {};
+  const Numbers reference = numbers_in(expected);
+  const Numbers values = numbers_in(found);
   double largest = 0;
-  for (const double x : numbers)
+  for (const double x : reference)
     largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
-  return largest;
+  const DType precision = is_differentiable(expected.dtype()) ? expected.dtype() : kFloat64;
+  Tolerance tolerance(reference, precision, rerun);
+  tolerance.widen(0, kPlainRounding * epsilon(precision) * largest);
+  const std::vector<std::size_t> wrong = tolerance.outliers(values);
+  if (wrong.empty()) return {};
+  const Element ours(values, wrong[0], expected.shape(), expected.dtype());
+  const Element theirs(reference, wrong[0], expected.shape(), expected.dtype());
+  return {{text(value_text(ours.value), " at ", ours.index), value_text(theirs.value)}};
 }
 
 }  // namespace
@@ -64,38 +90,21 @@ double largest_finite(const Numbers& numbers) {
 std::optional<std::string> difference_from_eager(const Program& program, const FlatFunction& f,
                                                  const std::vector<Value>& arguments,
                                                  Workspace& workspace) {
-  const RandomState random = default_generator().state();
-  const GeneratorGuard same_draws{Generator(0)};
-  default_generator().set_state(random);
-  const Recording eager = record(f, arguments, true);
-  const std::vector<Array> replayed = outcome_of(program, eager, arguments, workspace);
-  default_generator().set_state(random);
-  if (replayed.size() != eager.outcome.size()) return "the number of results has changed";
-
-  for (std::size_t i = 0; i < replayed.size(); ++i) {
-    const Array& expected = eager.outcome[i];
-    const auto contrast = [&](const std::string& in_replay, const std::string& eagerly) {
-      return text(name_of(i, eager), " is ", in_replay, " in the replay, but ", eagerly,
-                  " eagerly");
-    };
-    if (type_of(replayed[i]) != type_of(expected))
-      return contrast(type_of(replayed[i]), type_of(expected));
-    if (!expected.defined()) continue;
-    const Numbers reference = numbers_of(make_tensor(expected));
-    const Numbers values = numbers_of(make_tensor(replayed[i]));
+  // Other threads may draw from the caller's stream between the runs.
+  Generator stream(0);
+  stream.set_state(default_generator().state());
+  const GeneratorGuard same_draws(stream);
+  const Outcome eager = eager_outcome(f, arguments);
+  const Outcome replay = replayed(program, arguments, workspace);
+  for (const auto& thing : things_to_compare(eager, replay)) {
+    const Pick& pick = thing.second;
     const auto rerun = [&](const Disturbance& /*in_force*/) {
-      const std::vector<Array> outcome = record(f, arguments, true).outcome;
-      return i < outcome.size() && outcome[i].defined() ? numbers_of(make_tensor(outcome[i]))
-                                                        : Numbers();
+      return numbers_in(pick(eager_outcome(f, arguments)));
     };
-    const DType precision = is_differentiable(expected.dtype()) ? expected.dtype() : kFloat64;
-    Tolerance tolerance(reference, precision, rerun);
-    tolerance.widen(0, kPlainRounding * epsilon(precision) * largest_finite(reference));
-    const std::vector<std::size_t> wrong = tolerance.outliers(values);
-    if (wrong.empty()) continue;
-    const Element ours(values, wrong[0], expected.shape(), expected.dtype());
-    const Element theirs(reference, wrong[0], expected.shape(), expected.dtype());
-    return contrast(text(value_text(ours.value), " at ", ours.index), value_text(theirs.value));
+    if (const auto found = difference(pick(replay), pick(eager), rerun)) {
+      return text(thing.first, " is ", found->first, " in the replay, but ", found->second,
+                  " eagerly");
+    }
   }
   return {};
 }

@@ -26,11 +26,14 @@ struct Entry {
   explicit Entry(Recording&& recording)
       : assumptions(std::move(recording.assumptions)),
         recorded(recording.trace),
-        program(optimized(std::move(recording.trace))) {}
+        program(optimized(std::move(recording.trace))),
+        is_provisional(recording.is_committed) {}
 
   Assumptions assumptions;
   Traffic recorded;
   Program program;
+  /// The function leaked, so it may have set itself up and do otherwise the next time.
+  bool is_provisional;
   std::atomic<std::int64_t> last_call{0};
 };
 
@@ -39,7 +42,8 @@ bool must_run_eagerly(const std::vector<Value>& arguments) {
   const auto is_number = [](const Value& x) {
     return x.defined() && array_of(x.stored()).is_weak();
   };
-  return thread_state.observer != nullptr || thread_state.path == Backward::kBoth ||
+  return thread_state.observer != nullptr || capture() != nullptr ||
+         thread_state.path == Backward::kBoth ||
          std::any_of(arguments.begin(), arguments.end(), is_number);
 }
 
@@ -97,13 +101,14 @@ class Recordings {
     const bool checks = options_.check_every > 0 && number % options_.check_every == 0;
     if (!checks) {
       const std::shared_lock lock(mutex_);
-      if (const auto found = find(arguments); found != entries_.end())
-        return replay(**found, arguments, number);
+      Entry* const entry = find(arguments);
+      if (entry != nullptr && !entry->is_provisional) return replay(*entry, arguments, number);
     }
     const std::unique_lock lock(mutex_);
-    const auto found = find(arguments);
-    const std::shared_ptr<Entry> entry = found != entries_.end() ? *found : add(f, arguments);
-    if (checks) check(entry, f, arguments);
+    Entry* const entry = find(arguments);
+    if (entry == nullptr || entry->is_provisional)
+      return record_and_answer(f, arguments, entry, number);
+    if (checks) check(*entry, f, arguments);
     return replay(*entry, arguments, number);
   }
 
@@ -124,42 +129,55 @@ class Recordings {
   }
 
  private:
-  using Entries = std::vector<std::shared_ptr<Entry>>;
+  using Owned = std::unique_ptr<Entry>;
 
-  static bool was_called_before(const std::shared_ptr<Entry>& a, const std::shared_ptr<Entry>& b) {
+  static bool was_called_before(const Owned& a, const Owned& b) {
     return a->last_call < b->last_call;
   }
 
-  Entries::const_iterator find(const std::vector<Value>& arguments) const {
-    return std::find_if(entries_.begin(), entries_.end(),
-                        [&](const auto& entry) { return entry->assumptions.hold_for(arguments); });
+  Entry* find(const std::vector<Value>& arguments) const {
+    for (const Owned& entry : entries_) {
+      if (entry->assumptions.hold_for(arguments)) return entry.get();
+    }
+    return nullptr;
   }
 
-  // A function that leaves a tensor behind may have set itself up, and do otherwise the next time.
-  // If it leaks then too, it always will.
-  std::shared_ptr<Entry> add(const FlatFunction& f, const std::vector<Value>& arguments) {
-    Recording recording = record(f, arguments);
+  void drop(const Entry* unwanted) {
+    std::erase_if(entries_, [&](const Owned& e) {
+      return e.get() == unwanted || e->assumptions.have_lapsed();
+    });
+  }
+
+  // A function that leaks after its provisional recording too always will.
+  std::vector<Value> record_and_answer(const FlatFunction& f, const std::vector<Value>& arguments,
+                                       const Entry* provisional, std::int64_t number) {
+    Recording recording = record(f, arguments, provisional == nullptr);
     ++recordings_;
-    const bool is_provisional = recording.leaks && !last_one_leaked_;
-    last_one_leaked_ = recording.leaks;
-    auto entry = std::make_shared<Entry>(std::move(recording));
-    if (is_provisional) return entry;
+    std::vector<Value> results;
+    for (std::size_t k = 0; recording.is_committed && k < recording.outcome.results.size(); ++k) {
+      results.push_back(recording.trace.results[k].holding(recording.outcome.results[k]));
+    }
+    recording.outcome = {};
+    drop(provisional);
     if (std::ssize(entries_) == options_.cache_size) {
       entries_.erase(std::min_element(entries_.begin(), entries_.end(), was_called_before));
       ++evictions_;
     }
-    return entries_.emplace_back(std::move(entry));
+    Entry& entry = *entries_.emplace_back(std::make_unique<Entry>(std::move(recording)));
+    if (!entry.is_provisional) return replay(entry, arguments, number);
+    entry.last_call = number;
+    ++eager_calls_;
+    bar_gradients(entry, arguments, results);
+    return results;
   }
 
-  void check(const std::shared_ptr<Entry>& entry, const FlatFunction& f,
-             const std::vector<Value>& arguments) {
-    if (std::find(entries_.begin(), entries_.end(), entry) == entries_.end()) return;
+  void check(const Entry& entry, const FlatFunction& f, const std::vector<Value>& arguments) {
     ++checks_;
-    entry->assumptions.require_separate_variables(arguments);
+    entry.assumptions.require_separate_variables(arguments);
     const auto difference =
-        difference_from_eager(entry->program, f, arguments, *Pool<Workspace>::Lease(workspaces_));
+        difference_from_eager(entry.program, f, arguments, *Pool<Workspace>::Lease(workspaces_));
     if (!difference) return;
-    std::erase(entries_, entry);
+    drop(&entry);
     const CallScope scope("compile");
     fail(ErrorCode::kStaleValue, *difference,
          "; a captured number, a rebound handle or a branch has ",
@@ -179,9 +197,8 @@ class Recordings {
 
   const CompileOptions options_;
   std::shared_mutex mutex_;
-  Entries entries_;
+  std::vector<Owned> entries_;
   Pool<Workspace> workspaces_;
-  bool last_one_leaked_ = false;
   std::atomic<std::int64_t> calls_{0};
   std::atomic<std::int64_t> replays_{0};
   std::atomic<std::int64_t> eager_calls_{0};

@@ -40,8 +40,8 @@ struct CompileStats {
   /// Calls that ended in a replay, those that first had to record among them.
   std::int64_t replays = 0;
   std::int64_t recordings = 0;
-  /// Calls that just ran the function: under `kBoth` or an `AnomalyGuard`, and inside `checkpoint`
-  /// or another recording.
+  /// Calls that just ran the function: under `kBoth` or an `AnomalyGuard`, inside `checkpoint` or
+  /// another recording, or to let it set itself up.
   std::int64_t eager_calls = 0;
   std::int64_t checks = 0;
   /// Recordings that are kept now, and those that were dropped to make room.

@@ -46,7 +46,7 @@ std::string description(const Statement& s) {
     case Statement::kHost:
       break;
   }
-  return text(s.call != nullptr ? s.call : "a change of mode", " on the host");
+  return text(s.call != nullptr ? s.call : "a change of mode or of requires_grad", " on the host");
 }
 
 }  // namespace

@@ -59,29 +59,10 @@ class Arena {
   std::set<std::pair<int64_t, int64_t>> by_size_;  // Its length and its offset.
 };
 
-// For each statement, the buffers that it is the last to use. Results are never among them.
-std::vector<std::vector<BufferId>> last_uses(const Trace& trace) {
-  std::vector<bool> is_needed_later(trace.buffers.size());
-  for (const Result& result : trace.results) {
-    if (result.view.defined()) is_needed_later[result.view.buffer] = true;
-  }
-  std::vector<std::vector<BufferId>> ends(trace.statements.size());
-  for (std::size_t i = ends.size(); i-- > 0;) {
-    for (const auto* views : {&trace.statements[i].inputs, &trace.statements[i].outputs}) {
-      for (const View& view : *views) {
-        if (!view.defined() || is_needed_later[view.buffer]) continue;
-        is_needed_later[view.buffer] = true;
-        ends[i].push_back(view.buffer);
-      }
-    }
-  }
-  return ends;
-}
-
 }  // namespace
 
 MemoryPlan::MemoryPlan(const Trace& trace) : turnovers(trace.statements.size()) {
-  const std::vector<std::vector<BufferId>> ends = last_uses(trace);
+  const auto ends = trace.last_uses();
   const auto is_made_anew = [](const Buffer& b) {
     return b.is_computed() && (b.escapes || !b.device.is_cpu());
   };

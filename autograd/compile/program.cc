@@ -51,12 +51,8 @@ class Program::Frame {
     }
     std::vector<Value> results;
     results.reserve(trace_.results.size());
-    for (const Result& result : trace_.results) {
-      Tensor y = tensor_for(result.view);
-      results.push_back(result.pattern.defined()
-                            ? Value(make_sparse(result.pattern, std::move(y), result.layout))
-                            : Value(std::move(y)));
-    }
+    for (const Result& result : trace_.results)
+      results.push_back(result.holding(array_for(result.view)));
     return results;
   }
 
@@ -181,6 +177,8 @@ class Program::Frame {
     for (std::size_t k = 0; k < in.size(); ++k) {
       if (s.inputs[k].buffer != written && target.may_overlap(in[k])) in[k] = copy = copy_of(in[k]);
     }
+    if (capture() != nullptr && !trace_.buffers[written].is_computed())
+      capture()->preserve(array_for(s.outputs[0]));
     if (arrays_[written].defined()) arrays_[written].mark_modified();
     kernel.run(in, {target}, kNoAttrs);
   }

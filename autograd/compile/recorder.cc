@@ -1,14 +1,12 @@
 #include "twingrad/autograd/compile/recorder.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/compile/storages.h"
-#include "twingrad/autograd/leaf_grad.h"
+#include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/observer.h"
-#include "twingrad/core/random.h"
+#include "twingrad/autograd/plan.h"
 
 namespace twingrad::detail::compiler {
 namespace {
@@ -18,90 +16,94 @@ namespace {
   fail(ErrorCode::kNotCompilable, "a compiled function cannot ", what, "; ", way_out);
 }
 
-Generator fork_of(const Generator& stream) {
-  Generator copy(0);
-  copy.set_state(stream.state());
-  return copy;
+Statement host_statement(Capture::Action action) {
+  return {.kind = Statement::kHost,
+          .attrs = {.object = std::make_shared<Capture::Action>(std::move(action))}};
 }
 
-// The leaves' real gradients and the caller's random stream are never touched: the function gets
-// shadows of both.
-class Recorder final : public Observer, public Capture {
+class Recorder final : public Observer, public Sandbox {
  public:
-  explicit Recorder(Recording& recording) : to_(recording) { thread_state.capture = this; }
-  ~Recorder() override { thread_state.capture = nullptr; }
-
-  std::vector<Value> stand_ins_for(const std::vector<Value>& arguments) {
-    to_.assumptions.grad_enabled = thread_state.grad_enabled;
-    to_.assumptions.path = thread_state.path;
-    std::vector<Value> stand_ins;
-    for (const Value& argument : arguments) {
-      to_.assumptions.types.emplace_back(argument);
-      const auto index = static_cast<std::int32_t>(stand_ins.size());
-      const Tensor& given = argument.stored();
-      const Tensor x =
-          given.defined()
-              ? make_tensor(storages_.stand_in(array_of(given), Buffer::kArgument, index))
-              : given;
-      if (on_tape(given)) {
-        x.requires_grad_();
-        leaf_for(*edge_of(x).node, edge_of(given).node.get());
-        trace_.leaves.back().argument = index;
-      }
-      stand_ins.push_back(argument.storing(x));
-    }
-    return stand_ins;
+  explicit Recorder(Recording& recording)
+      : trace_(recording.trace), assumed_(recording.assumptions) {
+    assumed_.grad_enabled = thread_state.grad_enabled;
+    assumed_.path = thread_state.path;
   }
 
-  void note_results(const std::vector<Value>& results, bool keep_outcome) {
+  // The same memory and the same kind of place on a tape, but nothing that f could have captured.
+  Value stand_in_for(const Value& argument) {
+    const auto index = static_cast<std::int32_t>(assumed_.types.size());
+    assumed_.types.emplace_back(argument);
+    if (!argument.defined()) return argument;
+    const Tensor& given = argument.stored();
+    Tensor x = make_tensor(storages_.stand_in(array_of(given), Buffer::kArgument, index));
+    if (Node* const real = edge_of(given).node.get()) {
+      x.requires_grad_().requires_grad_(on_tape(given));
+      add_leaf(*edge_of(x).node, *real);
+      trace_.leaves.back() = {edge_of(x).node, index};
+      const GradModeGuard recording(true);
+      if (!real->is_leaf()) x = call(op<"anchor">(), {x, x});
+    }
+    return argument.storing(x);
+  }
+
+  // Those that f made are copied, so that only a leak keeps one of its arrays alive.
+  std::vector<Array> note_results(const std::vector<Value>& results) {
     require_own_stream(0);
+    std::vector<Array> arrays;
     for (const Value& y : results) {
       const SparseTensor s = y.is_sparse() ? y.sparse() : SparseTensor();
       trace_.results.push_back(
           {escaping(seen(y.stored())), s.pattern(), s.layout(), on_tape(y.stored())});
+      const Array array = y.defined() ? array_of(y.stored()) : Array();
+      arrays.push_back(array.defined() && storages_.is_from_outside(array) ? array
+                                                                           : copy_of(array));
     }
-    if (!keep_outcome) return;
-    const auto keep = [&](const Array& x) { to_.outcome.push_back(x.defined() ? copy_of(x) : x); };
-    for (const Value& y : results) keep(y.defined() ? array_of(y.stored()) : Array());
-    for (const Snapshot& changed : to_.journal.arrays) keep(changed.live);
-    for (const Shadow& shadow : shadows_) keep(shadow.gradient);
+    return arrays;
   }
 
-  // Once the function's tensors are gone, whatever only this holds was the function's own.
-  void settle() {
-    Assumptions& assumed = to_.assumptions;
-    for (Tensor& x : handles_) {
-      if (!TensorImpl::of(x).unique()) assumed.handles.push_back({x, array_of(x), on_tape(x)});
+  // After `settle`. Returns whether the function leaks.
+  bool finish() {
+    for (const auto& [x, was_on_tape] : handles_) {
+      if (x.defined()) assumed_.handles.push_back({x, array_of(x), was_on_tape});
     }
-    handles_.clear();
-    for (std::size_t k = 0; k < shadows_.size(); ++k) {
+    for (const auto& [statement, handle, required] : freezings_) {
+      const Tensor& x = handles_[handle].tensor;
+      if (x.defined())
+        trace_.statements[statement] =
+            host_statement([x, value = required] { x.requires_grad_(value); });
+    }
+    std::erase_if(trace_.statements,
+                  [](const Statement& s) { return s.kind == Statement::kHost && !s.attrs.object; });
+    for (std::size_t k = 0; k < uses_.size(); ++k) {
       Leaf& leaf = trace_.leaves[k];
-      if (leaf.argument >= 0 || leaf.node.unique()) leaf.node = {};
-      const bool is_local = leaf.argument < 0 && !leaf.node;
-      if (shadows_[k].had_one && !is_local)
-        assumed.gradients.emplace_back(leaf, *shadows_[k].had_one);
+      leaf.node = leaf.argument < 0 ? shadows_[uses_[k].shadow].leaf : Ref<Node>();
+      if (uses_[k].had_gradient && (leaf.argument >= 0 || leaf.node))
+        assumed_.gradients.emplace_back(leaf, *uses_[k].had_gradient);
     }
-    shadows_.clear();
-    std::erase_if(assumed.modes, [](const Assumptions::Mode& m) { return m.owner.expired(); });
-    if (std::any_of(assumed.owners.begin(), assumed.owners.end(),
-                    std::mem_fn(&Lifeline::Watch::expired))) {
-      refuse("step an optimizer or a schedule that it made itself",
-             "make that outside, and capture it by reference");
+    std::erase_if(assumed_.flags, [](const Assumptions::FlagValue& f) { return f.life.expired(); });
+    if (assumed_.have_lapsed()) {
+      refuse("use an optimizer, a schedule or a custom kernel that it made itself",
+             "make that outside, or static, and capture it by reference");
     }
-    to_.leaks = storages_.has_survivors();
+    return storages_.has_survivors();
   }
 
   void watch(const Tensor& x) override {
-    if (deferring_ || !storages_.is_captured(array_of(x))) return;
-    if (watched_.insert(TensorImpl::of(x).get()).second) handles_.push_back(x);
+    if (!deferring_ && storages_.is_captured(array_of(x))) handle_for(x);
+  }
+
+  // Only `finish` can tell whether the handle outlives the call.
+  void set_requires_grad(const Tensor& x, bool required) override {
+    if (!storages_.is_captured(array_of(x))) return;
+    freezings_.push_back({trace_.statements.size(), handle_for(x), required});
+    add({.kind = Statement::kHost});
   }
 
   void read(const Tensor& x, const char* call) override {
     if (deferring_) return;
     const View view = seen(x);
     const bool by_user = current_call == nullptr;
-    if (storages_.is_constant(view) || (!by_user && storages_.pin(view, to_.assumptions.indices)))
-      return;
+    if (storages_.is_constant(view) || (!by_user && storages_.pin(view, assumed_.indices))) return;
     const CallScope scope(call);
     if (by_user)
       refuse("read a tensor's values on the host",
@@ -131,55 +133,60 @@ class Recorder final : public Observer, public Capture {
   }
 
   void preserve(const Array& target) override {
-    if (!storages_.is_from_outside(target)) return;
-    const View place{0, reinterpret_cast<std::intptr_t>(target.bytes()), target.shape(),
-                     target.strides()};
-    if (preserved_.insert(place).second) to_.journal.arrays.emplace_back(target);
+    if (storages_.is_from_outside(target)) Sandbox::preserve(target);
   }
 
-  void sweeps() override { to_.assumptions.differentiates = true; }
+  void sweeps(const Plan& plan) override {
+    assumed_.differentiates = true;
+    for (const Plan::Visit& visit : plan.visits()) {
+      if (!visit.runs || !visit.node->has_saved || own_nodes_.contains(visit.node)) continue;
+      refuse("differentiate through values that were saved before the call",
+             "compute that tensor inside the function, or detach it");
+    }
+  }
 
   Array grad_of(Node& leaf) override {
-    const std::int32_t index = leaf_for(leaf, &leaf);
-    Shadow& shadow = shadows_[index];
-    if (!deferring_ && !shadow.is_set && !shadow.had_one) {
-      shadow.had_one = shadow.gradient.defined();
-      if (*shadow.had_one)
+    const std::int32_t index = add_leaf(leaf, leaf);
+    LeafUse& use = uses_[index];
+    Shadow& shadow = shadows_[use.shadow];
+    if (!deferring_ && !shadow.is_set && !use.had_gradient) {
+      use.had_gradient = shadow.gradient.defined();
+      if (*use.had_gradient)
         shadow.gradient = storages_.stand_in(shadow.gradient, Buffer::kGradient, index);
     }
     return shadow.gradient;
   }
 
   void assign_grad(Node& leaf, const Array& gradient) override {
-    shadow_for(Statement::kAssign, leaf, gradient).gradient = gradient;
+    Sandbox::assign_grad(add_gradient_statement(Statement::kAssign, leaf, gradient), gradient);
   }
 
   void accumulate_grad(Node& leaf, const Array& gradient) override {
-    accumulate(shadow_for(Statement::kAccumulate, leaf, gradient).gradient, gradient);
+    Sandbox::accumulate_grad(add_gradient_statement(Statement::kAccumulate, leaf, gradient),
+                             gradient);
   }
 
-  void read_mode(const Lifeline& owner, const bool& mode) override {
-    Lifeline::Watch& known = modes_[&mode];
-    if (deferring_ || !known.expired()) return;
-    known = owner.watch();
-    to_.assumptions.modes.push_back({known, &mode, mode});
+  void read_flag(const Flag& flag, bool value) override {
+    Lifeline::Watch& known = flags_[&flag];
+    if (!known.expired()) return;
+    known = flag.watch();
+    assumed_.flags.push_back({known, &flag, value});
   }
 
-  void set_mode(const Lifeline& owner, bool& mode, bool value) override {
-    modes_[&mode] = owner.watch();
-    to_.journal.objects.emplace_back(owner.watch(), [&mode, old = mode] { mode = old; });
-    add_action([&mode, value, alive = owner.watch()] {
-      if (!alive.expired()) mode = value;
-    });
+  void set_flag(Flag& flag, bool old, bool value) override {
+    Sandbox::set_flag(flag, old, value);
+    flags_[&flag] = flag.watch();
+    add(host_statement([&flag, value, life = flag.watch()] {
+      if (!life.expired()) flag.set(value);
+    }));
   }
+
+  void relies_on(const Lifeline::Watch& life) override { assumed_.lives.push_back(life); }
 
   bool defers(const Lifeline& owner, const Action& again, const Action& undo) override {
-    if (deferring_) {
-      to_.journal.objects.emplace_back(owner.watch(), undo);
-      return false;
-    }
-    to_.assumptions.owners.push_back(owner.watch());
-    add_action(again);
+    if (deferring_) return Sandbox::defers(owner, again, undo);
+    relies_on(owner.watch());
+    add(host_statement(again));
     deferring_ = true;
     const absl::Cleanup resume = [this] { deferring_ = false; };
     again();
@@ -187,32 +194,35 @@ class Recorder final : public Observer, public Capture {
   }
 
  private:
-  struct Shadow {
-    Array gradient;
-    bool is_set = false;
+  struct LeafUse {
+    std::size_t shadow;
     /// Whether the leaf had a gradient before the call, if the function asked.
-    std::optional<bool> had_one{};
+    std::optional<bool> had_gradient{};
+  };
+  struct Freezing {
+    std::size_t statement;
+    std::size_t handle;
+    bool required;
   };
 
   void observe(const Call& call) override {
+    if (deferring_) return;
     if (thread_state.path == Backward::kBoth) {
       refuse("compare twins", "put a BackwardGuard around the call, which then runs eagerly");
     }
     for (const Tensor& x : call.inputs) {
       if (x.defined()) watch(x);
     }
-    if (call.composed || call.op.view != nullptr) return;
-    if (deferring_) {
-      for (const Tensor& y : call.outputs) {
-        if (y.defined()) storages_.add_private(array_of(y));
-      }
-      return;
+    for (const Tensor& y : call.outputs) {
+      if (!call.inlined && on_tape(y)) own_nodes_.insert(edge_of(y).node.get());
     }
+    if (call.composed || call.op.view != nullptr) return;
     const bool custom = call.op.function != nullptr;
     const bool random = call.op.has(kRandom);
     if (random) require_own_stream(call.outputs[0].numel());
     if (random || custom) drawn_ = stream_->state();
     Statement statement{custom ? Statement::kCustom : Statement::kKernel, &call.op, call.attrs};
+    statement.inputs.reserve(call.inputs.size());
     for (const Tensor& x : call.inputs)
       statement.inputs.push_back(x.defined() ? storages_.view_of(array_of(x)) : View());
     for (const Tensor& y : call.outputs) {
@@ -251,60 +261,62 @@ class Recorder final : public Observer, public Capture {
     trace_.statements.push_back(std::move(statement));
   }
 
-  void add_action(const Action& action) {
-    add({.kind = Statement::kHost, .attrs = {.object = std::make_shared<Action>(action)}});
-  }
-
-  // `real` holds the gradient that the leaf starts with.
-  std::int32_t leaf_for(Node& leaf, Node* real) {
+  // `real` is the leaf that the one which f sees stands for.
+  std::int32_t add_leaf(Node& seen, Node& real) {
     const auto [entry, is_new] =
-        leaves_.try_emplace(&leaf, static_cast<std::int32_t>(shadows_.size()));
+        leaves_.try_emplace(&seen, static_cast<std::int32_t>(uses_.size()));
     if (is_new) {
-      const Pause unseen;
-      trace_.leaves.push_back({Ref<Node>::share(&leaf)});
-      shadows_.push_back({detail::grad_of(*real)});
+      trace_.leaves.emplace_back();
+      uses_.push_back({shadow_for(real)});
     }
     return entry->second;
   }
 
-  // Adds the statement that changes the leaf's gradient.
-  Shadow& shadow_for(Statement::Kind kind, Node& leaf, const Array& gradient) {
-    const std::int32_t index = leaf_for(leaf, &leaf);
+  // Returns the real leaf.
+  Node& add_gradient_statement(Statement::Kind kind, Node& leaf, const Array& gradient) {
+    const std::int32_t index = add_leaf(leaf, leaf);
     const View view = escaping(storages_.view_of(gradient));
     if (kind == Statement::kAccumulate) storages_.mark_overwritten(view);
     add({.kind = kind, .inputs = {view}, .leaf = index});
-    shadows_[index].is_set = true;
-    return shadows_[index];
+    return *shadows_[uses_[index].shadow].leaf;
   }
 
-  Recording& to_;
-  Trace& trace_ = to_.trace;
+  Trace& trace_;
+  Assumptions& assumed_;
   Storages storages_{trace_};
   bool deferring_ = false;
 
-  const GeneratorGuard own_stream_{fork_of(default_generator())};
   Generator* const stream_ = &default_generator();
   RandomState drawn_ = stream_->state();
 
-  std::vector<Tensor> handles_;
-  absl::flat_hash_set<const void*> watched_;
-  absl::flat_hash_set<View> preserved_;  // With an address for an offset.
-  absl::flat_hash_map<const bool*, Lifeline::Watch> modes_;
+  // No node from before the call can have the address of one of these, even of one that is gone.
+  absl::flat_hash_set<const Node*> own_nodes_;
   absl::flat_hash_map<const Node*, std::int32_t> leaves_;
-  std::vector<Shadow> shadows_;  // One for each of the trace's leaves.
+  std::vector<LeafUse> uses_;  // One for each of the trace's leaves.
+  std::vector<Freezing> freezings_;
+  absl::flat_hash_map<const Flag*, Lifeline::Watch> flags_;
 };
 
 }  // namespace
 
-Recording record(const FlatFunction& f, const std::vector<Value>& arguments, bool keep_outcome) {
+Recording record(const FlatFunction& f, const std::vector<Value>& arguments, bool commit_leaks) {
   Recording recording;
   Recorder recorder(recording);
   {
-    const absl::Cleanup undo = [&] { recording.journal.undo(); };
     const CallbackScope users_code;
-    recorder.note_results(f(recorder.stand_ins_for(arguments)), keep_outcome);
+    std::vector<Value> stand_ins;
+    for (const Value& argument : arguments) stand_ins.push_back(recorder.stand_in_for(argument));
+    recording.outcome.results = recorder.note_results(f(stand_ins));
   }
-  recorder.settle();
+  recording.outcome.changes = recorder.settle();
+  recording.is_committed = recorder.finish() && commit_leaks;
+  if (!recording.is_committed) return recording;
+  recording.assumptions.require_separate_variables(arguments);
+  recorder.commit();
+  for (const Buffer& buffer : recording.trace.buffers) {
+    if (buffer.source == Buffer::kArgument && buffer.overwritten)
+      arguments[buffer.index].stored().mark_modified();
+  }
   return recording;
 }
 

@@ -1,12 +1,13 @@
-// A recording runs the function eagerly, notes what it does, and then takes back all its effects.
-// So every call gets its results from a replay, and one that is refused has changed nothing.
+// A recording runs the function eagerly in a sandbox, and notes what it does. Its effects are then
+// taken back, so the first call too gets its results from a replay, and a refusal changes nothing.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "twingrad/autograd/compile/assumptions.h"
 #include "twingrad/autograd/compile/compile.h"
-#include "twingrad/autograd/compile/snapshot.h"
+#include "twingrad/autograd/compile/sandbox.h"
 #include "twingrad/autograd/compile/trace.h"
 
 namespace twingrad::detail::compiler {
@@ -14,15 +15,14 @@ namespace twingrad::detail::compiler {
 struct Recording {
   Trace trace;
   Assumptions assumptions;
-  Journal journal;
-  /// Whether the function left a tensor of its own making behind, as a lazy set-up does.
-  bool leaks = false;
-  /// If asked for: the results, then what the journal's arrays held at the end, then the gradient
-  /// of each of the trace's leaves. Some may be undefined.
-  std::vector<Array> outcome;
+  Outcome outcome;
+  /// Whether its effects stand, and `outcome.results` are the call's.
+  bool is_committed = false;
 };
 
+/// A function that leaves a tensor of its own behind, as a lazy set-up does, has done what cannot
+/// be taken back. With `commit_leaks`, the rest of what it did then stands too.
 Recording record(const FlatFunction& f, const std::vector<Value>& arguments,
-                 bool keep_outcome = false);
+                 bool commit_leaks = false);
 
 }  // namespace twingrad::detail::compiler

@@ -10,7 +10,7 @@ namespace {
 
 std::size_t size_in_bytes(const Array& array) { return array.numel() * itemsize(array.dtype()); }
 
-void copy(const Array& from, const Array& to) {
+void copy_into(const Array& from, const Array& to) {
   kernel_on(to.device(), op<"cast">()).run({from}, {to}, kNoAttrs);
 }
 
@@ -25,8 +25,9 @@ Array dense_on_host(const Array& array) {
 }  // namespace
 
 Array copy_of(const Array& array) {
+  if (!array.defined()) return array;
   Array result = Array::empty(array.shape(), array.dtype(), array.device());
-  copy(array, result);
+  copy_into(array, result);
   return result;
 }
 
@@ -34,12 +35,6 @@ bool same_bits(const Array& a, const Array& b) {
   return std::memcmp(dense_on_host(a).bytes(), dense_on_host(b).bytes(), size_in_bytes(a)) == 0;
 }
 
-// Latest first, so that the earliest value of each thing stays.
-void Journal::undo() const {
-  for (std::size_t i = arrays.size(); i-- > 0;) copy(arrays[i].copy, arrays[i].live);
-  for (std::size_t i = objects.size(); i-- > 0;) {
-    if (!objects[i].first.expired()) objects[i].second();
-  }
-}
+void Snapshot::restore() const { copy_into(copy, live); }
 
 }  // namespace twingrad::detail::compiler

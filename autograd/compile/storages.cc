@@ -21,7 +21,7 @@ View Storages::noted(View view, Origin origin) {
 View Storages::view_of(const Array& array) {
   if (!array.defined()) return {};
   if (array.is_weak()) return noted(trace_.add_constant(array), Origin::kConstants);
-  if (const Known* const known = find(array); known != nullptr && known->buffer >= 0) {
+  if (const Known* const known = find(array); known != nullptr) {
     return {known->buffer, (array.bytes() - known->base) / itemsize(array.dtype()), array.shape(),
             array.strides()};
   }
@@ -39,10 +39,6 @@ View Storages::add_output(const Array& array, const std::vector<View>& inputs, b
   const View view = trace_.add_computed(array.shape(), array.dtype(), array.device());
   known_[array.storage_id()] = {view.buffer, array.bytes(), array.watch_storage(), true};
   return noted(view, origin);
-}
-
-void Storages::add_private(const Array& array) {
-  known_[array.storage_id()] = {-1, array.bytes(), array.watch_storage(), true};
 }
 
 Array Storages::stand_in(const Array& array, Buffer::Source source, std::int32_t index) {

@@ -20,8 +20,6 @@ class Storages {
   /// An output of the statement that the trace gets next, which reads `inputs`. It is not kept
   /// alive. If it is `unforeseeable`, the inputs do not decide its values.
   View add_output(const Array& array, const std::vector<View>& inputs, bool unforeseeable);
-  /// An array that deferred work made for itself.
-  void add_private(const Array& array);
   /// `array`'s memory as another storage, so that its uses differ from those of a captured alias.
   Array stand_in(const Array& array, Buffer::Source source, std::int32_t index);
   void mark_overwritten(const View& view);

@@ -34,6 +34,13 @@ Node* Leaf::node_in(const std::vector<Value>& arguments) const {
   return argument < 0 ? node.get() : edge_of(arguments[argument].stored()).node.get();
 }
 
+Value Result::holding(Array array) const {
+  if (!array.defined()) return {};
+  Tensor stored = make_tensor(std::move(array));
+  return pattern.defined() ? Value(make_sparse(pattern, std::move(stored), layout))
+                           : Value(std::move(stored));
+}
+
 View Trace::add(Buffer buffer, const Array& like) {
   buffer.dtype = like.dtype();
   buffer.device = like.device();
@@ -64,6 +71,28 @@ Array Trace::array_for(const View& view) const {
 bool Trace::is_whole(const View& view) const {
   return (*this)[view].is_computed() && view.offset == 0 && view.shape == (*this)[view].shape &&
          view.is_contiguous();
+}
+
+bool Trace::may_refuse(const Statement& s) const {
+  return s.op->has(kRefusing) && (!s.is_elementwise() || is_integer((*this)[s.output()].dtype));
+}
+
+std::vector<SmallVector<BufferId, 2>> Trace::last_uses() const {
+  std::vector<bool> is_needed_later(buffers.size());
+  for (const Result& result : results) {
+    if (result.view.defined()) is_needed_later[result.view.buffer] = true;
+  }
+  std::vector<SmallVector<BufferId, 2>> ends(statements.size());
+  for (std::size_t i = ends.size(); i-- > 0;) {
+    for (const auto* views : {&statements[i].inputs, &statements[i].outputs}) {
+      for (const View& view : *views) {
+        if (!view.defined() || is_needed_later[view.buffer]) continue;
+        is_needed_later[view.buffer] = true;
+        ends[i].push_back(view.buffer);
+      }
+    }
+  }
+  return ends;
 }
 
 int64_t Trace::bytes_of(const View& view) const {

@@ -115,6 +115,8 @@ struct Leaf {
 };
 
 struct Result {
+  Value holding(Array array) const;
+
   View view;
   /// Undefined for a dense result.
   SparsePattern pattern{};
@@ -140,6 +142,10 @@ class Trace {
   /// The view of a constant or captured buffer.
   Array array_for(const View& view) const;
   bool is_whole(const View& view) const;
+  /// Whether the statement's kernel may throw on some values.
+  bool may_refuse(const Statement& statement) const;
+  /// For each statement, the buffers that it is the last to use. Results are never among them.
+  std::vector<SmallVector<BufferId, 2>> last_uses() const;
   std::int64_t bytes_of(const View& view) const;
   /// A copy of `name` that lives as long as the trace.
   const char* interned(const char* name);

@@ -180,6 +180,38 @@ TEST(Compile, NeedsAFractionOfEagerMemoryForANetworkOverRows) {
   EXPECT_LT(10 * peak_of(compile(step)), peak_of(step));
 }
 
+TEST(Compile, ALongLoopNeedsNoMoreMemoryThanAShortOne) {
+  const Tensor x = ones({50'000});
+  using Round = Tensor (*)(const Tensor& state, const Tensor& x, int k);
+  for (const Round round : std::vector<Round>{
+           [](const Tensor&s, const Tensor&v, int) { return s * 0.9 + randn_like(v); },
+           [](const Tensor&s, const Tensor&v, int k) { return s + sum(cumsum(v * k, 0)); },
+           [](const Tensor&s, const Tensor&v, int k) {
+             return s + v * sin(arange(50'000.0) * k);
+           }}) {
+    const auto peak_for = [&](int rounds) {
+      const std::int64_t before = memory_stats().allocated_bytes;
+      reset_peak_memory();
+      compile([&](const Tensor& v) {
+        Tensor s = v;
+        for (int k = 0; k < rounds; ++k) s = round(s, v, k + 2);
+        return s;
+      })(x);
+      return memory_stats().peak_bytes - before;
+    };
+    EXPECT_LT(peak_for(200), 1.5 * peak_for(40));
+  }
+}
+
+TEST(Compile, ChecksAnIntegerDivisorInEachCall) {
+  const auto unused = compile([](const Tensor& x) { return remainder(7, x), x + 1; });
+  const auto in_a_chain = compile([](const Tensor& x) { return remainder(x + 1, x) + 1; });
+  unused(integers({1}));
+  in_a_chain(integers({1}));
+  EXPECT_FAILS(unused(integers({0})), kInvalidArgument, "remainder", "by zero");
+  EXPECT_FAILS(in_a_chain(integers({0})), kInvalidArgument, "remainder", "by zero");
+}
+
 TEST(Compile, RefusesToReadAComputedValueOnTheHost) {
   const Tensor x = tensor({1.0, 0.0});
   const Tensor index = integers({0, 1});
@@ -222,6 +254,26 @@ TEST(Compile, RefusesWhatNoReplayCouldRepeat) {
                "capture it by reference");
 }
 
+TEST(Compile, RefusesAKernelOrATapeThatWouldOutliveItsValues) {
+  const Tensor w = variable({3});
+  const auto with_own_op = [](const Tensor& x) {
+    return custom_op("k", {.kernel = [&](const Tensor& y) { return y * x; }})(x);
+  };
+  EXPECT_FAILS(compile(with_own_op)(ones({1})), kNotCompilable, "compile", "custom kernel");
+  const auto with_static_op = compile([](const Tensor& x) {
+    static const CustomOp kTwice =
+        custom_op("twice", {.kernel = [](const Tensor& y) { return 2 * y; }});
+    return kTwice(x);
+  });
+  EXPECT_TRUE(has_values(with_static_op(ones({1})), {2}));
+
+  const Tensor squared = w * w;
+  const Tensor view = reshape(w, {});
+  EXPECT_FAILS(compile([&] { sum(squared).backward(); })(), kNotCompilable, "backward",
+               "before the call");
+  EXPECT_TRUE(has_values(compile([&] { return grad(square(view), w); })(), {6}));
+}
+
 TEST(Compile, ARefusedRecordingChangesNothing) {
   const Tensor w = variable({1, 2});
   Adam adam({w});
@@ -231,10 +283,12 @@ TEST(Compile, ARefusedRecordingChangesNothing) {
     adam.step();
     adam.set_lr(5);
     w.detach().mul_(3);
+    w.requires_grad_(false);
     sum(w).item<double>();
   });
   EXPECT_FAILS(f(), kNotCompilable, "item");
   EXPECT_TRUE(has_values(w, {1, 2}));
+  EXPECT_TRUE(w.requires_grad());
   EXPECT_FALSE(w.grad().defined());
   EXPECT_EQ(adam.lr(), 1e-3);
   EXPECT_TRUE(has_values(adam.state_dict().at("state.0.step"), {0}));

@@ -1,4 +1,6 @@
 // What a replay takes from, and does to, the state outside the function.
+#include <map>
+
 #include "tests/support.h"
 
 namespace twingrad {
@@ -202,6 +204,92 @@ TEST(CompiledState, RecordsAgainAfterALazySetUp) {
   EXPECT_EQ(f.stats().recordings, 2);
 }
 
+TEST(CompiledState, ALazySetUpMayHappenForEachShapeAndMayTrain) {
+  std::map<std::int64_t, std::pair<Tensor, std::unique_ptr<SGD>>> models;
+  const auto f = compile([&](const Tensor& x) {
+    auto& [w, sgd] = models[x.size(0)];
+    if (!w.defined())
+      sgd = std::make_unique<SGD>(w = ones_like(x).requires_grad_(), SGDOptions{.lr = 0.25});
+    sgd->zero_grad();
+    sum(w * x).backward();
+    sgd->step();
+    return mean(w);
+  });
+  for (const double expected : {0.75, 0.5, 0.25}) {
+    for (const std::int64_t size : {1, 2}) EXPECT_TRUE(has_values(f(ones({size})), {expected}));
+  }
+  EXPECT_EQ(f.stats().recordings, 4);
+}
+
+TEST(CompiledState, FreezesAndThawsInEveryCall) {
+  const Tensor a = variable({1});
+  const Tensor b = variable({1});
+  SGD sgd({a, b}, {.lr = 0.5});
+  const auto f = compile(
+      [&] {
+        for (const auto& [trained, fixed] : {std::pair(a, b), std::pair(b, a)}) {
+          trained.requires_grad_();
+          sgd.zero_grad();
+          sum(a * b).backward();
+          fixed.requires_grad_(false);
+          sgd.step();
+        }
+      },
+      {.check_every = 3});
+  for (int call = 0; call < 3; ++call) f();
+  // (a, b) goes to (1/2, 3/4), (1/8, 11/16) and (-7/32, 51/64).
+  EXPECT_TRUE(has_values(cat({a, b}), {-7.0 / 32, 51.0 / 64}));
+  EXPECT_FALSE(a.requires_grad());
+  EXPECT_EQ(f.stats().recordings, 2);
+}
+
+TEST(CompiledState, FollowsANewGroupAndTheModeOfACopiedModule) {
+  const Tensor a = variable({0});
+  const Tensor b = variable({0});
+  SGD sgd({a}, {.lr = 1});
+  Dropout layer(1);
+  const auto f = compile([&] {
+    sgd.zero_grad();
+    sum(a + b).backward();
+    sgd.step();
+    return Dropout(layer)(ones({1}));
+  });
+  EXPECT_TRUE(has_values(f(), {0}));
+  layer.eval();
+  EXPECT_TRUE(has_values(f(), {1}));
+  sgd.add_group({b}, {.lr = 1});
+  f();
+  f();
+  EXPECT_TRUE(has_values(cat({a, b}), {-4, -2}));
+}
+
+TEST(CompiledState, AnArgumentKeepsItsKindOfPlaceOnTheTape) {
+  const Tensor x = variable({0, 0});
+  EXPECT_TRUE(has_values(compile([](Tensor h) { return h += 1; })(2 * x), {1, 1}));
+  sum(x).backward();
+  x.requires_grad_(false);
+  EXPECT_TRUE(
+      has_values(compile([](const Tensor& frozen) { return 2 * frozen.grad(); })(x), {2, 2}));
+}
+
+TEST(CompiledState, ACheckSeesWhatOnlyTheReplayDoes) {
+  const Tensor w = variable({0});
+  SGD sgd({w}, {.lr = 1, .momentum = 0.5});
+  bool steps = true;
+  const auto f = compile(
+      [&](const Tensor& p) {
+        sum(p).backward();
+        if (steps) sgd.step();
+        p.zero_grad();
+      },
+      {.check_every = 1});
+  f(w);
+  f(w);
+  steps = false;
+  EXPECT_FAILS(f(w), kStaleValue, "compile", "changed in place");
+  EXPECT_TRUE(has_values(w, {-2.5}));
+}
+
 TEST(CompiledState, FreezesOtherHostStateUntilACheckFindsIt) {
   double scale = 2;
   const auto f = compile([&](const Tensor& x) { return scale * x; }, {.check_every = 3});
@@ -238,7 +326,7 @@ TEST(CompiledState, ACheckAllowsForSumsThatCancel) {
   const auto f =
       compile([](const Tensor& x) { return sum(sin(x) - mean(sin(x))); }, {.check_every = 1});
   for (int call = 0; call < 5; ++call) EXPECT_TRUE(has_values(f(rand({30'000})), {0}, 0, 0.05));
-  EXPECT_EQ(f.stats().checks, 5);
+  EXPECT_EQ(f.stats().checks, 4);
 }
 
 TEST(CompiledState, ReplaysACustomKernelAndItsSavedState) {

@@ -7,6 +7,9 @@
 namespace twingrad::detail::compiler {
 namespace {
 
+// Constants stay in memory, where the intermediates of a replay would not.
+constexpr std::int64_t kMostFoldedBytes = 4 << 20;
+
 template <class Predicate>
 bool all_defined(const std::vector<View>& views, const Predicate& holds) {
   return std::all_of(views.begin(), views.end(),
@@ -36,6 +39,7 @@ std::vector<View> evaluated(const Statement& s, bool one_element, Trace& trace) 
 
 void fold_constants(Trace& trace) {
   Renames renames;
+  std::int64_t room = kMostFoldedBytes;
   absl::flat_hash_map<BufferId, BufferId> fillings;  // The one number in all of a buffer.
   const auto is_constant = [&](const View& x) { return trace[x].source == Buffer::kConstant; };
   const auto is_one_number = [](const View& x) { return x.distinct_elements() == 1; };
@@ -53,7 +57,10 @@ void fold_constants(Trace& trace) {
     if (!s.is_pure() || !all_defined(s.inputs, is_constant)) return true;
     const bool fills = s.is_elementwise() && s.outputs.size() == 1 && s.output().numel() > 0 &&
                        all_defined(s.inputs, is_one_number);
-    if (!fills && !all_defined(s.outputs, is_replaceable)) return true;
+    std::int64_t bytes = 0;
+    for (const View& y : s.outputs) bytes += fills ? 0 : trace.bytes_of(y);
+    if (!fills && (bytes > room || !all_defined(s.outputs, is_replaceable))) return true;
+    room -= bytes;
 
     const std::vector<View> constants = evaluated(s, fills, trace);
     if (const View y = s.output(); fills && (y.numel() > 1 || !is_replaceable(y))) {

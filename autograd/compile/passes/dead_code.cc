@@ -13,7 +13,7 @@ void remove_dead_code(Trace& trace) {
   std::vector<bool> stays(trace.statements.size());
   for (std::size_t i = stays.size(); i-- > 0;) {
     const Statement& s = trace.statements[i];
-    stays[i] = !s.is_pure() || s.op->has(kRefusing) ||
+    stays[i] = !s.is_pure() || trace.may_refuse(s) ||
                std::any_of(s.outputs.begin(), s.outputs.end(), is_needed);
     for (const View& x : s.inputs) {
       if (stays[i] && x.defined()) is_read[x.buffer] = true;

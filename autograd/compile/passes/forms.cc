@@ -219,7 +219,7 @@ bool Form::follows(const Form& maker, BufferId buffer) const {
 
 std::vector<Form> forms_of(const Statement& s, const Trace& trace) {
   const auto is_empty = [](const View& x) { return x.defined() && x.numel() == 0; };
-  if (!s.is_pure() ||
+  if (!s.is_pure() || trace.may_refuse(s) ||
       std::none_of(s.outputs.begin(), s.outputs.end(), std::mem_fn(&View::defined)) ||
       is_empty(s.output()) || std::any_of(s.inputs.begin(), s.inputs.end(), is_empty) ||
       trace[s.output()].device.backend().fuser() == nullptr) {

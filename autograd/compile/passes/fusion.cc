@@ -1,6 +1,10 @@
 // Each statement gets a phase: that of an input's maker if it can follow that row by row, and a
 // later one if it needs the input whole. Statements of one phase that touch form a group, so no two
 // groups can wait for each other.
+//
+// That order runs the independent rounds of a loop side by side. So whenever the arrays that it
+// keeps beyond their turn outweigh all that the recorded order keeps, a cut makes later statements
+// wait for the earlier ones.
 #include <algorithm>
 #include <memory>
 #include <numeric>
@@ -10,6 +14,7 @@
 #include "twingrad/autograd/compile/passes/forms.h"
 #include "twingrad/autograd/compile/passes/passes.h"
 #include "twingrad/autograd/compile/passes/rewrite.h"
+#include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail::compiler {
 namespace {
@@ -18,10 +23,32 @@ using std::int64_t;
 using Index = std::int32_t;
 constexpr Index kNone = -1;
 
+constexpr int64_t kLeastBytesPerCut = 1 << 20;
+
+using LastUses = std::vector<SmallVector<BufferId, 2>>;
+
+int64_t bytes_of(const Buffer& buffer) {
+  return buffer.is_computed() ? checked_numel(buffer.shape) * itemsize(buffer.dtype) : 0;
+}
+
+int64_t peak_bytes(const Trace& trace, const LastUses& last_uses) {
+  int64_t live = 0;
+  int64_t peak = 0;
+  for (std::size_t i = 0; i < last_uses.size(); ++i) {
+    const Statement& s = trace.statements[i];
+    for (const View& y : s.outputs) live += s.kind == Statement::kWrite ? 0 : trace.bytes_of(y);
+    peak = std::max(peak, live);
+    for (const BufferId id : last_uses[i]) live -= bytes_of(trace.buffers[id]);
+  }
+  return peak;
+}
+
 class Fuser {
  public:
   explicit Fuser(Trace& trace)
       : trace_(trace),
+        last_uses_(trace.last_uses()),
+        bytes_per_cut_(std::max(kLeastBytesPerCut, peak_bytes(trace, last_uses_))),
         statements_(take_statements(trace)),
         items_(statements_.size()),
         makers_(trace.buffers.size(), kNone) {}
@@ -41,6 +68,8 @@ class Fuser {
     // The latest phase that its readers allow, and whether one of them would then follow it.
     int64_t latest = std::numeric_limits<int64_t>::max();
     bool meets_a_follower = false;
+    // If a cut follows it, the latest phase before that.
+    std::optional<int64_t> cut{};
     Index group = kNone;  // A parent, in a forest with a tree for each group.
   };
 
@@ -66,6 +95,7 @@ class Fuser {
   void place_early() {
     int64_t floor = 0;
     int64_t highest = 0;
+    int64_t overdue = 0;
     for (Index i = 0; i < count(); ++i) {
       Item& item = items_[i];
       const auto rating = [&](const std::optional<Form>& form) {
@@ -87,6 +117,13 @@ class Fuser {
       for_each_maker(i, [&](Item& maker, const View&) {
         maker.last_read = std::max(maker.last_read, item.phase);
       });
+      for (const BufferId id : last_uses_[i]) {
+        const bool waits =
+            makers_[id] != kNone && items_[makers_[id]].last_read > items_[makers_[id]].phase;
+        overdue += waits ? bytes_of(trace_.buffers[id]) : 0;
+      }
+      if (overdue > bytes_per_cut_) item.cut = floor = std::max(floor, highest);
+      if (item.cut || is_fixed(i)) overdue = 0;
       if (statements_[i].kind == Statement::kWrite) continue;
       for (const View& y : statements_[i].outputs) {
         if (y.defined()) makers_[y.buffer] = i;
@@ -114,6 +151,7 @@ class Fuser {
     int64_t next_draw = ceiling;
     for (Index i = count() - 1; i >= 0; --i) {
       Item& item = items_[i];
+      ceiling = std::min(ceiling, item.cut.value_or(ceiling));
       const int64_t bound = is_random(i) ? std::min(ceiling, next_draw) : ceiling;
       if (!is_fixed(i) && item.last_read > item.phase && item.latest <= bound &&
           gains_by_waiting(i))
@@ -228,6 +266,8 @@ class Fuser {
   }
 
   Trace& trace_;
+  const LastUses last_uses_;
+  const int64_t bytes_per_cut_;
   std::vector<Statement> statements_;
   std::vector<Item> items_;    // One for each statement.
   std::vector<Index> makers_;  // For each buffer.

@@ -9,7 +9,8 @@ namespace twingrad::detail::compiler {
 /// Drops the statements whose results nothing needs. Checks and random draws stay.
 void remove_dead_code(Trace& trace);
 
-/// Runs the statements whose inputs are all constant. A filled array stays one number.
+/// Runs the statements whose inputs are all constant, up to a few MB of results. A filled array
+/// stays one number.
 void fold_constants(Trace& trace);
 
 /// Applies the identities that hold for every value, NaN, inf and -0 too: x 1, x / 1, x - 0, -(-x),
