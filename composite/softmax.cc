@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "twingrad/autograd/primitives/groups.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/statistics.h"
@@ -21,10 +22,20 @@ Tensor row_peak(const Tensor& x) {
   return x.numel() == 0 ? row_sum(x) : amax(x, -1, {.keepdim = true});
 }
 
-Tensor along(const Op& op, const Tensor& x, std::int64_t dim) {
+// Where each line has enough neighbours to fill a vector, the lines are the columns of one group of
+// rows, which spares transposing them.
+Tensor along(const Op& op, const Op& on_groups, const Tensor& x, std::int64_t dim) {
+  constexpr std::int64_t kFewestColumns = 4;
   const CallScope scope(op.name);
   if (wrap_dim(dim, x.dim()) >= x.dim() - 1) return call(op, {x});
-  return contiguous(transpose(call(op, {transpose(x, dim, -1)}), dim, -1));
+  const Axis axis(x.shape(), wrap_dim(dim, x.dim()));
+  if (axis.inner < kFewestColumns || !is_floating(x.dtype()) || !x.is_contiguous() ||
+      x.numel() == 0) {
+    return contiguous(transpose(call(op, {transpose(x, dim, -1)}), dim, -1));
+  }
+  const Groups all = Groups::by_pointers(positions(2, x) * axis.length, axis.length);
+  return reshape(all.apply(on_groups, {reshape(x, {axis.outer, axis.length, axis.inner})})[0],
+                 x.shape());
 }
 
 Tensors softmax_composite(Inputs in, const Attrs& /*attrs*/) {
@@ -93,8 +104,12 @@ void from_output(Step& s) {
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, std::int64_t dim) { return along(op<"softmax">(), x, dim); }
-Tensor log_softmax(const Tensor& x, std::int64_t dim) { return along(op<"log_softmax">(), x, dim); }
+Tensor softmax(const Tensor& x, std::int64_t dim) {
+  return along(op<"softmax">(), op<"group_softmax">(), x, dim);
+}
+Tensor log_softmax(const Tensor& x, std::int64_t dim) {
+  return along(op<"log_softmax">(), op<"group_log_softmax">(), x, dim);
+}
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("logsumexp");

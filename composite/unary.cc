@@ -2,6 +2,7 @@
 // kernel and, run on tensors, its composite; finite differences are the independent check.
 #include "twingrad/composite/unary.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "twingrad/composite/family.h"
@@ -111,13 +112,19 @@ void add_activation(Rows& rows, Invoke invoke, Signatures... signatures) {
   add_unary<F>(rows, invoke, signatures...).composite = value_composite<F>;
 }
 
-// Networks that take derivatives of their inputs spend much of their time here.
-void tanh_grad_rule(Step& s) {
-  const Tensor& u = s.grad();
-  const Tensor& g = s.input(0);
-  const Tensor& y = s.input(1);
-  if (s.wants(0)) s.give(0, call(op<"tanh_grad">(), {u, y}));
-  if (s.wants(1)) s.give(1, call(op<"tanh_double_grad">(), {u, g, y}));
+// Networks that take derivatives of their inputs spend much of their time in the second derivative
+// of their activation, so the usual ones have a kernel for it: (u, g, kept).
+template <class DoubleGrad>
+void add_double_grad(Rows& rows, std::string_view first, const char* signature) {
+  const auto row =
+      std::find_if(rows.begin(), rows.end(), [&](const Op& r) { return r.name == first; });
+  row->backward = [](Step& s) {
+    if (s.wants(0)) s.give(0, call(s.op(), {s.grad(), s.input(1)}));
+    if (s.wants(1)) s.give(1, call(op<DoubleGrad::kName>(), {s.grad(), s.input(0), s.input(1)}));
+  };
+  rows.push_back(elementwise(DoubleGrad::kName.chars, signature, invoke_directly, kFloats,
+                             save_nothing, nullptr, kBackward));
+  rows.back().composite = value_composite<DoubleGrad>;
 }
 
 void abs_rule(Step& s) {
@@ -167,13 +174,6 @@ Rows rows_with_own_rules() {
          return clamp(x, min ? min->tensor() : Tensor(), max ? max->tensor() : Tensor());
        }),
        .dtypes = kReals},
-      {.name = "tanh_double_grad",
-       .signature = "u, g, y",
-       .invoke = invoke_directly,
-       .traits = kElementwise | kBackward,
-       .dtypes = kFloats,
-       .check = check_elementwise,
-       .composite = value_composite<TanhDoubleGrad>},
   };
 }
 
@@ -227,8 +227,8 @@ Rows unary_ops() {
   add_unary<Erf>(rows, bind<erf>());
   add_unary<Erfc>(rows, bind<erfc>());
   add_unary<Tanh>(rows, bind<tanh>());
-  Op& tanh_grad = rows[rows.size() - 2];
-  tanh_grad.backward = tanh_grad_rule;
+  add_double_grad<TanhDoubleGrad>(rows, "tanh_grad", "u, g, y");
+  add_double_grad<SiluDoubleGrad>(rows, "silu_grad", "u, g, x");
   for (Op& row : rows) {
     for (const std::string_view name : {"sigmoid_grad", "silu_grad", "gelu_grad", "gelu_tanh_grad",
                                         "logsigmoid_grad", "expm1_grad", "elu_grad"}) {

@@ -30,6 +30,8 @@ struct BlockKernel {
   BlockFunction function = nullptr;
   std::array<DType, kMaxBlockInputs> input_types{};
   DType output_type = kBool;
+  /// The same on one element, with up to two real inputs. Only costly ops have it.
+  double (*single)(double a, double b) = nullptr;
 };
 
 /// The kernel of an elementwise op for the dtype that it computes in. Throws if there is none.

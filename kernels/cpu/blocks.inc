@@ -57,9 +57,25 @@ struct Signature<V, Result (*)(Args...)> {
 };
 
 template <class V, auto Function>
+[[gnu::flatten]] double on_one_element(double a, double b) {
+  if constexpr (std::is_invocable_v<decltype(Function), V>) {
+    return Function(V(a)).first_lane();
+  } else {
+    return Function(V(a), V(b)).first_lane();
+  }
+}
+
+template <class V, class F, auto Function>
 BlockKernel function_kernel(std::string_view op) {
   using Deduced = Signature<V, decltype(Function)>;
-  return Deduced::template kernel<Function>(op, typename Deduced::Inputs{});
+  BlockKernel kernel = Deduced::template kernel<Function>(op, typename Deduced::Inputs{});
+  if constexpr (Deduced::Inputs::size() <= 2 && requires {
+                  V::kLanes;
+                  requires F::kIsCostly;
+                }) {
+    kernel.single = on_one_element<V, Function>;
+  }
+  return kernel;
 }
 
 template <class V, class F>
@@ -80,10 +96,10 @@ void add_formula(std::vector<BlockKernel>& blocks) {
     kernel.input_types.fill(kType);
   } else {
     constexpr auto kValue = &F::template value<V>;
-    blocks.push_back(function_kernel<V, kValue>(F::kName.chars));
+    blocks.push_back(function_kernel<V, F, kValue>(F::kName.chars));
     if constexpr (is_differentiable(kType) && requires { F::kGradName; }) {
       constexpr auto kGrad = &F::template grad<V>;
-      blocks.push_back(function_kernel<V, kGrad>(F::kGradName.chars));
+      blocks.push_back(function_kernel<V, F, kGrad>(F::kGradName.chars));
     }
   }
 }

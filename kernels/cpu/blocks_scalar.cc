@@ -21,6 +21,12 @@ struct Access {
   static void store(T value, T* to) { *to = value; }
 };
 
+// As bytes, which the compiler can vectorize.
+template <>
+bool Access<bool>::load(const bool* from) {
+  return *reinterpret_cast<const unsigned char*>(from) != 0;
+}
+
 template <class T, cpu::BlockFunction Loop>
 constexpr cpu::BlockFunction any_size = Loop;
 

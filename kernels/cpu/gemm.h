@@ -40,10 +40,11 @@ void tiled_product(const Product<double>& product);
 /// The same in two steps and on one thread, for a small b that many products share.
 template <class T>
 struct PackedProducts {
-  /// The elements that `pack` writes.
-  std::int64_t (*size)(std::int64_t k, std::int64_t n) = nullptr;
+  std::int64_t lanes = 1;
+  /// Copies b into dense rows, each padded to a multiple of `lanes`.
   void (*pack)(Matrix<T> b, std::int64_t k, std::int64_t n, T* to) = nullptr;
-  /// `product.b.data` is what `pack` wrote. The addend may be c.
+  /// Reads the adjacent columns of b up to such a multiple, whatever lies there. The addend may be
+  /// c.
   void (*multiply)(const Product<T>& product) = nullptr;
 };
 

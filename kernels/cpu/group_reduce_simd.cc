@@ -3,6 +3,7 @@
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/copy.h"
 #include "twingrad/kernels/cpu/group_tasks.h"
+#include "twingrad/kernels/cpu/indexed_rows.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 #include "twingrad/kernels/math/scalar.h"
 
@@ -149,36 +150,30 @@ using GroupMax = GroupExtreme<T, true>;
 template <class T>
 using GroupMin = GroupExtreme<T, false>;
 
-// Rows `begin` to `end - 1`, counted through all batches.
 template <class T>
-HWY_NOINLINE void spread_rows(const Array& values, const int64_t* keys, const Array& result,
-                              int64_t begin, int64_t end) {
-  const int64_t groups = values.shape()[1];
-  const int64_t rows = result.shape()[1];
-  const int64_t columns = result.shape()[2];
-  const T* y = values.data<T>() + begin / rows * groups * columns;
-  T* to = result.data<T>() + begin * columns;
-  for (int64_t left = end - begin, row = begin % rows; left > 0; --left, to += columns) {
-    const int64_t ahead = keys[std::min(row + GroupRows::kPrefetchDistance, rows - 1)];
-    if (columns == 1) *to = keys[row] < groups ? y[keys[row]] : T(0);
-    for (int64_t c = 0; c < columns && columns > 1; c += strip_width<T>()) {
-      if (ahead < groups) __builtin_prefetch(y + ahead * columns + c);
-      store_strip(
-          keys[row] < groups ? load_strip(y + keys[row] * columns + c, columns - c) : Strip<T>(0),
-          to + c, columns - c);
-    }
-    if (++row == rows) {
-      row = 0;
-      y += groups * columns;
+void spread_rows(const IndexedRows& rows, const T* values, T* to) {
+  if constexpr (std::is_floating_point_v<T>) {
+    indexed_row_loops<T>().take(rows, values, to);
+  } else {
+    for (int64_t i = 0; i < rows.length; ++i) {
+      for (int64_t c = 0; c < rows.width; ++c)
+        *to++ = rows.index[i] < rows.count ? values[rows.index[i] * rows.width + c] : T(0);
     }
   }
 }
 
 void group_spread_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
-  const Shape& shape = out[0].shape();
+  const int64_t groups = in[0].shape()[1];
+  const int64_t rows = out[0].shape()[1];
+  const int64_t columns = out[0].shape()[2];
   visit_dtype<kSummed>(in[0].dtype(), [&]<class T>() {
-    parallel_for(shape[0] * shape[1], shape[2] + 8, [&](int64_t begin, int64_t end) {
-      spread_rows<T>(in[0], in[1].data<int64_t>(), out[0], begin, end);
+    parallel_for(out[0].shape()[0] * rows, columns + 8, [&](int64_t begin, int64_t end) {
+      for (int64_t length = 0; begin < end; begin += length) {
+        length = std::min(end - begin, rows - begin % rows);
+        spread_rows({in[1].data<int64_t>() + begin % rows, length, groups, columns},
+                    in[0].data<T>() + begin / rows * groups * columns,
+                    out[0].data<T>() + begin * columns);
+      }
     });
   });
 }

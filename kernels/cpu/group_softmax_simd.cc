@@ -39,6 +39,11 @@ struct GroupExponentials {
 
   template <class Rows>
   State summarize(const Rows& rows) const {
+    return summarize(rows, [](Pack<T> /*term*/) HWY_ATTR {});
+  }
+
+  template <class Rows, class OnTerm>
+  State summarize(const Rows& rows, const OnTerm& on_term) const {
     Pack<T> peak = -kUnbounded;
     for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       const Pack<T> value = rows.fetch(x, i, -kUnbounded);
@@ -48,7 +53,9 @@ struct GroupExponentials {
     const Pack<T> shift = shift_for(peak);
     Pack<T> total;
     for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
-      total = total + exp(rows.load(x, i, -kUnbounded) - shift);
+      const Pack<T> term = exp(rows.load(x, i, -kUnbounded) - shift);
+      on_term(term);
+      total = total + term;
     }
     return {peak, Rows::total_of(total)};
   }
@@ -79,6 +86,23 @@ struct GroupSoftmax : GroupExponentials<T> {
   template <class Rows>
   void emit(const Rows& rows, const typename Base::State& s) const {
     this->write_softmax(rows, s.peak, 1 / Base::divisor(s));
+  }
+
+  // The exponentials are kept, and so taken only once.
+  template <class Rows>
+  void run_whole(const Rows& rows) const {
+    constexpr int64_t kLanes = Pack<T>::kLanes;
+    HWY_ALIGN T terms[kRowsPerPiece * kLanes];
+    T* next = terms;
+    const Pack<T> factor = 1 / Base::divisor(this->summarize(rows, [&](Pack<T> term) HWY_ATTR {
+                             term.store(next);
+                             next += kLanes;
+                           }));
+    next = terms;
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep, next += kLanes) {
+      rows.prefetch(this->y, i);
+      rows.store(Pack<T>::load(next) * factor, this->y, i);
+    }
   }
 };
 

@@ -5,6 +5,7 @@
 //   State merge(first, second)  joins the states of consecutive pieces
 //   finish(rows, state)         optional: writes the group's result
 //   emit(rows, state)           optional: writes a result for each row
+//   run_whole(rows)             optional: all of these at once, for a small group
 //
 // With `kOthersOnly`, `emit` gets the state of the group's other pieces rather than of all. With
 // `kPacksRows`, the functions take `PackedRows` too, which a single column of floats then uses.
@@ -150,9 +151,13 @@ struct PackedRows : GroupRows {
     return where(inside, Pack<T>::load(lanes), rest);
   }
   HWY_INLINE Pack<T> fetch(const T* x, std::int64_t position, double rest = 0) const {
+    prefetch(x, position);
     return load(x, position, rest);
   }
-  HWY_INLINE void prefetch(const T* /*x*/, std::int64_t /*position*/) const {}
+  HWY_INLINE void prefetch(const T* x, std::int64_t position) const {
+    for (std::int64_t k = 0; order != nullptr && k < kStep; ++k)
+      GroupRows::prefetch(x, position + k);
+  }
   HWY_INLINE void store(Pack<T> value, T* y, std::int64_t position) const {
     if (order == nullptr) return value.store(y + offset + position, end - position);
     T lanes[kStep];
@@ -229,6 +234,8 @@ class GroupDriver {
         const Rows rows = rows_of(batch, group, tasks_.begin(group), strip);
         if constexpr (kOthersOnly) {
           policy_.emit(rows, P::none());
+        } else if constexpr (requires { policy_.run_whole(rows); }) {
+          policy_.run_whole(rows);
         } else {
           const State whole = policy_.summarize(rows);
           if constexpr (kFinishes) policy_.finish(rows, whole);

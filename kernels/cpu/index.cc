@@ -4,6 +4,7 @@
 #include "twingrad/core/parallel.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/copy.h"
+#include "twingrad/kernels/cpu/indexed_rows.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 
 namespace twingrad::detail::cpu {
@@ -33,6 +34,11 @@ class Positions {
         per_element_(per_element),
         axis_(indexed),
         size_(size) {}
+
+  /// Positions `begin` to `end - 1` of an index that has one entry for each.
+  IndexedRows rows(std::int64_t begin, std::int64_t end) const {
+    return {index_ + begin, end - begin, size_, axis_.inner};
+  }
 
   /// Calls `f(at, target, count)` for runs of `count` elements, at `at` in the array that the index
   /// runs along and at `target` in the one that it points into. It covers positions `begin`
@@ -75,15 +81,24 @@ void take_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   const Axis axis(out[0].shape(), attrs.dim);
   const Positions positions(in[1], PerElement, axis, x.shape()[attrs.dim]);
   visit_dtype<kAnyType>(x.dtype(), [&]<class T>() {
-    const auto take = [from = x.data<T>(), to = out[0].data<T>()](auto at, auto target, auto n) {
-      copy_run(from + target, n, to + at);
+    const auto take = [&](std::int64_t outer, std::int64_t begin, std::int64_t end) {
+      if constexpr (!PerElement && std::is_floating_point_v<T>) {
+        indexed_row_loops<T>().take(positions.rows(begin, end),
+                                    x.data<T>() + outer * x.shape()[attrs.dim] * axis.inner,
+                                    out[0].data<T>() + (outer * axis.length + begin) * axis.inner);
+      } else {
+        positions.for_each_run(
+            outer, begin, end,
+            [from = x.data<T>(), to = out[0].data<T>()](auto at, auto target, auto n) {
+              copy_run(from + target, n, to + at);
+            });
+      }
     };
     parallel_for(
         axis.outer * axis.length, axis.inner + 4, [&](std::int64_t begin, std::int64_t end) {
           for (std::int64_t outer = begin / axis.length; outer * axis.length < end; ++outer) {
             const std::int64_t first = outer * axis.length;
-            positions.for_each_run(outer, std::max(begin, first) - first,
-                                   std::min(end - first, axis.length), take);
+            take(outer, std::max(begin, first) - first, std::min(end - first, axis.length));
           }
         });
   });
@@ -98,13 +113,19 @@ void put_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   const Axis axis(in[0].shape(), attrs.dim);
   const Positions positions(in[1], PerElement, axis, out[0].shape()[attrs.dim]);
   visit_dtype<kComputeNumbers>(in[0].dtype(), [&]<class T>() {
-    const auto add_run = [from = in[0].data<T>(), to = totals.data<Wide<T>>()](auto at, auto target,
-                                                                               auto n) {
+    [[maybe_unused]] const auto add_run = [from = in[0].data<T>(), to = totals.data<Wide<T>>()](
+                                              auto at, auto target, auto n) {
       for (std::int64_t k = 0; k < n; ++k) to[target + k] += from[at + k];
     };
     parallel_for(axis.outer, axis.length * axis.inner, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t outer = begin; outer < end; ++outer) {
-        positions.for_each_run(outer, 0, axis.length, add_run);
+        if constexpr (!PerElement && std::is_floating_point_v<T>) {
+          indexed_row_loops<T>().add(
+              positions.rows(0, axis.length), in[0].data<T>() + outer * axis.length * axis.inner,
+              totals.data<double>() + outer * totals.shape()[attrs.dim] * axis.inner);
+        } else {
+          positions.for_each_run(outer, 0, axis.length, add_run);
+        }
       }
     });
   });

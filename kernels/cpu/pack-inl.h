@@ -18,6 +18,33 @@ namespace twingrad::detail::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_SCALAR
+// Part of a vector in halves, quarters and so on. `count` is less than its lanes, and a load leaves
+// zeros in the others.
+template <class D>
+HWY_INLINE hn::Vec<D> load_part(D d, const hn::TFromD<D>* from, std::size_t count) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    return hn::Zero(d);
+  } else {
+    const hn::Half<D> half;
+    constexpr std::size_t kHalf = hn::MaxLanes(hn::Half<D>());
+    if (count < kHalf) return hn::Combine(d, hn::Zero(half), load_part(half, from, count));
+    return hn::Combine(d, load_part(half, from + kHalf, count - kHalf), hn::LoadU(half, from));
+  }
+}
+
+template <class D>
+HWY_INLINE void store_part(hn::Vec<D> v, D /*d*/, hn::TFromD<D>* to, std::size_t count) {
+  if constexpr (hn::MaxLanes(D()) > 1) {
+    const hn::Half<D> half;
+    constexpr std::size_t kHalf = hn::MaxLanes(hn::Half<D>());
+    if (count < kHalf) return store_part(hn::LowerHalf(half, v), half, to, count);
+    hn::StoreU(hn::LowerHalf(half, v), half, to);
+    store_part(hn::UpperHalf(half, v), half, to + kHalf, count - kHalf);
+  }
+}
+#endif
+
 template <class T>
 struct Pack {
   using Element = T;
@@ -34,11 +61,10 @@ struct Pack {
   /// Touches only the first `count` elements, and fills the other lanes with `rest`.
   static HWY_INLINE Pack load(const T* from, std::int64_t count, Pack rest = Pack()) {
     if (count >= kLanes) return load(from);
-#if HWY_MEM_OPS_MIGHT_FAULT
-    T lanes[kLanes];
-    rest.store(lanes);
-    std::copy_n(from, count, lanes);
-    return load(lanes);
+#if HWY_TARGET == HWY_SCALAR
+    return rest;
+#elif HWY_MEM_OPS_MIGHT_FAULT
+    return hn::IfThenElse(hn::FirstN(Tag(), count), load_part(Tag(), from, count), rest.v);
 #else
     const auto first = hn::FirstN(Tag(), count);
     return hn::IfThenElse(first, hn::MaskedLoad(first, Tag(), from), rest.v);
@@ -47,10 +73,10 @@ struct Pack {
 
   HWY_INLINE void store(T* to, std::int64_t count) const {
     if (count >= kLanes) return store(to);
-#if HWY_MEM_OPS_MIGHT_FAULT
-    T lanes[kLanes];
-    store(lanes);
-    std::copy_n(lanes, count, to);
+#if HWY_TARGET == HWY_SCALAR
+    return;
+#elif HWY_MEM_OPS_MIGHT_FAULT
+    store_part(v, Tag(), to, count);
 #else
     hn::BlendedStore(v, hn::FirstN(Tag(), count), Tag(), to);
 #endif

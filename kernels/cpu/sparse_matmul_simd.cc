@@ -60,7 +60,10 @@ struct WeightedRows {
     }
     for (int64_t c = 0; c < x.width; ++c) {
       T total{};
-      for (int64_t i = begin; i < end; ++i) total += values[i] * x[i][c];
+      for (int64_t i = begin; i < end; ++i) {
+        x.prefetch(i, c, 1);
+        total += values[i] * x[i][c];
+      }
       to[c] = total;
     }
   }

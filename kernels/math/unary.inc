@@ -176,13 +176,34 @@ struct Erfc : Unary<"erfc", kFloats, Keeps::kInput> {
   template <class T> static T grad(T g, T x) { return -Erf::grad(g, x); }
 };
 
+// sigmoid(x) and sigmoid(-x). A SIMD kernel takes both from one exponential, which tensors must
+// not: through abs, their derivatives at 0 would be lost.
+template <class T> struct Sigmoids {
+  explicit Sigmoids(T x) {
+    if constexpr (requires { T::kLanes; }) {
+      const T small = exp(-abs(x));
+      const T large = 1 / (1 + small);
+      up = where(x < 0, small * large, large);
+      down = where(x < 0, large, small * large);
+    } else {
+      up = sigmoid(x);
+      down = sigmoid(-x);
+    }
+  }
+  T up;
+  T down;
+};
+
 // y (1 - y) would lose the whole derivative once y rounds to 1.
 struct Sigmoid : Unary<"sigmoid", kFloats, Keeps::kInput> {
   template <class T> static T value(T x) {
     const T small = exp(-abs(x));
     return where(x < 0, small, 1) / (1 + small);
   }
-  template <class T> static T grad(T g, T x) { return g * (sigmoid(x) * sigmoid(-x)); }
+  template <class T> static T grad(T g, T x) {
+    const Sigmoids<T> s(x);
+    return g * (s.up * s.down);
+  }
 };
 
 struct Softplus : Unary<"softplus", kFloats, Keeps::kInput> {
@@ -244,7 +265,17 @@ struct Silu : Unary<"silu", kFloats, Keeps::kInput> {
   }
   template <class T> static T grad(T g, T x) {
     const T t = within_tails(x);
-    return g * (sigmoid(t) * (1 + t * sigmoid(-t)));
+    const Sigmoids<T> s(t);
+    return g * (s.up * (1 + t * s.down));
+  }
+};
+
+// The gradient of silu_grad(g, x) for x, given the cotangent u.
+struct SiluDoubleGrad : Formula<"silu_double_grad", kFloats> {
+  template <class T> static T value(T u, T g, T x) {
+    const T t = within_tails(x);
+    const Sigmoids<T> s(t);
+    return s.up * s.down * (2 + t * (s.down - s.up)) * g * u;
   }
 };
 
@@ -297,7 +328,7 @@ using UnaryFormulas =
     FormulaList<Neg, Abs, Sign, Floor, Ceil, Round, Conj, Real, Imag, Reciprocal, Square, Sqrt,
                 Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh,
                 TanhDoubleGrad, Asinh, Acosh, Atanh, Erf, Erfc, Sigmoid, Softplus, LogSigmoid, Relu,
-                Relu6, LeakyRelu, Elu, Silu, Gelu, GeluTanh>;
+                Relu6, LeakyRelu, Elu, Silu, SiluDoubleGrad, Gelu, GeluTanh>;
 
 // Formulas with operands or results of several types, which a `Pack` cannot hold side by side.
 using MixedUnaryFormulas = FormulaList<IsNan, IsInf, IsFinite>;

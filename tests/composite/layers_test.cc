@@ -41,5 +41,25 @@ TEST(Dropout, ZeroesItsShareAndScalesTheRestAndTheirGradient) {
   EXPECT_FAILS(dropout(x, {.p = 1.5}), kInvalidArgument, "dropout", "[0, 1]");
 }
 
+TEST(Softmax, AnyDimGivesWhatTheLastOneWould) {
+  const Tensor finite = 9 * uniform({2, 300, 6});
+  const Tensor line = arange(6);
+  const Tensor special =
+      where(line == 0, -kInf, where(line == 1, kInf, where(line == 2, kNan, -kInf)));
+  const Tensor x =
+      where(logical_or(line == 0, logical_and(unsqueeze(arange(300) == 200, 1), line < 4)), special,
+            finite)
+          .requires_grad_();
+  const Tensor g = uniform(x.shape());
+  using Along = Tensor (*)(const Tensor&, std::int64_t);
+  for (const Along f : {Along(softmax), Along(log_softmax)}) {
+    const Tensor y = f(x, 1);
+    const Tensor expected = transpose(f(transpose(x, 1, 2), 2), 1, 2);
+    EXPECT_TRUE(is_close(y, expected, 1e-13, 1e-14));
+    EXPECT_TRUE(is_close(grad(y, x, {.grad_outputs = g}), grad(expected, x, {.grad_outputs = g}), 0,
+                         1e-12));
+  }
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -65,7 +65,7 @@ void add_unary_grad_samples(SampleTable& table) {
   add(table, "leaky_relu_grad elu_grad", [](Maker& m) -> Samples {
     return {{m.any({19}), m.any({19}), 0.3}};
   });
-  add(table, "tanh_double_grad", [](Maker& m) -> Samples {
+  add(table, "tanh_double_grad silu_double_grad", [](Maker& m) -> Samples {
     return {{m.any({19}), m.any({19}), m.any({19})}};
   });
 }

@@ -1,8 +1,9 @@
 // Gathers and scatters in a fused group. Their indices have been checked.
-#include <algorithm>
+#include <span>
 
 #include "twingrad/kernels/cpu/convert.h"
 #include "twingrad/kernels/cpu/fused/lowering.h"
+#include "twingrad/kernels/cpu/indexed_rows.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 
 namespace twingrad::detail::cpu {
@@ -15,22 +16,26 @@ void lower_gather(const FusedStep& step, Lowering& to) {
   const RegisterId index = to.tile_of(step.inputs[1], kInt64);
   const RegisterId out = to.home_of(step.outputs[0]);
   visit_dtype<kAnyType>(step.dtype, [&]<class T>() {
-    const auto run = [=, count = x.row_sizes[0], pitch = x.row_strides[0], width = x.width,
-                      stride = x.column_stride](const Rows& rows) {
-      const T* const first = rows.at<T>(source);
-      const int64_t* const picks = rows.at<int64_t>(index);
+    const int64_t count = x.row_sizes[0];
+    Instruction gather{{}, {index}, {out}};
+    gather.run = [=](const Rows& rows) {
       T* y = rows.at<T>(out);
-      for (int64_t r = 0; r < rows.count; ++r, y += width) {
-        if (picks[r] == count) {
-          std::fill_n(y, width, T{});
-        } else if (stride == 1 && width >= 8) {
-          std::copy_n(first + picks[r] * pitch, width, y);
-        } else {
-          for (int64_t c = 0; c < width; ++c) y[c] = first[picks[r] * pitch + c * stride];
+      for (const int64_t pick : std::span(rows.at<int64_t>(index), rows.count)) {
+        for (int64_t c = 0; c < x.width; ++c) {
+          *y++ = pick < count ? rows.at<T>(source)[pick * x.row_strides[0] + c * x.column_stride]
+                              : T{};
         }
       }
     };
-    to.emit({run, {index}, {out}}, x.width + 4);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (x.row_strides[0] == x.width && x.column_stride == 1) {
+        gather.run = [=, take = indexed_row_loops<T>().take, width = x.width](const Rows& rows) {
+          take({rows.at<int64_t>(index), rows.count, count, width}, rows.at<T>(source),
+               rows.at<T>(out));
+        };
+      }
+    }
+    to.emit(std::move(gather), x.width + 4);
   });
 }
 
@@ -43,15 +48,9 @@ void lower_scatter(const FusedStep& step, Lowering& to) {
   const RegisterId partial =
       to.program.add({Register::kPartial, 0, y.rows * y.width * itemsize(kFloat64)});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
-    const auto run = [=, count = y.rows, width = y.width](const Rows& rows) {
-      const T* x = rows.at<T>(values);
-      const int64_t* const targets = rows.at<int64_t>(index);
-      auto* const sums = rows.at<double>(partial);
-      for (int64_t r = 0; r < rows.count; ++r, x += width) {
-        if (targets[r] == count) continue;
-        double* const sum = sums + targets[r] * width;
-        for (int64_t c = 0; c < width; ++c) sum[c] += x[c];
-      }
+    const auto run = [=, add = indexed_row_loops<T>().add](const Rows& rows) {
+      add({rows.at<int64_t>(index), rows.count, y.rows, y.width}, rows.at<T>(values),
+          rows.at<double>(partial));
     };
     to.emit({run, {values, index}}, 2 * y.width + 4);
   });

@@ -15,6 +15,8 @@ constexpr std::int64_t kLargestBuffer = 4 << 10;
 // Whole SIMD packs, whatever the width; and whole register tiles of a matrix product.
 constexpr std::int64_t kRowsInPacks = 16;
 constexpr std::int64_t kRowsInProducts = 48;
+// A product may read this far beyond a buffer.
+constexpr std::int64_t kWidestPack = 64;
 
 // Gives each tile register the buffer of its size that was freed last. Returns the bytes of all.
 std::int64_t place_tiles(TileProgram& program, std::int64_t rows) {
@@ -77,7 +79,8 @@ std::int64_t tile_height(TileProgram& program) {
 
 Placement place_registers(TileProgram& program, std::int64_t rows) {
   const std::int64_t height = std::min(rows, tile_height(program));
-  return {height, place_tiles(program, height), place_all(program, Register::kShared, height),
+  return {height, place_tiles(program, height) + kWidestPack,
+          place_all(program, Register::kShared, height) + kWidestPack,
           place_all(program, Register::kPartial, height)};
 }
 

@@ -44,8 +44,9 @@ void lower_product(const FusedStep& step, Lowering& to) {
   const RegisterId c = to.home_of(step.outputs[0]);
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const PackedProducts<T> products = packed_products<T>();
+    const int64_t pitch = ceil_div(n, products.lanes) * products.lanes;
     const RegisterId packed =
-        to.program.add({Register::kShared, 0, products.size(k, n) * itemsize(step.dtype)});
+        to.program.add({Register::kShared, 0, k * pitch * itemsize(step.dtype)});
     to.program.setup.emplace_back([=](const Rows& rows) {
       products.pack({rows.at<T>(given), b.row_strides[0], b.column_stride}, k, n,
                     rows.at<T>(packed));
@@ -55,7 +56,7 @@ void lower_product(const FusedStep& step, Lowering& to) {
                          n,
                          k,
                          {rows.at<T>(a), k, 1},
-                         {rows.at<T>(packed)},
+                         {rows.at<T>(packed), pitch, 1},
                          rows.at<T>(c),
                          {rows.at<T>(bias), 0, 1}});
     };
@@ -69,19 +70,22 @@ void lower_outer_sum(const FusedStep& step, Lowering& to) {
   const int64_t n = step.inputs[1].width;
   const int64_t bytes = m * n * itemsize(step.dtype);
   const RegisterId a = to.tile_of(step.inputs[0], step.dtype);
-  const RegisterId b = to.tile_of(step.inputs[1], step.dtype);
+  RegisterId b = to.tile_of(step.inputs[1], step.dtype);
   const RegisterId c = to.origin_of({step.outputs[0]});
   const RegisterId partial = to.program.add({Register::kPartial, 0, bytes});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const PackedProducts<T> products = packed_products<T>();
-    const RegisterId packed = to.new_tile(products.size(1, n), step.dtype);
+    // Its last row is read on to a whole pack, which only the buffers leave room for.
+    if (n % products.lanes != 0 && to.program.registers[b].kind == Register::kArray) {
+      const RegisterId copy = to.new_tile(n, step.dtype);
+      to.emit_conversion(std::exchange(b, copy), step.dtype, copy, step.dtype, n);
+    }
     const auto run = [=](const Rows& rows) {
       T* const sum = rows.at<T>(partial);
-      products.pack({rows.at<T>(b), n, 1}, rows.count, n, rows.at<T>(packed));
       products.multiply(
-          {m, n, rows.count, {rows.at<T>(a), 1, m}, {rows.at<T>(packed)}, sum, {sum, n, 1}});
+          {m, n, rows.count, {rows.at<T>(a), 1, m}, {rows.at<T>(b), n, 1}, sum, {sum, n, 1}});
     };
-    to.emit({run, {a, b}, {packed}}, m * ceil_div(n, 4));
+    to.emit({run, {a, b}}, m * ceil_div(n, 4));
   });
   to.program.totals.push_back({partial, step.dtype, [=](const Rows& rows) {
                                  std::memcpy(rows.at(c), rows.at(partial), bytes);

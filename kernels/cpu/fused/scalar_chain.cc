@@ -41,6 +41,8 @@ enum class Code : std::uint8_t {
   kSub64,
   kMul64,
   kDiv64,
+  kSingle32,
+  kSingle64,
   kBlock,    // Entry `a` of the calls.
   kConvert,  // Cell `a`, by entry `b` of the converters.
 };
@@ -50,6 +52,7 @@ struct Operation {
   CellId a;
   CellId b;
   CellId out;
+  decltype(BlockKernel::single) single = nullptr;
 };
 
 struct BlockCall {
@@ -90,6 +93,8 @@ class ScalarChain final : public FusedKernel {
         case Code::kSub64: cells[o.out].set(cells[o.a].get<double>() - cells[o.b].get<double>()); break;
         case Code::kMul64: cells[o.out].set(cells[o.a].get<double>() * cells[o.b].get<double>()); break;
         case Code::kDiv64: cells[o.out].set(cells[o.a].get<double>() / cells[o.b].get<double>()); break;
+        case Code::kSingle32: cells[o.out].set(static_cast<float>(o.single(cells[o.a].get<float>(), cells[o.b].get<float>()))); break;
+        case Code::kSingle64: cells[o.out].set(o.single(cells[o.a].get<double>(), cells[o.b].get<double>())); break;
         case Code::kBlock: run_block(calls_[o.a], cells); break;
         case Code::kConvert: converters_[o.b]({cells[o.a].bytes}, {cells[o.out].bytes}, 1, 1); break;
       }
@@ -162,6 +167,9 @@ class ScalarChain final : public FusedKernel {
       operations_.push_back(
           {static_cast<Code>(code + (kernel.dtype == kFloat64 ? std::ssize(kInline) : 0)),
            call.in[0], call.in[1], call.out[0]});
+    } else if (kernel.single != nullptr) {
+      operations_.push_back({kernel.dtype == kFloat64 ? Code::kSingle64 : Code::kSingle32,
+                             call.in[0], call.in.back(), call.out[0], kernel.single});
     } else {
       operations_.push_back({Code::kBlock, static_cast<CellId>(calls_.size()), 0, 0});
       calls_.push_back(call);

@@ -1,0 +1,32 @@
+// The inner loops of gathers and scatter sums over whole rows. An index that equals `count`, one
+// past the last row, stands for no row.
+#pragma once
+
+#include <cstdint>
+
+namespace twingrad::detail::cpu {
+
+struct IndexedRows {
+  const std::int64_t* index;
+  std::int64_t length;
+  /// Of the array that the index points into.
+  std::int64_t count;
+  std::int64_t width;
+};
+
+template <class T>
+struct IndexedRowLoops {
+  /// Row i of `y` becomes row `index[i]` of `x`, or zeros.
+  void (*take)(const IndexedRows& rows, const T* x, T* y) = nullptr;
+  /// Adds row i of `x` to row `index[i]` of `sums`, in the order of the index.
+  void (*add)(const IndexedRows& rows, const T* x, double* sums) = nullptr;
+};
+
+template <class T>
+IndexedRowLoops<T> indexed_row_loops();
+template <>
+IndexedRowLoops<float> indexed_row_loops();
+template <>
+IndexedRowLoops<double> indexed_row_loops();
+
+}  // namespace twingrad::detail::cpu
