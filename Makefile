@@ -3,7 +3,7 @@
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: run test build configure clean
+.PHONY: run test bench build configure clean
 
 run: configure
 	cmake --build --preset release --parallel $(JOBS) --target tour
@@ -12,6 +12,12 @@ run: configure
 test: build
 	@cmake/packages.sh test || true
 	ctest --preset release --parallel $(JOBS)
+
+# The comparison of docs/performance.md. For example: make bench BENCH='spmm --threads 2'
+bench: configure
+	cmake --build --preset release --parallel $(JOBS) --target twingrad_workloads
+	benchmarks/peers/install.sh
+	benchmarks/peers/compare.py build/release/benchmarks/twingrad_workloads $(BENCH)
 
 build: configure
 	cmake --build --preset release --parallel $(JOBS)

@@ -13,3 +13,9 @@ target_link_libraries(twingrad_compiling PRIVATE twingrad_workload_steps)
 
 twingrad_executable(twingrad_scaling scaling.cc)
 target_link_libraries(twingrad_scaling PRIVATE benchmark::benchmark)
+
+twingrad_executable(twingrad_variants variants.cc)
+target_link_libraries(twingrad_variants PRIVATE benchmark::benchmark)
+
+twingrad_executable(twingrad_twins twins.cc)
+target_link_libraries(twingrad_twins PRIVATE absl::flat_hash_map)

@@ -8,7 +8,7 @@ case ${1:-} in
                    nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev zlib1g-dev
                    libopenmpi-dev openmpi-bin" ;;
   test) packages="dataset-fashion-mnist" ;;
-  ci) packages="make git clang-format clang-tidy" ;;
+  ci) packages="make git clang-format clang-tidy python3-venv" ;;
   *) echo "usage: $0 build|test|ci" >&2; exit 2 ;;
 esac
 

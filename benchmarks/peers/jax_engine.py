@@ -1,0 +1,70 @@
+"""JAX, with the whole step under jit, 32-bit indices and no bounds checks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from engine import Array, Differentiable, Engine, Step
+
+UNCHECKED = "promise_in_bounds"
+
+
+class Jax(Engine):
+    mode = "compiled"
+    math = jnp
+    activations = jax.nn
+
+    def __init__(self, threads: int) -> None:
+        """JAX takes its threads from the CPUs that the process may use."""
+        jax.config.update("jax_enable_x64", True)
+        self.version = jax.__version__
+
+    def prepared(self, step: Step) -> Step:
+        jitted = jax.jit(step)
+        return lambda *state: jax.block_until_ready(jitted(*state))
+
+    def array(self, values: Any) -> Array:
+        return jnp.asarray(values.astype(np.int32) if values.dtype == np.int64 else values)
+
+    def on_host(self, x: Array) -> Any:
+        return np.asarray(x)
+
+    def pull_back(
+        self, f: Differentiable, inputs: Sequence[Array], cotangent: Any = None
+    ) -> tuple[Any, Sequence[Array], Sequence[Array]]:
+        value, backward, others = jax.vjp(f, *inputs, has_aux=True)
+        return value, backward(cotangent if cotangent is not None else jnp.ones_like(value)), others
+
+    def iterate(self, f: Callable[[Array], Array], x: Array, times: int) -> Array:
+        last, _ = jax.lax.scan(lambda carried, _: (f(carried), None), x, length=times)
+        return last
+
+    def linear(self, x: Array, weight: Array, bias: Array) -> Array:
+        return jnp.matmul(x, weight.T) + bias
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], axis=1))
+
+    def take(self, x: Array, index: Array) -> Array:
+        return x.at[index].get(mode=UNCHECKED)
+
+    def constant(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x)
+
+    def scatter_sum(self, x: Array, index: Array, size: int, is_sorted: bool = False) -> Array:
+        return jax.ops.segment_sum(x, index, size, indices_are_sorted=is_sorted, mode=UNCHECKED)
+
+    def scatter_max(self, x: Array, index: Array, size: int) -> Array:
+        peaks = jax.ops.segment_max(x, index, size, mode=UNCHECKED)
+        return jnp.where(jnp.isneginf(peaks), 0, peaks)
+
+    def segment_mean(self, x: Array, rows: Array, pointers: Array) -> Array:
+        counts = jnp.maximum(jnp.diff(pointers), 1).astype(x.dtype)
+        return self.scatter_sum(x, rows, len(counts), is_sorted=True) / counts[:, None]
+
+    def spmm(self, matrix: Array, x: Array, rows: Array, pointers: Array, columns: Array) -> Array:
+        return self.scatter_sum(
+            matrix[:, None] * self.take(x, columns), rows, len(x), is_sorted=True
+        )
