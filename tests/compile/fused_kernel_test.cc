@@ -39,6 +39,16 @@ TEST(FusedKernel, AChainOfScalarsHasTheBitsOfEagerExecution) {
   }
 }
 
+TEST(FusedKernel, ScalarsThatDoNotWaitForEachOtherKeepTheirBitsToo) {
+  const auto f = [](const Tensor& x) {
+    Tensor total = zeros({}, {x.dtype()});
+    for (int i = 0; i < 11; ++i) total = exp(select(x, 0, i)) + tanh(total) * exp(-total);
+    return total;
+  };
+  for (const DType dtype : {kFloat32, kFloat64})
+    EXPECT_TRUE(fuses_and_agrees(f, 0, uniform({11}, dtype)));
+}
+
 TEST(FusedKernel, ReadsOperandsOfAnyLayout) {
   const Tensor big = uniform({12, 50, 14});
   const Tensor x = uniform({6, 50, 7});

@@ -23,6 +23,7 @@ using Hash = std::size_t;
 
 // In passes of a plain op over a tile.
 constexpr double kCostlyOp = 8;
+constexpr double kScalarSlack = 3;
 
 double cost_of(const Statement& s) { return s.op->has(kCostly) ? kCostlyOp : 1; }
 
@@ -119,7 +120,9 @@ class Chooser {
       kernel += cost_of(statements[k]) - 1;
       if (!computed_.contains(parts[k])) composite += cost_of(statements[k]) / demand_[parts[k]];
     }
-    return kernel > 1 && composite < kernel;
+    // On single numbers, a costly part that does not wait for the cotangent can share a SIMD pack.
+    const double slack = s.output().numel() == 1 ? kScalarSlack : 0;
+    return kernel > 1 && composite < kernel + slack;
   }
 
   // Each part has the shape that its own inputs broadcast to, so that it can equal another's.
