@@ -337,7 +337,7 @@ TEST(Compile, ServesSeveralThreadsAtOnce) {
   const Tensor w = variable({2});
   const auto f = compile(
       [&](const Tensor& x, const Tensor& index) {
-        const Tensor y = sum(cumsum(index_select(x, 0, index) * w, 0));
+        Tensor y = sum(cumsum(index_select(x, 0, index) * w, 0));
         y.backward();
         return y;
       },

@@ -45,8 +45,7 @@ class Lowering {
 
   RegisterId stage(const FusedOperand& operand, DType dtype);
   /// The copy, and the register that it reads.
-  std::pair<RowsFunction, RegisterId> copier(const FusedOperand& operand, RegisterId to,
-                                             DType dtype);
+  std::pair<RowsFunction, RegisterId> copier(const FusedOperand& x, RegisterId to, DType dtype);
 
   const FusedGroup& group_;
   std::vector<RegisterId> homes_;
