@@ -23,16 +23,19 @@ struct Entries {
 Entries product_entries(const RowFinder& a, const RowFinder& b, int64_t first, int64_t last) {
   Entries found;
   IntegerMap<bool> reached;
+  int64_t previous_count = 0;
   for (int64_t start = a.next_start(first); start < last; start = a.next_start(start + 1)) {
     const int64_t end = a.next_start(start + 1);
     const int64_t earlier = std::ssize(found.columns);
-    reached.reset(end - start);
+    // Neighbouring rows tend to be as full as each other.
+    reached.reset(previous_count);
     for (int64_t i = start; i < end; ++i) {
       const RowFinder::Range row = b[a.column_of(i)];
       for (int64_t j = row.begin; j < row.end; ++j) {
         if (reached.emplace(b.column_of(j)).second) found.columns.push_back(b.column_of(j));
       }
     }
+    previous_count = std::ssize(found.columns) - earlier;
     std::sort(found.columns.begin() + earlier, found.columns.end());
     found.rows.resize(found.columns.size(), a.row_of(start));
   }

@@ -5,7 +5,6 @@
 #define TWINGRAD_DENSE_ROWS_INL_H
 #endif
 
-#include "twingrad/kernels/cpu/convert.h"
 #include "twingrad/kernels/cpu/flat_lines-inl.h"
 #include "twingrad/kernels/cpu/folds.h"
 
@@ -82,11 +81,20 @@ class DenseRows {
     loops.rows(x, rows_, length_, table);
   }
 
-  FlatBuffer<T> spread(T* table) const {
+  // A row's last pack runs on into the next row, so the last packs go first.
+  FlatBuffer<T> spread(const T* table) const {
     FlatBuffer<T> buffer;
-    converter(dtype_of<T>(), dtype_of<T>())(
-        {reinterpret_cast<std::byte*>(table), 1, 0},
-        {reinterpret_cast<std::byte*>(buffer.items), length_, 1}, rows_, length_);
+    if (length_ == 1) {
+      std::copy_n(table, rows_, buffer.items);
+      return buffer;
+    }
+    const std::int64_t rows = rows_;
+    const std::int64_t length = length_;
+    for (std::int64_t c = (length - 1) / Pack<T>::kLanes * Pack<T>::kLanes; c >= 0;
+         c -= Pack<T>::kLanes) {
+      for (std::int64_t row = 0; row < rows; ++row)
+        Pack<T>(hn::Set(Tag<T>(), table[row])).store(buffer.items + row * length + c);
+    }
     return buffer;
   }
 

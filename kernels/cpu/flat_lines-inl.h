@@ -25,10 +25,10 @@ namespace twingrad::detail::cpu::HWY_NAMESPACE {
 template <class T>
 inline constexpr std::int64_t kFlatBlock = 4096 / sizeof(T);
 
-/// An item for each element of a block.
+/// An item for each element of a block, and room for a pack to run past its end.
 template <class T>
 struct FlatBuffer {
-  HWY_ALIGN T items[kFlatBlock<T>];
+  HWY_ALIGN T items[kFlatBlock<T> + Pack<T>::kLanes];
 };
 
 /// Calls `f(chunk, entries...)` on elements `first` to `end - 1`, given their lines' entries. If it

@@ -66,6 +66,7 @@ struct Take {
     const T* const x_end = x + rows.count * rows.width;
     const T* const y_end = y + rows.length * rows.width;
     const RowsAhead<T> ahead(rows, x);
+    const bool is_large = rows.result_elements * sizeof(T) > (1 << 20);
     for (int64_t i = 0; i < rows.length; ++i, y += rows.width) {
       ahead.fetch(i, last + 1);
       if (HWY_UNLIKELY(rows.index[i] == rows.count)) {
@@ -77,6 +78,8 @@ struct Take {
         for (int64_t c = 0; c <= last; c += P::kLanes)
           hn::Stream(P::load(row + c).v, typename P::Tag(), y + c);
       } else {
+        for (int64_t c = 0; is_large && c <= last; c += kCacheLine / sizeof(T))
+          fetch_later(y + c, kStreamAhead<T>);
         for (int64_t c = 0; c < last; c += P::kLanes) P::load(row + c).store(y + c);
         P::load(row + last, x_end - row - last).store(y + last, y_end - y - last);
       }
@@ -89,7 +92,8 @@ struct Take {
 template <class T>
 bool streams(const IndexedRows& rows, const T* y) {
   constexpr int64_t kLeastElements = (24 << 20) / sizeof(T);
-  return rows.result_elements >= kLeastElements && rows.width % Pack<T>::kLanes == 0 &&
+  return rows.result_elements >= kLeastElements && streams_fast() &&
+         rows.width % Pack<T>::kLanes == 0 &&
          reinterpret_cast<std::uintptr_t>(y) % (Pack<T>::kLanes * sizeof(T)) == 0;
 }
 
@@ -117,6 +121,7 @@ struct Put {
     const RowsAhead<Total> ahead(rows, table);
     for (int64_t i = 0; i < rows.length; ++i, x += rows.width) {
       ahead.fetch(i, std::max<int64_t>(whole, 1));
+      fetch_later(x, kStreamAhead<T>);
       if (HWY_UNLIKELY(rows.index[i] == rows.count)) continue;
       Total* const row = table + rows.index[i] * rows.width;
       for (int64_t c = 0; c < whole; c += P::kLanes)

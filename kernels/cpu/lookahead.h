@@ -10,6 +10,22 @@ namespace twingrad::detail::cpu {
 
 inline constexpr std::int64_t kCacheLine = 64;
 
+/// The locality that `__builtin_prefetch` takes for it.
+inline constexpr int kIntoL2 = 2;
+
+/// How many elements ahead a pass through memory fetches. The hardware's own prefetching falls
+/// behind on stores, and among accesses in random places.
+template <class T>
+inline constexpr std::int64_t kStreamAhead = 4096 / sizeof(T);
+
+/// The later place may lie past the end of the array.
+template <class T>
+[[gnu::always_inline]] inline void fetch_later(const T* now, std::int64_t elements) {
+  const std::uintptr_t later = reinterpret_cast<std::uintptr_t>(now) + elements * sizeof(T);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the array.
+  __builtin_prefetch(reinterpret_cast<const void*>(later), 0, kIntoL2);
+}
+
 class Lookahead {
  public:
   using Range = std::span<const std::byte>;
@@ -28,8 +44,6 @@ class Lookahead {
   }
 
  private:
-  static constexpr int kIntoL2 = 2;
-
   std::span<const Range> ranges_;
   std::size_t at_ = 0;
 };

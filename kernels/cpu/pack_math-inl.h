@@ -189,14 +189,53 @@ HWY_INLINE Pack<T> log1p(Pack<T> x) {
   return guarded(x, valid, Pack<T>(hn::CopySign(fast.v, x.v)), std::log1p);
 }
 
+// x - n π, for a multiple n of ½ below 4096. All parts of π but the last are short enough for their
+// products with n to be exact.
+template <class T>
+HWY_INLINE Pack<T> less_half_turns(Pack<T> x, Pack<T> n) {
+  if constexpr (sizeof(T) == 4) {
+    return mul_add<T>(n, -1.5099579909783765e-7,
+                      mul_add<T>(n, -0x1.fb4p-11, mul_add<T>(n, -0x1.92p+1, x)));
+  } else {
+    return mul_add<T>(n, -1.4887094960973246e-12, mul_add<T>(n, -0x1.921fb54442p+1, x));
+  }
+}
+
+// (sin(r) - r) / r³ in z = r², for |r| <= π / 2, interpolated at Chebyshev's points.
+template <class T>
+HWY_INLINE Pack<T> sine_curvature(Pack<T> z) {
+  if constexpr (sizeof(T) == 4) {
+    return polynomial(z, -0.16666666663845778, 0.00833333276301946, -0.0001984108516998133,
+                      2.7536358484546875e-6, -2.407776103894205e-8);
+  } else {
+    return polynomial(z, -0.16666666666666666, 0.008333333333333316, -0.00019841269841254974,
+                      2.7557319219163234e-6, -2.505210761699618e-8, 1.6058977312463836e-10,
+                      -7.643970296790515e-13, 2.73144476688594e-15);
+  }
+}
+
+// sin(x) = (-1)ⁿ sin(x - n π), and cos(x) = (-1)ⁿ sin(|x| - (n - ½) π), for the whole n that leaves
+// least. Rounding n by an addition spares the latency of a trip through the integers.
+template <bool IsSine, class T>
+HWY_INLINE Pack<T> reduced_wave(Pack<T> x) {
+  constexpr double kRounder = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;
+  const Pack<T> rounded = IsSine ? mul_add<T>(x, std::numbers::inv_pi, kRounder)
+                                 : mul_add<T>(abs(x), std::numbers::inv_pi, 0.5) + kRounder;
+  const Pack<T> n = rounded - kRounder;
+  const Pack<T> r = IsSine ? less_half_turns(x, n) : less_half_turns(abs(x), n - 0.5);
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<Tag<T>>(), rounded.v);
+  const Pack<T> flipped =
+      hn::Xor(r.v, hn::BitCast(Tag<T>(), hn::ShiftLeft<8 * sizeof(T) - 1>(bits)));
+  const Pack<T> z = r * r;
+  return mul_add(sine_curvature(z), flipped * z, flipped);
+}
+
 // Reducing the argument leaves an error in proportion to it, which swamps a result near a root. At
 // a peak, the result must be 1 and no more. The usual case takes no blend, for the sake of latency.
 template <bool IsSine, class T>
 HWY_INLINE Pack<T> wave(Pack<T> x, double (*f)(double)) {
   const auto in_range = abs(x) < 8192;
-  // Only the scalar target minds an argument beyond int32.
-  const auto argument = HWY_TARGET == HWY_SCALAR ? safe(x, in_range) : x.v;
-  const Pack<T> fast = IsSine ? hn::Sin(Tag<T>(), argument) : hn::Cos(Tag<T>(), argument);
+  const Pack<T> fast = reduced_wave<IsSine>(x);
   const auto valid = logical_and(logical_and(in_range, abs(fast) > abs(x) * 0x1p-16),
                                  abs(fast) < 1 - 4 * std::numeric_limits<T>::epsilon());
   if (HWY_LIKELY(hn::AllTrue(Tag<T>(), valid))) return fast;

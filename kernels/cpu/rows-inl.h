@@ -9,6 +9,7 @@
 #include "twingrad/core/parallel.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/lookahead.h"
 #include "twingrad/kernels/cpu/pack_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,23 +20,33 @@ template <class T>
 class Chunk {
  public:
   explicit Chunk(std::int64_t length) : length_(length) {}
-  /// Only from element `first` on.
-  Chunk(std::int64_t first, std::int64_t length) : length_(length), at_(first) {}
+  /// Only from element `first` on. Each access also fetches the element `ahead` places later.
+  Chunk(std::int64_t first, std::int64_t length, std::int64_t ahead = 0)
+      : length_(length), at_(first), ahead_(ahead) {}
 
   HWY_INLINE std::int64_t position() const { return at_; }
   HWY_INLINE explicit operator bool() const { return at_ < length_; }
   HWY_INLINE void operator++() { at_ += Pack<T>::kLanes; }
 
   HWY_INLINE Pack<T> load(const T* row, Pack<T> rest = Pack<T>()) const {
+    fetch_ahead(row);
     return Pack<T>::load(row + at_, length_ - at_, rest);
   }
-  HWY_INLINE void store(Pack<T> value, T* row) const { value.store(row + at_, length_ - at_); }
+  HWY_INLINE void store(Pack<T> value, T* row) const {
+    fetch_ahead(row);
+    value.store(row + at_, length_ - at_);
+  }
   /// `value` with zeros in the lanes past the row's end.
   HWY_INLINE Pack<T> inside(Pack<T> value) const { return value.first(length_ - at_); }
 
  private:
+  HWY_INLINE void fetch_ahead(const T* row) const {
+    if (ahead_ != 0) fetch_later(row + at_, ahead_);
+  }
+
   std::int64_t length_;
   std::int64_t at_ = 0;
+  std::int64_t ahead_ = 0;
 };
 
 /// A sum that moves its lanes into a float64 now and then, so that long rows do not drift.

@@ -109,7 +109,7 @@ class ScatteredRows {
       const std::int64_t later = rows.index[std::min(row + kRowsAhead, end - 1)] * rows.width;
       for (std::int64_t c = 0; c < rows.width; c += Pack<T>::kLanes, at += Pack<T>::kLanes) {
         (__builtin_prefetch(tables + later + c), ...);
-        f(Chunk<T>(at, at + Pack<T>::kLanes), first + c, tables...);
+        f(Chunk<T>(at, at + Pack<T>::kLanes, kStreamAhead<T>), first + c, tables...);
       }
     }
   }

@@ -81,7 +81,11 @@ struct WeightedRows {
       total = mul_add<T>(hn::Set(tag, values[i]),
                          x.width == 1 ? hn::Set(tag, *x[i]) : x.load_end(x[i]).v,
                          hn::IfThenElseZero(continues, total.v));
-      total.store(y + rows[i] * x.width, x.width);
+      if (x.width == 1) {
+        y[rows[i]] = total.first_lane();
+      } else {
+        total.store(y + rows[i] * x.width, x.width);
+      }
     }
   }
 
