@@ -3,6 +3,8 @@
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PREFIX ?= /usr/local
+# For CMake, which remembers them. For example: make test OPTIONS=-DBUILD_SHARED_LIBS=ON
+OPTIONS =
 
 .PHONY: run test test-gpu bench install package installable build configure clean
 
@@ -44,7 +46,7 @@ build: configure
 
 configure:
 	@cmake/packages.sh build
-	cmake --preset release --log-level=WARNING
+	cmake --preset release --log-level=WARNING $(OPTIONS)
 
 clean:
 	rm -rf build

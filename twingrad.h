@@ -40,6 +40,7 @@
 #include "twingrad/kernels/cpu/simd_target.h"
 #include "twingrad/train/checkpoint_file.h"
 #include "twingrad/train/first_order.h"
+#include "twingrad/train/functional.h"
 #include "twingrad/train/gradients.h"
 #include "twingrad/train/init.h"
 #include "twingrad/train/layers.h"

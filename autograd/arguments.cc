@@ -85,6 +85,14 @@ Value Argument::as_value() const {
   return get<Tensor>() != nullptr ? *get<Tensor>() : Tensor();
 }
 
+Argument Argument::with_tensors(std::vector<Value>::const_iterator& next) const {
+  if (as_value().defined()) return *next++;
+  if (get<List>() == nullptr) return *this;
+  List list;
+  for (const Argument& element : *get<List>()) list.push_back(element.with_tensors(next));
+  return list;
+}
+
 std::vector<Value> Argument::tensors() const {
   if (const Value only = as_value(); only.defined()) return {only};
   std::vector<Value> all;

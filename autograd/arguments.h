@@ -47,6 +47,8 @@ class Argument {
   Value as_value() const;
   /// Every tensor in this, depth first.
   std::vector<Value> tensors() const;
+  /// This with those tensors replaced by the ones from `next` on.
+  Argument with_tensors(std::vector<Value>::const_iterator& next) const;
 
  private:
   std::variant<std::monostate, Scalar, std::string, Tensor, SparseTensor, List> value_;

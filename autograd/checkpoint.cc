@@ -6,11 +6,12 @@
 
 #include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/outside_reads.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/replay.h"
 #include "twingrad/autograd/step.h"
-#include "twingrad/core/hash_tables.h"
 #include "twingrad/core/random.h"
 
 namespace twingrad {
@@ -19,30 +20,20 @@ using namespace detail;
 
 namespace {
 
-// Finds the nodes that save something, and the arrays that come from outside.
+// Finds the nodes that save something.
 class Collector final : public Observer {
  public:
   std::vector<Ref<Node>> nodes;
-  std::vector<Tensor> outside;
 
  private:
   void observe(const Call& call) override {
     if (call.inlined) return;
-    for (const Tensor& x : call.inputs) {
-      if (!x.defined() || array_of(x).is_weak()) continue;
-      if (known_.insert(array_of(x).storage_id()).second) outside.push_back(x.detach());
-    }
     Node* node = nullptr;
     for (const Tensor& y : call.outputs) {
-      if (!y.defined()) continue;
-      known_.insert(array_of(y).storage_id());
       if (on_tape(y)) node = edge_of(y).node.get();
     }
     if (node != nullptr && node->has_saved) nodes.push_back(Ref<Node>::share(node));
   }
-
-  // Storage from outside is older than all that is made here, so no address is mistaken for it.
-  HashSet<const void*> known_;
 };
 
 // A node that saves `values`, which an enclosing checkpoint can drop like any others.
@@ -67,8 +58,7 @@ class Checkpoint final : public Replay {
 
   // On a stream of its own, so that other threads' draws cannot come between f's.
   std::vector<Tensor> record(const std::vector<Tensor>& inputs, std::uint64_t& draws) const {
-    Generator stream(random_.seed);
-    stream.set_state(random_);
+    const Generator stream(random_);
     const GeneratorGuard same_draws(stream);
     const GradModeGuard recording(true);
     const BackwardGuard same_path(path_);
@@ -78,8 +68,11 @@ class Checkpoint final : public Replay {
     return outputs;
   }
 
-  /// The inputs, then whatever else f read.
-  void keep(const std::vector<Tensor>& values) { holder_ = hold(values); }
+  /// `values` has the inputs, then the tensors of `reads`.
+  void keep(const std::vector<Tensor>& values, OutsideReads reads) {
+    holder_ = hold(values);
+    reads_ = std::move(reads);
+  }
 
   void require_fresh() const override {
     const std::lock_guard lock(holder_->lock);
@@ -88,14 +81,19 @@ class Checkpoint final : public Replay {
 
   std::vector<Ref<Node>> run(Replays& replays) const override {
     const Node& holder = replays.holder_for(*holder_);
+    std::vector<Array> kept;
+    for (std::size_t i = 1; i < holder.inputs.size(); ++i)
+      kept.push_back(holder.inputs[i].saved.array);
     std::vector<Tensor> inputs;
     for (const Edge& edge : edges_) {
-      const Array& array = holder.inputs[inputs.size() + 1].saved.array;
+      const Array& array = kept[inputs.size()];
       inputs.push_back(array.defined() ? make_tensor(array, edge) : Tensor());
     }
     Collector collector;
+    ReadChecker checker(reads_);
     std::uint64_t draws = 0;
     record(inputs, draws);
+    checker.require_same([&](std::size_t position) { return kept[inputs.size() + position]; });
     return std::move(collector.nodes);
   }
 
@@ -106,6 +104,7 @@ class Checkpoint final : public Replay {
   Device device_ = default_device();
   std::vector<Edge> edges_;
   Ref<Node> holder_;
+  OutsideReads reads_;
 };
 
 void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& replay,
@@ -131,16 +130,19 @@ std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inp
   std::vector<Tensor> read;
   read.reserve(inputs.size());
   for (const Tensor& x : inputs) read.push_back(x.defined() ? x.detach() : x);
+  OutsideReads reads;
   {
     Collector collector;
+    ReadFinder finder;
     std::uint64_t draws = 0;
     outputs = replay->record(inputs, draws);
     default_generator().advance(draws);
     nodes = std::move(collector.nodes);
-    read.insert(read.end(), collector.outside.begin(), collector.outside.end());
+    read.insert(read.end(), finder.tensors.begin(), finder.tensors.end());
+    reads = std::move(finder.found);
   }
   if (nodes.empty() || read.empty()) return outputs;
-  replay->keep(read);
+  replay->keep(read, std::move(reads));
   for (std::size_t i = 0; i < nodes.size(); ++i) drop_saved_values(*nodes[i], replay, i);
   return outputs;
 }
@@ -148,6 +150,10 @@ std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inp
 Tensor checkpoint(const Function& f, const Tensor& input) {
   const CallScope scope("checkpoint");
   return only_output(checkpoint(f, {input}));
+}
+
+std::vector<Tensor> checkpoint(const Function& f, std::initializer_list<Tensor> inputs) {
+  return checkpoint(f, std::vector<Tensor>(inputs));
 }
 
 }  // namespace twingrad

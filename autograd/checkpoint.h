@@ -1,12 +1,12 @@
 // Trades time for memory. `checkpoint(f, x)` is `f(x)`, but the values that f's ops save are
 // dropped, and computed again when a backward pass needs them:
 //
-//   for (const Block& block : blocks) h = checkpoint([block](const Tensor& x) { return block(x); },
-//   h);
+//   for (const Block& block : blocks) h = checkpoint(block, h);
 //
 // Tensors that f captures get their gradients as usual. Checkpoints nest, work at every order, and
 // replay the same random numbers. Since f runs again later, it must capture by value anything that
-// may be gone or changed by then, and have no side effects.
+// may be gone or changed by then, and have no side effects. If its ops get other tensors or numbers
+// the second time, the backward pass throws `ErrorCode::kStaleValue`.
 #pragma once
 
 #include <initializer_list>
@@ -17,9 +17,7 @@
 namespace twingrad {
 
 std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs);
-inline std::vector<Tensor> checkpoint(const Function& f, std::initializer_list<Tensor> inputs) {
-  return checkpoint(f, std::vector<Tensor>(inputs));
-}
+std::vector<Tensor> checkpoint(const Function& f, std::initializer_list<Tensor> inputs);
 /// For a function with one input and one output.
 Tensor checkpoint(const Function& f, const Tensor& input);
 

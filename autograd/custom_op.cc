@@ -7,6 +7,7 @@
 
 #include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/observer.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
@@ -359,5 +360,11 @@ CustomOp custom_op(const std::string& name, const CustomOpParts& parts) {
   // Handles have a count of their own, which tapes and recordings do not add to.
   return CustomOp({std::make_shared<std::shared_ptr<CustomDefinition>>(d), d.get()});
 }
+
+CustomPart::CustomPart(Function::Unary f) : body_(on_inputs(f)) {}
+CustomPart::CustomPart(Function::Binary f) : body_(on_inputs(f)) {}
+CustomPart::CustomPart(Function::Arithmetic f) : body_(on_inputs(f)) {}
+
+std::vector<Value> CustomPart::operator()(CustomCall& call) const { return body_(call); }
 
 }  // namespace twingrad

@@ -83,9 +83,9 @@ class CustomCall {
 class CustomPart {
  public:
   CustomPart() = default;
-  CustomPart(Function::Unary f) : body_(on_inputs(f)) {}
-  CustomPart(Function::Binary f) : body_(on_inputs(f)) {}
-  CustomPart(Function::Arithmetic f) : body_(on_inputs(f)) {}
+  CustomPart(Function::Unary f);
+  CustomPart(Function::Binary f);
+  CustomPart(Function::Arithmetic f);
   template <class F>
   requires(!std::is_same_v<F, CustomPart> && std::is_constructible_v<Function, F>) CustomPart(F f)
       : body_(on_inputs(std::move(f))) {}
@@ -96,7 +96,7 @@ class CustomPart {
   }
 
   explicit operator bool() const { return static_cast<bool>(body_); }
-  std::vector<Value> operator()(CustomCall& call) const { return body_(call); }
+  std::vector<Value> operator()(CustomCall& call) const;
 
  private:
   using Body = std::function<std::vector<Value>(CustomCall&)>;
@@ -118,9 +118,6 @@ struct CustomOpParts {
 
 class CustomOp {
  public:
-  /// Tells `Function` to pass all inputs in one vector.
-  static constexpr bool kTakesAnyNumber = true;
-
   explicit CustomOp(std::shared_ptr<const detail::CustomDefinition> definition)
       : definition_(std::move(definition)) {}
 

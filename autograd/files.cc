@@ -1,11 +1,12 @@
 #include "twingrad/autograd/files.h"
 
 #include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/copies.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/autograd/staged_files.h"
 #include "twingrad/autograd/tensor_impl.h"
-#include "twingrad/autograd/through_host.h"
 #include "twingrad/core/io/mtx.h"
 #include "twingrad/core/io/npy.h"
 #include "twingrad/core/io/safetensors.h"
@@ -54,19 +55,19 @@ void detail::stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& 
   write_mtx(file, content, options.symmetry, options.comment);
 }
 
-Tensor load_npy(const std::filesystem::path& path) {
+Tensor load_npy(const std::string& path) {
   const CallScope scope("load_npy");
   return contiguous(loaded(read_npy(InputFile(path))));
 }
 
-void save_npy(const std::filesystem::path& path, const Tensor& x) {
+void save_npy(const std::string& path, const Tensor& x) {
   const CallScope scope("save_npy");
   AtomicFile file(path);
   stage_npy(file, x);
   file.commit();
 }
 
-NamedTensors load_safetensors(const std::filesystem::path& path) {
+NamedTensors load_safetensors(const std::string& path) {
   const CallScope scope("load_safetensors");
   const SafetensorsReader reader(path);
   NamedTensors tensors;
@@ -74,17 +75,17 @@ NamedTensors load_safetensors(const std::filesystem::path& path) {
   return tensors;
 }
 
-Tensor load_safetensors(const std::filesystem::path& path, const std::string& name) {
+Tensor load_safetensors(const std::string& path, const std::string& name) {
   const CallScope scope("load_safetensors");
   return loaded(SafetensorsReader(path).read(name));
 }
 
-std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path) {
+std::map<std::string, std::string> load_safetensors_metadata(const std::string& path) {
   const CallScope scope("load_safetensors_metadata");
   return SafetensorsReader(path).metadata();
 }
 
-void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
+void save_safetensors(const std::string& path, const NamedTensors& tensors,
                       const SafetensorsOptions& options) {
   const CallScope scope("save_safetensors");
   AtomicFile file(path);
@@ -92,7 +93,7 @@ void save_safetensors(const std::filesystem::path& path, const NamedTensors& ten
   file.commit();
 }
 
-Value load_mtx(const std::filesystem::path& path) {
+Value load_mtx(const std::string& path) {
   const CallScope scope("load_mtx");
   const MtxContent content = read_mtx(InputFile(path));
   const Tensor values = loaded(content.values);
@@ -100,7 +101,7 @@ Value load_mtx(const std::filesystem::path& path) {
   return from_entries(from_coo(content.indices, content.shape), values, Layout::kCoo);
 }
 
-void save_mtx(const std::filesystem::path& path, const Value& matrix, const MtxOptions& options) {
+void save_mtx(const std::string& path, const Value& matrix, const MtxOptions& options) {
   const CallScope scope("save_mtx");
   AtomicFile file(path);
   stage_mtx(file, matrix, options);

@@ -1,9 +1,9 @@
 // Tensors in NumPy's .npy format, in .safetensors and in Matrix Market's .mtx. Small and unsigned
 // integer types load as int32 or int64. A header is checked against the file's size before anything
 // is allocated. A save replaces its file in one step, so a failure leaves the old one whole.
+// A `std::filesystem::path` converts to the string that names a file.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 
@@ -27,35 +27,23 @@ struct MtxOptions {
 };
 
 /// Versions 1 to 3, in C or Fortran order and either byte order. Pickled objects are refused.
-Tensor load_npy(const std::filesystem::path& path);
+Tensor load_npy(const std::string& path);
 /// NumPy has no bfloat16, so that is written as float32.
-void save_npy(const std::filesystem::path& path, const Tensor& x);
+void save_npy(const std::string& path, const Tensor& x);
 
-NamedTensors load_safetensors(const std::filesystem::path& path);
+NamedTensors load_safetensors(const std::string& path);
 /// Reads only this tensor.
-Tensor load_safetensors(const std::filesystem::path& path, const std::string& name);
-std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path);
+Tensor load_safetensors(const std::string& path, const std::string& name);
+std::map<std::string, std::string> load_safetensors_metadata(const std::string& path);
 /// The format has no complex128.
-void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
+void save_safetensors(const std::string& path, const NamedTensors& tensors,
                       const SafetensorsOptions& options = {});
 
 /// A coordinate file gives a sparse COO matrix, and an array file a dense one, in float64, int64 or
 /// complex128: `SparseTensor a = load_mtx(path);`. A pattern's values are 1. The other triangle of
 /// a symmetric matrix is filled in, and duplicates are summed.
-Value load_mtx(const std::filesystem::path& path);
+Value load_mtx(const std::string& path);
 /// A dense vector is written as a column. Numbers read back exactly.
-void save_mtx(const std::filesystem::path& path, const Value& matrix,
-              const MtxOptions& options = {});
+void save_mtx(const std::string& path, const Value& matrix, const MtxOptions& options = {});
 
-namespace detail {
-
-class AtomicFile;
-
-/// The saves without their last step, for a caller that commits several files together.
-void stage_npy(AtomicFile& file, const Tensor& x);
-void stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& options = {});
-void stage_safetensors(AtomicFile& file, const NamedTensors& tensors,
-                       const SafetensorsOptions& options = {});
-
-}  // namespace detail
 }  // namespace twingrad

@@ -4,12 +4,6 @@
 
 namespace twingrad {
 
-Tensor detail::only_output(const std::vector<Tensor>& outputs) {
-  if (outputs.size() == 1) return outputs[0];
-  fail(ErrorCode::kInvalidArgument, "expected one output, got ", outputs.size(),
-       "; pass the inputs in braces to get a list");
-}
-
 Function::Function(Unary f) : Function([f](const Tensor& x) { return f(x); }) {}
 Function::Function(Binary f)
     : Function([f](const Tensor& a, const Tensor& b) { return f(a, b); }) {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <tuple>
@@ -10,10 +11,10 @@
 #include "twingrad/autograd/sparse_tensor.h"
 
 namespace twingrad {
-namespace detail {
 
-/// The result of a function that must have just one.
-Tensor only_output(const std::vector<Tensor>& outputs);
+class CustomOp;
+
+namespace detail {
 
 template <class Input, std::size_t>
 using ParameterAt = const Input&;
@@ -26,7 +27,7 @@ constexpr bool takes(std::index_sequence<Position...> /*positions*/) {
 // A function's own signature decides how many inputs it takes; 0 if it takes none of 1 to 16.
 template <class F, class Input, std::size_t Count = 1>
 constexpr std::size_t arity_for() {
-  if constexpr (Count > 16 || requires { F::kTakesAnyNumber; }) {
+  if constexpr (Count > 16 || std::is_same_v<F, CustomOp>) {
     return 0;
   } else if constexpr (takes<F, Input>(std::make_index_sequence<Count>())) {
     return Count;
@@ -35,25 +36,23 @@ constexpr std::size_t arity_for() {
   }
 }
 
+template <class Input>
+using ListOf = const std::vector<Input>&;
+
 template <class F, class Input>
-concept FunctionOf =
-    (arity_for<F, Input>() != 0) || std::is_invocable_v<F&, const std::vector<Input>&>;
+concept FunctionOf = (arity_for<F, Input>() != 0) || std::is_invocable_v<F&, ListOf<Input>>;
 
 // Only a callable that names its parameters' types gets `Value`s, which convert to those. A generic
 // lambda gets tensors.
 template <class F>
-concept NamesItsTypes = std::is_pointer_v<F> || requires {
+concept NamesItsTypes = std::is_pointer_v<F> || std::is_same_v<F, CustomOp> || requires {
   &F::operator();
-} || requires {
-  F::kTakesAnyNumber;
 };
 template <class F>
 concept ValueFunction = NamesItsTypes<F> && FunctionOf<F, Value>;
 
 template <class F>
-concept SparseListFunction = NamesItsTypes<F> && std::is_invocable_v < F&,
-        const std::vector<SparseTensor>
-& > ;
+concept SparseListFunction = NamesItsTypes<F> && std::invocable<F&, ListOf<SparseTensor>>;
 template <class F>
 using InputOf = std::conditional_t<ValueFunction<F>, Value,
                                    std::conditional_t<SparseListFunction<F>, SparseTensor, Tensor>>;

@@ -6,6 +6,7 @@
 
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/leaf_grad.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/sweep.h"
@@ -191,5 +192,9 @@ void Tensor::backward(const BackwardOptions& options) const {
   }
   for (const auto& [leaf, gradient] : updates) accumulate_grad(*leaf, array_of(gradient));
 }
+
+TensorList::TensorList(const Tensor& tensor) : std::vector<Tensor>{tensor} {}
+TensorList::TensorList(std::initializer_list<Tensor> tensors) : std::vector<Tensor>(tensors) {}
+TensorList::TensorList(std::vector<Tensor> tensors) : std::vector<Tensor>(std::move(tensors)) {}
 
 }  // namespace twingrad

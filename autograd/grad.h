@@ -21,9 +21,9 @@ namespace twingrad {
 class TensorList : public std::vector<Tensor> {
  public:
   TensorList() = default;
-  TensorList(const Tensor& tensor) : std::vector<Tensor>{tensor} {}
-  TensorList(std::initializer_list<Tensor> tensors) : std::vector<Tensor>(tensors) {}
-  TensorList(std::vector<Tensor> tensors) : std::vector<Tensor>(std::move(tensors)) {}
+  TensorList(const Tensor& tensor);
+  TensorList(std::initializer_list<Tensor> tensors);
+  TensorList(std::vector<Tensor> tensors);
 };
 
 struct GradOptions {

@@ -17,9 +17,15 @@ class Hook {
       : output(which), body_(std::make_shared<Body>(std::move(body))) {}
 
   /// Null once the hook is removed. A sweep that holds it can finish its call.
-  std::shared_ptr<Body> body(bool remove = false) {
+  std::shared_ptr<Body> body() {
     const std::lock_guard lock(mutex_);
-    return remove ? std::move(body_) : body_;
+    return body_;
+  }
+
+  /// The caller frees the body, outside the lock.
+  std::shared_ptr<Body> remove() {
+    const std::lock_guard lock(mutex_);
+    return std::move(body_);
   }
 
   const std::uint32_t output;
@@ -71,7 +77,7 @@ void run_hooks(Node& node, Tensors& grads) {
 }  // namespace detail
 
 void HookHandle::remove() const {
-  if (const auto hook = hook_.lock()) hook->body(true);
+  if (const auto hook = hook_.lock()) hook->remove();
 }
 
 }  // namespace twingrad

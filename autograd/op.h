@@ -33,25 +33,23 @@ enum Trait : std::uint32_t {
   kElementwise = 1U << 0,
   /// The first input is a bool condition, which takes no part in promotion.
   kConditional = 1U << 1,
-  /// Linear in its differentiable inputs taken together.
-  kLinear = 1U << 2,
   /// A backward kernel: `Backward::kComposite` replaces it by its composite.
-  kBackward = 1U << 3,
+  kBackward = 1U << 2,
   /// Draws from a generator.
-  kRandom = 1U << 4,
+  kRandom = 1U << 3,
   /// Only copies or selects elements, so that its results can equal its inputs to the bit.
-  kExact = 1U << 5,
+  kExact = 1U << 4,
   /// A backward op that other libraries compute with a cancellation, as in y (1 - y).
-  kSaturating = 1U << 6,
+  kSaturating = 1U << 5,
   /// Its kernel checks the values that it gets, so it must run even if its results go unused.
   /// An elementwise one does so only for integers.
-  kRefusing = 1U << 7,
+  kRefusing = 1U << 6,
   /// An elementwise op that takes as long as many additions.
-  kCostly = 1U << 8,
+  kCostly = 1U << 7,
   /// On another device, its work goes through the host.
-  kOnHost = 1U << 9,
+  kOnHost = 1U << 8,
   /// Its result is on `attrs.device`, wherever its input is.
-  kMoving = 1U << 10,
+  kMoving = 1U << 9,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.

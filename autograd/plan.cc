@@ -24,7 +24,7 @@ Plan::Plan(std::span<const Tensor> outputs, std::span<const Tensor> targets)
   discover(earliest);
 
   for (const Tensor& x : targets) {
-    const std::int32_t* const visit = shared_nodes_.find(key_of(edge_of(x).node.get()));
+    const std::int32_t* const visit = visit_of(x);
     if (visit != nullptr) found_[*visit].is_target = true;
   }
   for (std::size_t v = 0; targets.empty() && v < found_.size(); ++v) {
@@ -39,8 +39,12 @@ bool Plan::reaches_others() const {
          });
 }
 
+const std::int32_t* Plan::visit_of(const Tensor& x) const {
+  return shared_nodes_.find(key_of(edge_of(x).node.get()));
+}
+
 std::int32_t Plan::slot_of(const Tensor& x) const {
-  const std::int32_t* const entry = shared_nodes_.find(key_of(edge_of(x).node.get()));
+  const std::int32_t* const entry = visit_of(x);
   if (entry == nullptr) return kNoSlot;
   const Visit& visit = found_[*entry];
   if (!visit.is_target && !visit.runs) return kNoSlot;

@@ -42,6 +42,8 @@ class Plan {
   std::int32_t slot_of(const Tensor& x) const;
 
  private:
+  /// Null if the search did not reach it.
+  const std::int32_t* visit_of(const Tensor& x) const;
   std::int32_t add_visit(Node* node);
   std::int32_t find_or_add_visit(Node* node);
   void discover(std::uint64_t earliest);

@@ -99,20 +99,6 @@ Value Value::storing(Tensor other) const {
   return other;
 }
 
-std::vector<Tensor> detail::stored_in(const std::vector<Value>& values) {
-  std::vector<Tensor> stored;
-  stored.reserve(values.size());
-  for (const Value& value : values) stored.push_back(value.stored());
-  return stored;
-}
-
-std::vector<Value> detail::storing(const std::vector<Value>& like,
-                                   const std::vector<Tensor>& stored) {
-  std::vector<Value> values;
-  for (std::size_t i = 0; i < like.size(); ++i) values.push_back(like[i].storing(stored[i]));
-  return values;
-}
-
 std::ostream& operator<<(std::ostream& out, const SparseTensor& s) {
   return out << printed(s, static_cast<int>(std::clamp<std::streamsize>(out.precision(), 1, 17)));
 }
@@ -125,5 +111,14 @@ std::string to_string(const SparseTensor& s) { return printed(s, 6); }
 std::string to_string(Layout layout) {
   return layout == Layout::kCoo ? "sparse_coo" : "sparse_csr";
 }
+
+ValueList::ValueList(const Tensor& tensor) : std::vector<Value>{tensor} {}
+ValueList::ValueList(const SparseTensor& tensor) : std::vector<Value>{tensor} {}
+ValueList::ValueList(const Value& value) : std::vector<Value>{value} {}
+ValueList::ValueList(std::initializer_list<Value> values) : std::vector<Value>(values) {}
+ValueList::ValueList(std::vector<Value> values) : std::vector<Value>(std::move(values)) {}
+ValueList::ValueList(const std::vector<Tensor>& all) : std::vector<Value>(all.begin(), all.end()) {}
+ValueList::ValueList(const std::vector<SparseTensor>& all)
+    : std::vector<Value>(all.begin(), all.end()) {}
 
 }  // namespace twingrad

@@ -99,13 +99,13 @@ class Value {
 class ValueList : public std::vector<Value> {
  public:
   ValueList() = default;
-  ValueList(const Tensor& tensor) : std::vector<Value>{tensor} {}
-  ValueList(const SparseTensor& tensor) : std::vector<Value>{tensor} {}
-  ValueList(const Value& value) : std::vector<Value>{value} {}
-  ValueList(std::initializer_list<Value> values) : std::vector<Value>(values) {}
-  ValueList(std::vector<Value> values) : std::vector<Value>(std::move(values)) {}
-  ValueList(const std::vector<Tensor>& all) : std::vector<Value>(all.begin(), all.end()) {}
-  ValueList(const std::vector<SparseTensor>& all) : std::vector<Value>(all.begin(), all.end()) {}
+  ValueList(const Tensor& tensor);
+  ValueList(const SparseTensor& tensor);
+  ValueList(const Value& value);
+  ValueList(std::initializer_list<Value> values);
+  ValueList(std::vector<Value> values);
+  ValueList(const std::vector<Tensor>& all);
+  ValueList(const std::vector<SparseTensor>& all);
 };
 
 /// Prints the layout, shape, indices and values, with the stream's precision.
@@ -125,10 +125,6 @@ std::vector<Kind> each_as(const std::vector<Value>& values) {
   for (const Value& value : values) converted.push_back(value.operator Kind());
   return converted;
 }
-/// `stored()` of each.
-std::vector<Tensor> stored_in(const std::vector<Value>& values);
-/// `storing` for each.
-std::vector<Value> storing(const std::vector<Value>& like, const std::vector<Tensor>& stored);
 
 }  // namespace detail
 }  // namespace twingrad

@@ -60,6 +60,8 @@ class Step {
 
 /// The rule of an op that is constant wherever it is differentiable.
 inline void zero_gradient(Step& /*step*/) {}
+/// That of a cast or a broadcast, since the engine gives a gradient its input's dtype and shape.
+inline void pass_on(Step& step) { step.give(0, step.grad()); }
 
 [[noreturn]] void fail_freed(const Node& node);
 

@@ -5,6 +5,7 @@
 #include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/leaf_grad.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/core/backend.h"
 #include "twingrad/core/dtype_traits.h"

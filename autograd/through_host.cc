@@ -1,5 +1,6 @@
 #include "twingrad/autograd/through_host.h"
 
+#include "twingrad/autograd/copies.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/core/transfer.h"
 
@@ -27,17 +28,6 @@ class ThroughHost final : public Kernel {
 };
 
 }  // namespace
-
-Array copy_of(const Array& array) {
-  if (!array.defined()) return array;
-  Array result = Array::empty(array.shape(), array.dtype(), array.device());
-  kernel_on(array.device(), op<"cast">()).run({array}, {result}, kNoAttrs);
-  return result;
-}
-
-Array dense_on_host(const Array& array) {
-  return transferred(array.is_contiguous() ? array : copy_of(array), Device::cpu());
-}
 
 const Kernel& through_host(const Op& op) {
   static const auto& by_row = *[] {

@@ -25,83 +25,69 @@ struct TransformOptions {
 };
 
 /// The function's value, then the derivative: `auto [y, dx] = value_and_grad(f, x);`.
-template <class Value, class Derivative = Value>
+template <class Result, class Derivative = Result>
 struct WithValue {
-  Value value;
+  Result value;
   Derivative derivative;
 };
 
-using TensorVector = std::vector<Tensor>;
-using TensorBraces = std::initializer_list<Tensor>;
-
 /// For a function whose output is one real number.
-WithValue<Tensor> value_and_grad(const Function& f, const Tensor& x, const TransformOptions& = {});
-WithValue<Tensor, TensorVector> value_and_grad(const Function& f, const TensorVector& inputs,
-                                               const TransformOptions& = {});
+WithValue<Tensor> value_and_grad(const Function& f, const Tensor& x,
+                                 const TransformOptions& options = {});
+WithValue<Tensor, std::vector<Tensor>> value_and_grad(const Function& f,
+                                                      const std::vector<Tensor>& inputs,
+                                                      const TransformOptions& options = {});
 
 /// vᵀJ, with a cotangent for each output.
 WithValue<Tensor> vjp(const Function& f, const Tensor& x, const Tensor& cotangent,
-                      const TransformOptions& = {});
-WithValue<TensorVector> vjp(const Function& f, const TensorVector& inputs,
-                            const TensorList& cotangents, const TransformOptions& = {});
+                      const TransformOptions& options = {});
+WithValue<std::vector<Tensor>> vjp(const Function& f, const std::vector<Tensor>& inputs,
+                                   const TensorList& cotangents,
+                                   const TransformOptions& options = {});
 
 /// Jv, with a tangent for each input; an undefined one is zero. It is the transpose of the recorded
 /// backward pass, so it costs about two of those.
 WithValue<Tensor> jvp(const Function& f, const Tensor& x, const Tensor& tangent,
-                      const TransformOptions& = {});
-WithValue<TensorVector> jvp(const Function& f, const TensorVector& inputs,
-                            const TensorList& tangents, const TransformOptions& = {});
+                      const TransformOptions& options = {});
+WithValue<std::vector<Tensor>> jvp(const Function& f, const std::vector<Tensor>& inputs,
+                                   const TensorList& tangents,
+                                   const TransformOptions& options = {});
 
 /// Hv, for a function whose output is one real number.
 WithValue<Tensor> hvp(const Function& f, const Tensor& x, const Tensor& v,
-                      const TransformOptions& = {});
-WithValue<Tensor, TensorVector> hvp(const Function& f, const TensorVector& inputs,
-                                    const TensorList& v, const TransformOptions& = {});
+                      const TransformOptions& options = {});
+WithValue<Tensor, std::vector<Tensor>> hvp(const Function& f, const std::vector<Tensor>& inputs,
+                                           const TensorList& v,
+                                           const TransformOptions& options = {});
 
 /// Has the output's dims, then the input's; `[k][i]` is for output k and input i. It costs a
 /// backward pass for each element of the outputs, which must be real.
-Tensor jacobian(const Function& f, const Tensor& x, const TransformOptions& = {});
-std::vector<TensorVector> jacobian(const Function& f, const TensorVector& inputs,
-                                   const TransformOptions& = {});
+Tensor jacobian(const Function& f, const Tensor& x, const TransformOptions& options = {});
+std::vector<std::vector<Tensor>> jacobian(const Function& f, const std::vector<Tensor>& inputs,
+                                          const TransformOptions& options = {});
 
 /// The Jacobian of the gradient, for real inputs.
-Tensor hessian(const Function& f, const Tensor& x, const TransformOptions& = {});
-std::vector<TensorVector> hessian(const Function& f, const TensorVector& inputs,
-                                  const TransformOptions& = {});
+Tensor hessian(const Function& f, const Tensor& x, const TransformOptions& options = {});
+std::vector<std::vector<Tensor>> hessian(const Function& f, const std::vector<Tensor>& inputs,
+                                         const TransformOptions& options = {});
 
 // Braces always mean a list, even `{x}`.
 
-inline auto value_and_grad(const Function& f, TensorBraces inputs, const TransformOptions& o = {}) {
-  return value_and_grad(f, TensorVector(inputs), o);
-}
-inline auto vjp(const Function& f, TensorBraces inputs, TensorBraces v,
-                const TransformOptions& o = {}) {
-  return vjp(f, TensorVector(inputs), TensorList(v), o);
-}
-inline auto jvp(const Function& f, TensorBraces inputs, TensorBraces v,
-                const TransformOptions& o = {}) {
-  return jvp(f, TensorVector(inputs), TensorList(v), o);
-}
-inline auto hvp(const Function& f, TensorBraces inputs, TensorBraces v,
-                const TransformOptions& o = {}) {
-  return hvp(f, TensorVector(inputs), TensorList(v), o);
-}
-inline auto jacobian(const Function& f, TensorBraces inputs, const TransformOptions& o = {}) {
-  return jacobian(f, TensorVector(inputs), o);
-}
-inline auto hessian(const Function& f, TensorBraces inputs, const TransformOptions& o = {}) {
-  return hessian(f, TensorVector(inputs), o);
-}
+WithValue<Tensor, std::vector<Tensor>> value_and_grad(const Function& f,
+                                                      std::initializer_list<Tensor> inputs,
+                                                      const TransformOptions& options = {});
+WithValue<std::vector<Tensor>> vjp(const Function& f, std::initializer_list<Tensor> inputs,
+                                   std::initializer_list<Tensor> v,
+                                   const TransformOptions& options = {});
+WithValue<std::vector<Tensor>> jvp(const Function& f, std::initializer_list<Tensor> inputs,
+                                   std::initializer_list<Tensor> v,
+                                   const TransformOptions& options = {});
+WithValue<Tensor, std::vector<Tensor>> hvp(const Function& f, std::initializer_list<Tensor> inputs,
+                                           std::initializer_list<Tensor> v,
+                                           const TransformOptions& options = {});
+std::vector<std::vector<Tensor>> jacobian(const Function& f, std::initializer_list<Tensor> inputs,
+                                          const TransformOptions& options = {});
+std::vector<std::vector<Tensor>> hessian(const Function& f, std::initializer_list<Tensor> inputs,
+                                         const TransformOptions& options = {});
 
-namespace detail {
-
-/// Like `grad`, for any outputs and inputs: those on no tape contribute, or get, zeros, and integer
-/// ones an undefined tensor. The tape is retained.
-TensorVector pull_back(const TensorVector& outputs, const TensorVector& inputs,
-                       const TensorVector& cotangents, bool create_graph);
-/// Jv for values that are already recorded.
-TensorVector push_forward(const TensorVector& outputs, const TensorVector& inputs,
-                          const TensorVector& tangents, bool create_graph);
-
-}  // namespace detail
 }  // namespace twingrad

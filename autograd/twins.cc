@@ -2,6 +2,7 @@
 
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/core/print.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {
@@ -44,9 +45,7 @@ Element::Element(const Numbers& numbers, std::size_t i, const Shape& shape, DTyp
 
 std::string value_text(std::complex<double> value) {
   constexpr int kDigits = 10;
-  if (value.imag() == 0) return number_text(value.real(), kDigits);
-  return text(number_text(value.real(), kDigits), value.imag() < 0 ? "-" : "+",
-              number_text(std::abs(value.imag()), kDigits), "j");
+  return value.imag() == 0 ? number_text(value.real(), kDigits) : complex_text(value, kDigits);
 }
 
 TwinsDisagree::TwinsDisagree(const char* name, std::size_t k, const Element& from_kernel,

@@ -42,10 +42,8 @@ Step tiny_mlp() {
 Step cumprod_grad() {
   const tg::Shape shape{2048, 1024};
   const Tensor x = tg::where(integers(2, shape, 2048) == 0, 0, uniform(1, shape, 0.05, 1));
-  return [x = x.requires_grad_(), g = uniform(3, shape)] {
-    const Tensor y = tg::cumprod(x, 1);
-    return Tensors{y.detach(), tg::grad(y, x, {.grad_outputs = g})};
-  };
+  return forward_and_backward([](const Tensor& v) { return tg::cumprod(v, 1); }, x,
+                              uniform(3, shape));
 }
 
 Step divide_double_grad() {
@@ -83,6 +81,14 @@ Step pinn_burgers() {
 }
 
 }  // namespace
+
+Step forward_and_backward(const std::function<Tensor(const Tensor&)>& f, const Tensor& x,
+                          const Tensor& cotangent) {
+  return [f, x = x.requires_grad_(), cotangent] {
+    const Tensor y = f(x);
+    return Tensors{y.detach(), tg::grad(y, x, {.grad_outputs = cotangent})};
+  };
+}
 
 Tensors with_gradients(const Tensor& value, const Tensors& inputs) {
   Tensors results = tg::grad(value, inputs);

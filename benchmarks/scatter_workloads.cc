@@ -9,15 +9,6 @@ constexpr std::int64_t kRows = 500'000;
 constexpr std::int64_t kAtoms = 2000;
 constexpr std::int64_t kEdges = 60'000;
 
-// The results are f(x), then the gradient for x.
-Step forward_and_backward(const std::function<Tensor(const Tensor&)>& f, const Tensor& x,
-                          const Tensor& cotangent) {
-  return [f, x = x.requires_grad_(), cotangent] {
-    const Tensor y = f(x);
-    return Tensors{y.detach(), tg::grad(y, x, {.grad_outputs = cotangent})};
-  };
-}
-
 Step scatter_sum() {
   return forward_and_backward(
       [index = integers(2, {kRows}, kNodes)](const Tensor& src) {

@@ -36,6 +36,10 @@ inline std::vector<Workload> all_workloads() {
 /// The value, then its gradients.
 Tensors with_gradients(const tg::Tensor& value, const Tensors& inputs);
 
+/// A step whose results are f(x), then the gradient for x.
+Step forward_and_backward(const std::function<tg::Tensor(const tg::Tensor&)>& f,
+                          const tg::Tensor& x, const tg::Tensor& cotangent);
+
 // The peers make the same inputs from the same seeds.
 
 /// float32 within `bound` of `centre`.

@@ -1,12 +1,5 @@
 # `cpack` makes one tarball, and a .deb for each component.
 
-add_custom_target(installable)
-foreach(target IN ITEMS twingrad twingrad_command twingrad_mpi twingrad_cuda twingrad_cuda_module)
-  if(TARGET ${target})
-    add_dependencies(installable ${target})
-  endif()
-endforeach()
-
 set(CPACK_GENERATOR TGZ)
 find_program(TWINGRAD_DPKG_SHLIBDEPS dpkg-shlibdeps)
 if(TWINGRAD_DPKG_SHLIBDEPS)

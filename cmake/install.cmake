@@ -87,3 +87,7 @@ file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_F
 configure_file(cmake/twingrad.pc.in twingrad.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/twingrad.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT core)
+
+if(PROJECT_IS_TOP_LEVEL)
+  twingrad_group(installable twingrad twingrad_command twingrad_mpi twingrad_cuda twingrad_cuda_module)
+endif()

@@ -37,6 +37,12 @@ target_compile_options(twingrad PRIVATE -ffp-contract=off -fno-math-errno
                                         -fno-semantic-interposition)
 # Scalable vectors cannot be members of a Pack. The other targets add build time and little speed.
 set(skipped_targets SSSE3 AVX3_DL SVE SVE2 SVE_256 SVE2_128 RVV ${TWINGRAD_SKIP_SIMD_TARGETS})
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.1)
+  list(APPEND skipped_targets AVX3_ZEN4 AVX3_SPR)
+endif()
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
+  list(APPEND skipped_targets AVX10_2)
+endif()
 list(JOIN skipped_targets "|HWY_" skipped_targets)
 target_compile_definitions(twingrad PRIVATE EIGEN_DONT_PARALLELIZE
                                             "HWY_DISABLED_TARGETS=(HWY_${skipped_targets})")
@@ -45,6 +51,11 @@ target_compile_definitions(twingrad PRIVATE EIGEN_DONT_PARALLELIZE
 set(twingrad_kernel_sources ${twingrad_sources})
 list(FILTER twingrad_kernel_sources INCLUDE REGEX "^kernels/")
 set_source_files_properties(${twingrad_kernel_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
+
+# Tracking the scope of each inlined pack would make a sanitized kernel many times as large.
+list(FILTER twingrad_kernel_sources INCLUDE REGEX "_simd\\.cc$")
+set_property(SOURCE ${twingrad_kernel_sources} APPEND PROPERTY COMPILE_OPTIONS
+             "$<$<CONFIG:Sanitize>:-O1;-fno-sanitize-address-use-after-scope>")
 
 if(TWINGRAD_USE_BLAS)
   include(CheckCXXSymbolExists)

@@ -37,3 +37,13 @@ function(twingrad_executable target)
   target_link_libraries(${target} PRIVATE twingrad::twingrad)
   set_target_properties(${target} PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})  # For --device cuda.
 endfunction()
+
+# A target that builds those of the others which exist.
+function(twingrad_group name)
+  add_custom_target(${name})
+  foreach(target IN LISTS ARGN)
+    if(TARGET ${target})
+      add_dependencies(${name} ${target})
+    endif()
+  endforeach()
+endfunction()

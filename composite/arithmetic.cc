@@ -89,7 +89,7 @@ void atan2_rule(Step& s) {
   if (s.wants(1)) s.give(1, -common * y / scale);
 }
 
-// Equal infinities have no gap. Like logsumexp of only -inf, two of those have derivatives 0.
+// Equal infinities have no gap. Like logsumexp of only -inf, two -inf have derivatives 0.
 void logaddexp_rule(Step& s) {
   const Tensor a = typed_input(s, 0);
   const Tensor b = typed_input(s, 1);
@@ -129,10 +129,8 @@ Tensor sub_times(const Operand& a, const Operand& b, const Scalar& alpha) {
 
 Rows arithmetic_ops() {
   return {
-      elementwise("add", "a, b, alpha=1", bind<add_times>(), kAnyType, save_nothing, add_rule,
-                  kLinear),
-      elementwise("sub", "a, b, alpha=1", bind<sub_times>(), kNumbers, save_nothing, sub_rule,
-                  kLinear),
+      elementwise("add", "a, b, alpha=1", bind<add_times>(), kAnyType, save_nothing, add_rule),
+      elementwise("sub", "a, b, alpha=1", bind<sub_times>(), kNumbers, save_nothing, sub_rule),
       elementwise(
           "add_scaled", "a, b, alpha", invoke_directly, kNumbers,
           [](InputMask required) { return save_other_factor(required >> 1) << 1; },
@@ -152,12 +150,12 @@ Rows arithmetic_ops() {
       {.name = "complex",
        .signature = "real, imag",
        .invoke = bind<complex>(),
-       .traits = kElementwise | kLinear,
+       .traits = kElementwise,
        .dtypes = kFloats,
        .check = check_complex,
        .backward = complex_rule},
       elementwise("where", "condition, a, b", bind<where>(), kAnyType, save_first_input, where_rule,
-                  kConditional | kLinear | kExact),
+                  kConditional | kExact),
       predicate("eq", "a, b", bind<eq>(), kAnyType),
       predicate("ne", "a, b", bind<ne>(), kAnyType),
       predicate("lt", "a, b", bind<lt>(), kOrdered),

@@ -1,14 +1,13 @@
 // Factories, and the ops that pass a value on unchanged.
 #include "twingrad/composite/family.h"
 
+#include "twingrad/autograd/primitives/internal.h"
+
 namespace twingrad::detail {
 namespace {
 
 using std::int64_t;
 using MaybeDType = std::optional<DType>;
-
-// The engine converts a gradient to its input's dtype, which is all that `cast` needs.
-void pass_on(Step& s) { s.give(0, s.grad()); }
 
 Specs check_cast(Inputs in, const Attrs& attrs) { return one_output(in[0].shape(), attrs.dtype); }
 
@@ -34,14 +33,14 @@ Rows creation_ops() {
       {.name = "cast",
        .signature = "x, dtype",
        .invoke = bind<cast>(),
-       .traits = kLinear | kExact,
+       .traits = kExact,
        .check = check_cast,
        .backward = pass_on},
       // As a function of its own, it goes to the CPU and back.
       {.name = "transfer",
        .signature = "x",
        .invoke = bind([](const Tensor& x) { return moved(moved(x, Device::cpu()), x.device()); }),
-       .traits = kLinear | kExact | kMoving,
+       .traits = kExact | kMoving,
        .check = check_reshaping,
        .backward = [](Step& s) { s.give(0, moved(s.grad(), s.input_device(0))); }},
       {.name = "clone", .signature = "x", .invoke = bind<clone>()},
@@ -51,7 +50,6 @@ Rows creation_ops() {
       {.name = "anchor",
        .signature = "x, variable",
        .invoke = invoke_directly,
-       .traits = kLinear,
        .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
        .backward = pass_on},
 

@@ -19,13 +19,22 @@
 #include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/promotion.h"
 #include "twingrad/autograd/step.h"
+#include "twingrad/composite/order.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {
 
 using Rows = std::vector<Op>;
 using MaybeSize = std::optional<std::int64_t>;
-using MaybeTensor = std::optional<Tensor>;
+
+/// An argument that is undefined where it was given as None.
+struct MaybeTensor : Tensor {};
+template <>
+struct Parameter<MaybeTensor> {
+  static MaybeTensor read(const Arguments& arguments, std::size_t i) {
+    return {arguments.is_none(i) ? Tensor() : arguments.get<Tensor>(i)};
+  }
+};
 
 Rows arithmetic_ops();
 Rows creation_ops();
@@ -104,6 +113,11 @@ T choice(const char* parameter, const std::string& given,
     known += text(known.empty() ? "\"" : ", \"", name, "\"");
   }
   fail(ErrorCode::kInvalidArgument, parameter, " must be one of ", known, "; got \"", given, "\"");
+}
+
+inline Argument as_argument(const Tensor& x) { return x; }
+inline Argument as_argument(const ValuesAndIndices& pair) {
+  return Argument::List{pair.values, pair.indices};
 }
 
 }  // namespace twingrad::detail

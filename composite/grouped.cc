@@ -1,8 +1,8 @@
 #include "twingrad/composite/grouped.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 
 namespace twingrad::detail {
@@ -11,10 +11,9 @@ namespace {
 using std::int64_t;
 
 // Moves dim `from` to position `to`, and shifts those between.
-Tensor moved(const Tensor& x, int64_t from, int64_t to) {
+Tensor with_dim_moved(const Tensor& x, int64_t from, int64_t to) {
   if (from == to) return x;
-  Dims order = x.shape();
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = first_dims(x.dim());
   order.erase(from);
   order.insert(to, from);
   return permute(x, order);
@@ -25,9 +24,7 @@ Tensor for_accumulation(const Tensor& x) { return accumulable(widened(x)); }
 }  // namespace
 
 Arrangement::Arrangement(const Shape& shape, const Tensor& index, int64_t dim) : shape_(shape) {
-  if (!is_integer(index.dtype())) {
-    fail(ErrorCode::kDType, "expected int32 or int64 indices, got ", index.dtype());
-  }
+  require_indices("indices", index);
   if (shape.empty() || index.dim() > rank(shape)) {
     fail(ErrorCode::kShape, "a source of shape ", shape, " has too few dims for an index of shape ",
          index.shape());
@@ -58,12 +55,12 @@ Tensor Arrangement::lines(const Tensor& index, int64_t length) const {
   own.resize(last_ + 1);
   full.resize(last_ + 1);
   full[dim_] = length;
-  return moved(broadcast_to(reshape(index, own), full), dim_, last_);
+  return with_dim_moved(broadcast_to(reshape(index, own), full), dim_, last_);
 }
 
 Tensor Arrangement::to_rows(const Tensor& x) const {
   const int64_t first = one_line_ ? dim_ : 0;
-  return reshape(moved(x, dim_, last_),
+  return reshape(with_dim_moved(x, dim_, last_),
                  {extent(x.shape(), 0, first), extent(x.shape(), first, last_ + 1),
                   extent(x.shape(), last_ + 1, x.dim())});
 }
@@ -72,7 +69,7 @@ Tensor Arrangement::from_rows(const Tensor& rows, int64_t length) const {
   Shape shape = shape_;
   shape.erase(dim_);
   shape.insert(last_, length);
-  return contiguous(moved(reshape(rows, shape), last_, dim_));
+  return contiguous(with_dim_moved(reshape(rows, shape), last_, dim_));
 }
 
 int64_t size_for(const Tensor& index, std::optional<int64_t> dim_size) {
@@ -80,8 +77,7 @@ int64_t size_for(const Tensor& index, std::optional<int64_t> dim_size) {
     fail(ErrorCode::kInvalidArgument, "dim_size must be 0 or more, got ", *dim_size);
   if (dim_size || index.numel() == 0) return dim_size.value_or(0);
   const auto largest = amax(index).item<int64_t>();
-  if (largest >= int64_t{1} << 58)
-    fail(ErrorCode::kOverflow, "the index ", largest, " is too large");
+  if (largest >= kMaxElements) fail(ErrorCode::kOverflow, "the index ", largest, " is too large");
   return std::max<int64_t>(largest + 1, 0);
 }
 
@@ -139,7 +135,7 @@ Tensor Grouped::reduce(Reduce how) const {
   return per_group(mean_of(rows_));
 }
 
-ValuesAndArg Grouped::extreme(bool largest) const {
+ValuesAndIndices Grouped::extreme(bool largest) const {
   require_dtype(dtype_, kReals);
   const Tensors found = groups_.apply(largest ? op<"group_max">() : op<"group_min">(), {rows_});
   Tensor values = found[0];

@@ -47,7 +47,7 @@ class Grouped {
   static Grouped by_pointers(const Tensor& src, const Tensor& indptr, const Tensor& initial);
 
   Tensor reduce(Reduce how) const;
-  ValuesAndArg extreme(bool largest) const;
+  ValuesAndIndices extreme(bool largest) const;
 
   /// For further ops: the source as rows in the dtype that it is accumulated in, and the way back.
   const Groups& groups() const { return groups_; }
@@ -73,9 +73,5 @@ class Grouped {
 
 // For the rows of the table.
 Reduce reduce_named(const std::string& name);
-inline Argument as_argument(const Tensor& x) { return x; }
-inline Argument as_argument(const ValuesAndArg& pair) {
-  return Argument::List{pair.values, pair.arg};
-}
 
 }  // namespace twingrad::detail

@@ -1,4 +1,5 @@
 // Sums, products and extremes over groups of rows.
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/group_rows.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/composite/product.h"
@@ -188,10 +189,10 @@ Rows group_ops() {
                                         check_group_by_pointers),
       on_groups<save_nothing, kGroup, kRow>(
           "group_sum", "x, index, size", kSummed, group_sum_composite,
-          [](Step& s) { s.give(0, Groups::of(s).spread(s.grad())); }, kLinear),
+          [](Step& s) { s.give(0, Groups::of(s).spread(s.grad())); }),
       on_groups<save_nothing, kRow, kGroup>(
           "group_spread", "y, index, size", kSummed, group_spread_composite,
-          [](Step& s) { s.give(0, Groups::of(s).sum(s.grad())); }, kLinear | kExact),
+          [](Step& s) { s.give(0, Groups::of(s).sum(s.grad())); }, kExact),
       on_groups<save_inputs, kGroup, kRow>("group_prod", "x, index, size", kSummed,
                                            group_prod_composite, group_prod_rule),
       on_groups<save_nothing, kRow, kGroup, kRow>("group_prod_grad", "g, x, index, size", kInexact,
@@ -201,7 +202,7 @@ Rows group_ops() {
       {.name = "group_extreme_grad",
        .signature = "g, x, index, size",
        .invoke = bind<grad_of_group_max>(),
-       .traits = kBackward | kLinear | kExact,
+       .traits = kBackward | kExact,
        .dtypes = kFloats,
        .check = check_reshaping,
        .composite = group_extreme_grad_composite},

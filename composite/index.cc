@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/index_rows.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/composite/shape.h"
@@ -68,7 +69,7 @@ Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<
          amin(counts).item<int64_t>());
   }
   if (counts.numel() == 1) return repeat_evenly(x, counts.item<int64_t>(), wrap_dim(*dim, x.dim()));
-  if (sum(cast(counts, kFloat64)).item<double>() > 0x1p58) {
+  if (sum(cast(counts, kFloat64)).item<double>() > static_cast<double>(kMaxElements)) {
     fail(ErrorCode::kOverflow, "the sum of the counts overflows");
   }
   const Tensor results = positions(sum(counts).item<int64_t>(), x);
@@ -81,8 +82,7 @@ Tensor bincount(const Tensor& x, const BincountOptions& options) {
   if (x.dim() != 1) fail(ErrorCode::kShape, "expected a 1-D tensor, got shape ", x.shape());
   if (options.minlength < 0) fail(ErrorCode::kInvalidArgument, "minlength must be 0 or more");
   const int64_t largest = x.numel() == 0 ? -1 : amax(x).item<int64_t>();
-  if (largest >= int64_t{1} << 58)
-    fail(ErrorCode::kOverflow, "the value ", largest, " is too large");
+  if (largest >= kMaxElements) fail(ErrorCode::kOverflow, "the value ", largest, " is too large");
   const Tensor weights = options.weights.defined() ? options.weights : ones_like(x, {kInt64});
   if (weights.shape() != x.shape()) {
     fail(ErrorCode::kShape, "expected weights of shape ", x.shape(), ", got ", weights.shape());
@@ -138,8 +138,8 @@ Rows detail::index_ops() {
        .invoke = bind<repeat_interleave>()},
       {.name = "bincount",
        .signature = "x, weights=None, minlength=0",
-       .invoke = bind([](const Tensor& x, const std::optional<Tensor>& weights, int64_t minlength) {
-         return bincount(x, {weights.value_or(Tensor()), minlength});
+       .invoke = bind([](const Tensor& x, const MaybeTensor& weights, int64_t minlength) {
+         return bincount(x, {weights, minlength});
        }),
        .dtypes = kIntegers},
       {.name = "nonzero", .signature = "x", .invoke = bind<nonzero>()},

@@ -17,7 +17,7 @@ inline Op indexing(const char* name, const char* signature, Invoke invoke, DType
   return {.name = name,
           .signature = signature,
           .invoke = invoke,
-          .traits = kLinear | (dtypes.contains(kBool) ? kExact : 0U),
+          .traits = dtypes.contains(kBool) ? kExact : 0U,
           .dtypes = dtypes,
           .check = check_reshaping,
           .saves = [](InputMask /*required*/) { return input_bit(1); },

@@ -111,9 +111,8 @@ Rows detail::layer_ops() {
       {.name = "layer_norm",
        .signature = "x, normalized_shape, weight=None, bias=None, eps=1e-5",
        .invoke = bind([](const Tensor& x, const Shape& shape, const MaybeTensor& weight,
-                         const MaybeTensor& bias, double eps) {
-         return layer_norm(x, shape, weight.value_or(Tensor()), bias.value_or(Tensor()), {eps});
-       }),
+                         const MaybeTensor& bias,
+                         double eps) { return layer_norm(x, shape, weight, bias, {eps}); }),
        .dtypes = kFloats,
        .optional = input_bit(1) | input_bit(2),
        .check = check_layer_norm,
@@ -124,8 +123,7 @@ Rows detail::layer_ops() {
        .signature = "g, x, weight, eps",
        .invoke = bind([](const Tensor& g, const Tensor& x, const MaybeTensor& weight, double eps) {
          x.size(-1);  // Refuses a 0-d tensor.
-         return call_all(op<"layer_norm_grad">(),
-                         {g, x, weight.value_or(Tensor()), Operand(eps).tensor()});
+         return call_all(op<"layer_norm_grad">(), {g, x, weight, Operand(eps).tensor()});
        }),
        .traits = kBackward,
        .dtypes = kFloats,

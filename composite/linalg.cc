@@ -71,9 +71,8 @@ Tensor regular_cofactors(const Tensor& a) {
 
 // det(a) a⁻ᵀ has no value at a singular matrix, and its derivatives lose their digits near one. But
 // for a constant shift S of rank r, the cofactors of a + t S are a polynomial of degree r in t, and
-// so follow from regular matrices at t = ±1/m,
-// ..., ±m/m by Lagrange's formula. That identity holds for every a, so its derivatives are right
-// too.
+// so follow from regular matrices at t = ±1/m, ..., ±m/m by Lagrange's formula. That identity holds
+// for every a, so its derivatives are right too.
 Tensor cofactors(const Tensor& a) {
   const Tensors shift = call_all(op<"singular_shift">(), {detach(a)});
   // A compiled function cannot look at the rank, and allows for any.

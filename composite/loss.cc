@@ -1,5 +1,6 @@
 #include "twingrad/composite/loss.h"
 
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/softmax.h"
@@ -163,9 +164,8 @@ Rows detail::loss_ops() {
        .invoke = bind([](const Tensor& input, const Tensor& target, const MaybeTensor& weight,
                          std::optional<std::int64_t> ignored, const std::string& reduction,
                          double smoothing) {
-         return cross_entropy(
-             input, target,
-             {weight.value_or(Tensor()), ignored, reduction_named(reduction), smoothing});
+         return cross_entropy(input, target,
+                              {weight, ignored, reduction_named(reduction), smoothing});
        }),
        .dtypes = kFloats,
        .check = check_cross_entropy,
@@ -185,10 +185,8 @@ Rows detail::loss_ops() {
        .signature = "input, target, weight=None, reduction=\"mean\", pos_weight=None",
        .invoke = bind([](const Tensor& input, const Tensor& target, const MaybeTensor& weight,
                          const std::string& reduction, const MaybeTensor& pos_weight) {
-         return binary_cross_entropy_with_logits(
-             input, target,
-             {weight.value_or(Tensor()), reduction_named(reduction),
-              pos_weight.value_or(Tensor())});
+         return binary_cross_entropy_with_logits(input, target,
+                                                 {weight, reduction_named(reduction), pos_weight});
        }),
        .dtypes = kFloats},
   };

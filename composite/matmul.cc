@@ -64,8 +64,8 @@ Rows matmul_ops() {
        .backward = matmul_rule},
       {.name = "linear",
        .signature = "x, weight, bias=None",
-       .invoke = bind([](const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
-         return linear(x, weight, bias.value_or(Tensor()));
+       .invoke = bind([](const Tensor& x, const Tensor& weight, const MaybeTensor& bias) {
+         return linear(x, weight, bias);
        }),
        .dtypes = kNumbers,
        .optional = input_bit(2),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/index.h"
 #include "twingrad/composite/shape.h"
@@ -54,8 +55,6 @@ ValuesAndIndices extreme(const char* name, const Op& op, const Tensor& x, int64_
   return {dropped(gather(x, dim, indices), dim, options), dropped(indices, dim, options)};
 }
 
-Argument as_list(const ValuesAndIndices& pair) { return Argument::List{pair.values, pair.indices}; }
-
 template <Tensor (*Find)(const Tensor&, std::optional<int64_t>, const ReduceOptions&)>
 Op arg_extreme_row(const char* name) {
   return {.name = name,
@@ -74,7 +73,7 @@ Argument invoke_extreme(const Arguments& a) {
   if (a.is_none(1)) return (Largest ? amax : amin)(x, {}, {a.get<bool>(2)});
   if (const auto* other = a[1].get<Tensor>()) return (Largest ? maximum : minimum)(x, *other);
   const auto dim = a.get<int64_t>(1);
-  return as_list(Largest ? max(x, dim, {a.get<bool>(2)}) : min(x, dim, {a.get<bool>(2)}));
+  return as_argument(Largest ? max(x, dim, {a.get<bool>(2)}) : min(x, dim, {a.get<bool>(2)}));
 }
 
 Argument unique_with(const Tensor& x, bool /*sorted*/, bool with_inverse, bool with_counts) {
@@ -187,13 +186,13 @@ Rows detail::order_ops() {
       {.name = "sort",
        .signature = "x, dim=-1, descending=False, stable=True",
        .invoke = bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {
-         return as_list(sort(x, dim, {descending}));
+         return as_argument(sort(x, dim, {descending}));
        }),
        .dtypes = kOrdered},
       {.name = "topk",
        .signature = "x, k, dim=-1, largest=True, sorted=True",
        .invoke = bind([](const Tensor& x, int64_t k, int64_t dim, bool largest, bool /*sorted*/) {
-         return as_list(topk(x, k, dim, {largest}));
+         return as_argument(topk(x, k, dim, {largest}));
        }),
        .dtypes = kOrdered},
       {.name = "searchsorted",

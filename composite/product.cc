@@ -139,7 +139,6 @@ Rows product_ops() {
       {.name = "cumsum",
        .signature = "x, dim, exclusive=False, reverse=False",
        .invoke = bind<scan_with<cumsum>>(),
-       .traits = kLinear,
        .check = check_alike,
        .backward = [](Step& s) { s.give(0, sum_over_later(s.grad(), s.attrs())); }},
       {.name = "cumprod",

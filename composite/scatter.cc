@@ -16,8 +16,8 @@ Tensor reduced(const char* name, Reduce how, const Tensor& src, const Tensor& in
   return Grouped::by_index(Groups::by_index, src, index, o.dim, o.dim_size, o.initial).reduce(how);
 }
 
-ValuesAndArg extreme(const char* name, bool largest, const Tensor& src, const Tensor& index,
-                     const ScatterOptions& o) {
+ValuesAndIndices extreme(const char* name, bool largest, const Tensor& src, const Tensor& index,
+                         const ScatterOptions& o) {
   const CallScope scope(name);
   return Grouped::by_index(Groups::by_index, src, index, o.dim, o.dim_size, o.initial)
       .extreme(largest);
@@ -43,7 +43,7 @@ Op reduction_row(const char* name, DTypeSet dtypes) {
           .signature = "src, index, dim=-1, initial=None, dim_size=None",
           .invoke = bind([](const Tensor& src, const Tensor& index, int64_t dim,
                             const MaybeTensor& initial, MaybeSize size) {
-            return as_argument(Scatter(src, index, {dim, initial.value_or(Tensor()), size}));
+            return as_argument(Scatter(src, index, {dim, initial, size}));
           }),
           .dtypes = dtypes};
 }
@@ -81,11 +81,13 @@ Tensor scatter_mean(const Tensor& src, const Tensor& index, const ScatterOptions
   return reduced("scatter_mean", Reduce::kMean, src, index, options);
 }
 
-ValuesAndArg scatter_min(const Tensor& src, const Tensor& index, const ScatterOptions& options) {
+ValuesAndIndices scatter_min(const Tensor& src, const Tensor& index,
+                             const ScatterOptions& options) {
   return extreme("scatter_min", false, src, index, options);
 }
 
-ValuesAndArg scatter_max(const Tensor& src, const Tensor& index, const ScatterOptions& options) {
+ValuesAndIndices scatter_max(const Tensor& src, const Tensor& index,
+                             const ScatterOptions& options) {
   return extreme("scatter_max", true, src, index, options);
 }
 
@@ -126,7 +128,7 @@ Rows detail::scatter_ops() {
        .signature = "src, index, dim=-1, initial=None, dim_size=None, reduce=\"sum\"",
        .invoke = bind([](const Tensor& src, const Tensor& index, int64_t dim,
                          const MaybeTensor& initial, MaybeSize size, const std::string& reduce) {
-         return scatter(src, index, {dim, initial.value_or(Tensor()), size, reduce_named(reduce)});
+         return scatter(src, index, {dim, initial, size, reduce_named(reduce)});
        }),
        .dtypes = kNumbers},
       reduction_row<scatter_sum>("scatter_sum", kNumbers),

@@ -8,18 +8,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "twingrad/autograd/tensor.h"
+#include "twingrad/composite/order.h"
 
 namespace twingrad {
 
 enum class Reduce { kSum, kMul, kMean, kMin, kMax };
-
-/// `auto [out, arg] = scatter_max(src, index);`. The first of tied elements wins, and so does the
-/// first NaN. Where no element wins, the arg is the source's length.
-struct ValuesAndArg {
-  Tensor values;
-  Tensor arg;
-};
 
 struct ScatterOptions {
   std::int64_t dim = -1;
@@ -55,10 +48,12 @@ Tensor scatter_add(const Tensor& src, const Tensor& index, const ScatterOptions&
 Tensor scatter_mul(const Tensor& src, const Tensor& index, const ScatterOptions& options = {});
 /// The mean of integers rounds down.
 Tensor scatter_mean(const Tensor& src, const Tensor& index, const ScatterOptions& options = {});
-ValuesAndArg scatter_min(const Tensor& src, const Tensor& index,
-                         const ScatterOptions& options = {});
-ValuesAndArg scatter_max(const Tensor& src, const Tensor& index,
-                         const ScatterOptions& options = {});
+/// `auto [out, arg] = scatter_max(src, index);`. The first of tied elements wins, and so does the
+/// first NaN. Where no element wins, the index is the source's length.
+ValuesAndIndices scatter_min(const Tensor& src, const Tensor& index,
+                             const ScatterOptions& options = {});
+ValuesAndIndices scatter_max(const Tensor& src, const Tensor& index,
+                             const ScatterOptions& options = {});
 
 /// A constant or one-element group gives 0, with all derivatives 0.
 Tensor scatter_std(const Tensor& src, const Tensor& index, const ScatterStdOptions& options = {});

@@ -46,7 +46,7 @@ Op coo_row(const char* name, DTypeSet dtypes) {
           .signature = "src, index, initial=None, dim_size=None",
           .invoke = bind([](const Tensor& src, const Tensor& index, const MaybeTensor& initial,
                             MaybeSize size) {
-            return as_argument(Segment(src, index, {initial.value_or(Tensor()), size}));
+            return as_argument(Segment(src, index, {initial, size}));
           }),
           .dtypes = dtypes};
 }
@@ -56,7 +56,7 @@ Op csr_row(const char* name, DTypeSet dtypes) {
   return {.name = name,
           .signature = "src, indptr, initial=None",
           .invoke = bind([](const Tensor& src, const Tensor& indptr, const MaybeTensor& initial) {
-            return as_argument(Segment(src, indptr, {initial.value_or(Tensor())}));
+            return as_argument(Segment(src, indptr, {initial}));
           }),
           .dtypes = dtypes};
 }
@@ -83,14 +83,14 @@ Tensor segment_mean_coo(const Tensor& src, const Tensor& index, const SegmentCoo
   return coo(src, index, options).reduce(Reduce::kMean);
 }
 
-ValuesAndArg segment_min_coo(const Tensor& src, const Tensor& index,
-                             const SegmentCooOptions& options) {
+ValuesAndIndices segment_min_coo(const Tensor& src, const Tensor& index,
+                                 const SegmentCooOptions& options) {
   const CallScope scope("segment_min_coo");
   return coo(src, index, options).extreme(false);
 }
 
-ValuesAndArg segment_max_coo(const Tensor& src, const Tensor& index,
-                             const SegmentCooOptions& options) {
+ValuesAndIndices segment_max_coo(const Tensor& src, const Tensor& index,
+                                 const SegmentCooOptions& options) {
   const CallScope scope("segment_max_coo");
   return coo(src, index, options).extreme(true);
 }
@@ -116,14 +116,14 @@ Tensor segment_mean_csr(const Tensor& src, const Tensor& indptr, const SegmentCs
   return csr(src, indptr, options).reduce(Reduce::kMean);
 }
 
-ValuesAndArg segment_min_csr(const Tensor& src, const Tensor& indptr,
-                             const SegmentCsrOptions& options) {
+ValuesAndIndices segment_min_csr(const Tensor& src, const Tensor& indptr,
+                                 const SegmentCsrOptions& options) {
   const CallScope scope("segment_min_csr");
   return csr(src, indptr, options).extreme(false);
 }
 
-ValuesAndArg segment_max_csr(const Tensor& src, const Tensor& indptr,
-                             const SegmentCsrOptions& options) {
+ValuesAndIndices segment_max_csr(const Tensor& src, const Tensor& indptr,
+                                 const SegmentCsrOptions& options) {
   const CallScope scope("segment_max_csr");
   return csr(src, indptr, options).extreme(true);
 }
@@ -157,14 +157,14 @@ Rows detail::segment_ops() {
        .signature = "src, index, initial=None, dim_size=None, reduce=\"sum\"",
        .invoke = bind([](const Tensor& src, const Tensor& index, const MaybeTensor& initial,
                          MaybeSize size, const std::string& reduce) {
-         return segment_coo(src, index, {initial.value_or(Tensor()), size, reduce_named(reduce)});
+         return segment_coo(src, index, {initial, size, reduce_named(reduce)});
        }),
        .dtypes = kNumbers},
       {.name = "segment_csr",
        .signature = "src, indptr, initial=None, reduce=\"sum\"",
        .invoke = bind([](const Tensor& src, const Tensor& indptr, const MaybeTensor& initial,
                          const std::string& reduce) {
-         return segment_csr(src, indptr, {initial.value_or(Tensor()), reduce_named(reduce)});
+         return segment_csr(src, indptr, {initial, reduce_named(reduce)});
        }),
        .dtypes = kNumbers},
       coo_row<segment_sum_coo>("segment_sum_coo", kNumbers),

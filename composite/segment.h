@@ -36,10 +36,10 @@ Tensor segment_add_coo(const Tensor& src, const Tensor& index,
                        const SegmentCooOptions& options = {});
 Tensor segment_mean_coo(const Tensor& src, const Tensor& index,
                         const SegmentCooOptions& options = {});
-ValuesAndArg segment_min_coo(const Tensor& src, const Tensor& index,
-                             const SegmentCooOptions& options = {});
-ValuesAndArg segment_max_coo(const Tensor& src, const Tensor& index,
-                             const SegmentCooOptions& options = {});
+ValuesAndIndices segment_min_coo(const Tensor& src, const Tensor& index,
+                                 const SegmentCooOptions& options = {});
+ValuesAndIndices segment_max_coo(const Tensor& src, const Tensor& index,
+                                 const SegmentCooOptions& options = {});
 
 /// Segment i is the elements from `indptr[i]` to before `indptr[i + 1]`. Those in no segment get
 /// gradient 0.
@@ -51,10 +51,10 @@ Tensor segment_add_csr(const Tensor& src, const Tensor& indptr,
                        const SegmentCsrOptions& options = {});
 Tensor segment_mean_csr(const Tensor& src, const Tensor& indptr,
                         const SegmentCsrOptions& options = {});
-ValuesAndArg segment_min_csr(const Tensor& src, const Tensor& indptr,
-                             const SegmentCsrOptions& options = {});
-ValuesAndArg segment_max_csr(const Tensor& src, const Tensor& indptr,
-                             const SegmentCsrOptions& options = {});
+ValuesAndIndices segment_min_csr(const Tensor& src, const Tensor& indptr,
+                                 const SegmentCsrOptions& options = {});
+ValuesAndIndices segment_max_csr(const Tensor& src, const Tensor& indptr,
+                                 const SegmentCsrOptions& options = {});
 
 /// The adjoints of the sums: each element gets its segment's value. `gather_csr` gives as many as
 /// the last pointer says, with 0 for one in no segment.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/unary.h"
 
@@ -20,7 +21,7 @@ Tensor roll_one(const Tensor& x, int64_t shift, int64_t dim) {
 
 Tensor padded_positions(const Tensor& x, int64_t size, int64_t before, int64_t after,
                         PadMode mode) {
-  const int64_t widest = mode == PadMode::kReplicate && size > 0 ? int64_t{1} << 58
+  const int64_t widest = mode == PadMode::kReplicate && size > 0 ? kMaxElements
                          : mode == PadMode::kReflect             ? size - 1
                                                                  : size;
   if (std::max(before, after) > widest) {

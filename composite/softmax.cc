@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "twingrad/autograd/primitives/groups.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/statistics.h"

@@ -31,7 +31,7 @@ Tensors step_composite(Inputs in, const Attrs& attrs) {
 template <class Constants>
 Argument stepped(const Op& op, Tensors inputs, const MaybeTensor& last,
                  const Constants& constants) {
-  if (last) inputs.push_back(*last);
+  if (last.defined()) inputs.push_back(last);
   return call_all(op, borrow_all(inputs), {.object = std::make_shared<Constants>(constants)});
 }
 

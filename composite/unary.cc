@@ -160,16 +160,12 @@ Rows rows_with_own_rules() {
   return {
       elementwise(
           "neg", "x", bind<neg>(), kNumbers, save_nothing, [](Step& s) { s.give(0, -s.grad()); },
-          kLinear | kExact),
-      elementwise(
-          "conj", "x", bind<conj>(), kComplexes, save_nothing,
-          [](Step& s) { s.give(0, conj(s.grad())); }, kLinear),
-      to_real(elementwise(
-          "real", "x", bind<real>(), kComplexes, save_nothing, [](Step& s) { s.give(0, s.grad()); },
-          kLinear)),
-      to_real(elementwise(
-          "imag", "x", bind<imag>(), kComplexes, save_nothing,
-          [](Step& s) { s.give(0, complex(0, s.grad())); }, kLinear)),
+          kExact),
+      elementwise("conj", "x", bind<conj>(), kComplexes, save_nothing,
+                  [](Step& s) { s.give(0, conj(s.grad())); }),
+      to_real(elementwise("real", "x", bind<real>(), kComplexes, save_nothing, pass_on)),
+      to_real(elementwise("imag", "x", bind<imag>(), kComplexes, save_nothing,
+                          [](Step& s) { s.give(0, complex(0, s.grad())); })),
       to_real(elementwise("abs", "x", bind<abs>(), kNumbers, save_inputs, abs_rule, kExact)),
       elementwise("sign", "x", bind<sign>(), kReals, save_nothing, zero_gradient),
       elementwise("floor", "x", bind<floor>(), kFloats, save_nothing, zero_gradient),

@@ -7,12 +7,7 @@ namespace {
 
 using std::int64_t;
 
-void permute_rule(Step& s) {
-  const Dims& order = s.attrs().dims;
-  Dims inverse = order;
-  for (int64_t d = 0; d < rank(order); ++d) inverse[order[d]] = d;
-  s.give(0, permute(s.grad(), inverse));
-}
+void permute_rule(Step& s) { s.give(0, permute(s.grad(), inverse_of(s.attrs().dims))); }
 
 // For `cat` and `unslice`, which both put input i in window i.
 void windows_rule(Step& s) {
@@ -39,43 +34,38 @@ Rows view_ops() {
       {.name = "reshape",
        .signature = "x, shape",
        .invoke = bind<reshape>(),
-       .traits = kLinear,
        .view = [](const Array& x,
                   const Attrs& a) { return x.view(a.shape, reshaped_strides(x, a.shape).value()); },
        .backward = [](Step& s) { s.give(0, reshape(s.grad(), s.input_shape(0))); }},
       {.name = "permute",
        .signature = "x, dims",
        .invoke = bind<permute>(),
-       .traits = kLinear,
        .view = [](const Array& x, const Attrs& attrs) { return permuted(x, attrs.dims); },
        .backward = permute_rule},
       {.name = "transpose", .signature = "x, dim0, dim1", .invoke = bind<transpose>()},
       {.name = "broadcast_to",
        .signature = "x, size",
        .invoke = bind<broadcast_to>(),
-       .traits = kLinear,
        .view = [](const Array& x, const Attrs& attrs) { return broadcast(x, attrs.shape); },
-       .backward = [](Step& s) { s.give(0, s.grad()); }},
+       .backward = pass_on},
       {.name = "slice",
        .signature = "x, dim, start=None, end=None, step=1",
        .invoke = bind([](const Tensor& x, int64_t dim, std::optional<int64_t> start,
                          std::optional<int64_t> end, int64_t step) {
          return slice(x, dim, start.value_or(0), end.value_or(x.size(dim)), {step});
        }),
-       .traits = kLinear,
        .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
        .backward = [](Step& s) { s.give_window(0, s.grad(), s.attrs().windows[0]); }},
       // Zeros of `attrs.shape`, with each input added into its window.
       {.name = "unslice",
        .signature = "x, dim, start, size",
        .invoke = bind<unslice>(),
-       .traits = kLinear,
        .check = check_reshaping,
        .backward = windows_rule},
       {.name = "cat",
        .signature = "tensors, dim=0",
        .invoke = bind<cat>(),
-       .traits = kLinear | kExact,
+       .traits = kExact,
        .check = check_from_attrs,
        .backward = windows_rule},
   };

@@ -38,6 +38,7 @@ struct ArrayHeader : RefCounted, Pooled {
   // The storage. Only the owner's members count.
   bool external = false;
   bool read_only = false;
+  std::atomic<bool> computed{false};
   std::atomic<std::uint32_t> version{0};
   std::size_t allocated_bytes = 0;
   std::unique_ptr<std::function<void()>> release;
@@ -84,6 +85,11 @@ class Array {
   /// The same for all views of one storage, while it lives.
   const void* storage_id() const { return &storage(); }
   bool is_read_only() const { return storage().read_only; }
+  bool is_borrowed() const { return storage().external; }
+  /// A mark for whoever remembers the `storage_id` of an op's result past its life. Storage that
+  /// the host later fills at the same address lacks it.
+  void mark_computed() const { storage().computed.store(true, std::memory_order_relaxed); }
+  bool is_marked_computed() const { return storage().computed.load(std::memory_order_relaxed); }
   /// Rises at every write to the storage, through any view.
   std::uint32_t version() const { return storage().version.load(std::memory_order_relaxed); }
   void mark_modified() const { storage().version.fetch_add(1, std::memory_order_relaxed); }

@@ -77,6 +77,8 @@ int fraction_bits(DType dtype);
 /// The gap between 1 and the next number.
 double epsilon(DType dtype);
 double smallest_normal(DType dtype);
+/// The real dtype with the larger epsilon of two differentiable ones.
+inline DType coarser(DType a, DType b) { return real_type(epsilon(a) > epsilon(b) ? a : b); }
 
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;

@@ -10,17 +10,14 @@ class Lifeline {
  public:
   using Watch = std::weak_ptr<const void>;
 
-  Lifeline() = default;
-  Lifeline(const Lifeline& /*other*/) {}
-  Lifeline& operator=(const Lifeline& /*other*/) {
-    token_ = std::make_shared<char>();
-    return *this;
-  }
+  Lifeline();
+  Lifeline(const Lifeline& other);
+  Lifeline& operator=(const Lifeline& other);
 
-  Watch watch() const { return token_; }
+  Watch watch() const;
 
  private:
-  std::shared_ptr<const void> token_ = std::make_shared<char>();
+  std::shared_ptr<const void> token_;
 };
 
 }  // namespace twingrad::detail

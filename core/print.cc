@@ -21,8 +21,7 @@ std::string element_text(T value, int digits) {
   } else if constexpr (kIsHalf<T>) {
     return number_text(half_to_float(value), std::min(digits, 4));
   } else if constexpr (kIsComplex<T>) {
-    return number_text(value.real(), digits) + (value.imag() < 0 ? "-" : "+") +
-           number_text(std::abs(value.imag()), digits) + "j";
+    return complex_text(value, digits);
   } else {
     return number_text(value, digits);
   }
@@ -85,6 +84,11 @@ class Printer {
 
 std::string elements_text(const Array& array, int digits, int indent) {
   return array.numel() == 0 ? "[]" : Printer(array, digits, indent).print();
+}
+
+std::string complex_text(std::complex<double> value, int digits) {
+  return text(number_text(value.real(), digits), value.imag() < 0 ? "-" : "+",
+              number_text(std::abs(value.imag()), digits), "j");
 }
 
 }  // namespace twingrad::detail

@@ -15,8 +15,10 @@ struct Generator::Stream {
   RandomState state;
 };
 
-Generator::Generator(std::uint64_t seed) : stream_(std::make_shared<Stream>()) {
-  stream_->state.seed = seed;
+Generator::Generator(std::uint64_t seed) : Generator(RandomState{.seed = seed}) {}
+
+Generator::Generator(RandomState state) : stream_(std::make_shared<Stream>()) {
+  stream_->state = state;
 }
 
 RandomState Generator::state() const {

@@ -18,6 +18,8 @@ struct RandomState {
 class Generator {
  public:
   explicit Generator(std::uint64_t seed);
+  /// A stream of its own, which goes on from there.
+  explicit Generator(RandomState state);
 
   RandomState state() const;
   void set_state(RandomState state);

@@ -18,15 +18,20 @@ std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << 
 
 namespace detail {
 
-std::int64_t checked_numel(const Shape& shape) {
-  constexpr std::int64_t kMaxElements = std::int64_t{1} << 58;  // 16 bytes each still fit.
+void require_valid_shape(const Shape& shape) {
   if (rank(shape) > kMaxRank) {
     fail(ErrorCode::kShape, "a tensor may have ", kMaxRank, " dims, got ", rank(shape));
   }
+  for (const std::int64_t size : shape) {
+    if (size < 0) fail(ErrorCode::kShape, "shape ", shape, " has a negative size");
+  }
+}
+
+std::int64_t checked_numel(const Shape& shape) {
+  require_valid_shape(shape);
   std::int64_t product = 1;
   bool empty = false;
   for (const std::int64_t size : shape) {
-    if (size < 0) fail(ErrorCode::kShape, "shape ", shape, " has a negative size");
     if (size == 0) {
       empty = true;
     } else if (__builtin_mul_overflow(product, size, &product) || product > kMaxElements) {
@@ -72,6 +77,18 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
                     [](std::int64_t a, std::int64_t b) { return a == b || a == 1; });
 }
 
+void require_inner_sizes(const Shape& a, const Shape& b) {
+  if (a.empty() || b.empty()) {
+    fail(ErrorCode::kShape, "expected operands of rank 1 or more, got shapes ", a, " and ", b,
+         "; use mul to scale");
+  }
+  const std::int64_t inner = b[std::max<std::int64_t>(rank(b) - 2, 0)];
+  if (a.back() != inner) {
+    fail(ErrorCode::kShape, "cannot multiply shapes ", a, " and ", b, ": the inner sizes ",
+         a.back(), " and ", inner, " differ");
+  }
+}
+
 std::int64_t wrap_dim(std::int64_t dim, std::int64_t rank) {
   const std::int64_t count = std::max<std::int64_t>(rank, 1);
   if (dim < -count || dim >= count) {
@@ -94,10 +111,28 @@ Dims wrap_dims(const Dims& dims, std::int64_t rank) {
   return wrapped;
 }
 
+Dims first_dims(std::int64_t count) { return wrap_dims({}, count); }
+
+Shape sizes_at(const Shape& shape, const Dims& dims) {
+  Shape sizes;
+  for (const std::int64_t d : dims) sizes.push_back(shape[d]);
+  return sizes;
+}
+
+bool contains(const Dims& dims, std::int64_t dim) {
+  return std::find(dims.begin(), dims.end(), dim) != dims.end();
+}
+
+Dims inverse_of(const Dims& order) {
+  Dims inverse = order;
+  for (std::int64_t d = 0; d < rank(order); ++d) inverse[order[d]] = d;
+  return inverse;
+}
+
 Shape reduced_shape(const Shape& shape, const Dims& dims, bool keepdim) {
   Shape reduced;
   for (std::int64_t d = 0; d < rank(shape); ++d) {
-    if (std::find(dims.begin(), dims.end(), d) == dims.end()) {
+    if (!contains(dims, d)) {
       reduced.push_back(shape[d]);
     } else if (keepdim) {
       reduced.push_back(1);

@@ -8,6 +8,7 @@
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/io/safetensors.h"
 #include "twingrad/core/random.h"
+#include "twingrad/train/state_transfer.h"
 
 namespace twingrad {
 
@@ -26,19 +27,24 @@ constexpr std::string_view kHostPrefix = "host.";
 std::set<std::string> checked_names(const CheckpointParts& parts) {
   std::set<std::string> names;
   for (const CheckpointPart& part : parts) {
-    if (part.name.empty() || part.name.find('.') != std::string::npos ||
-        !names.insert(part.name).second) {
+    if (part.name().empty() || part.name().find('.') != std::string::npos ||
+        !names.insert(part.name()).second) {
       fail(ErrorCode::kInvalidArgument, "each part needs a name of its own, with no dot; got ",
-           excerpt(part.name));
+           excerpt(part.name()));
     }
   }
   return names;
 }
 
+auto listing(const CheckpointParts& parts) {
+  return [&parts](StateExchange& state) {
+    for (const CheckpointPart& part : parts) part.exchange(state);
+  };
+}
+
 class Header {
  public:
-  Header(const std::filesystem::path& path, const Metadata& metadata)
-      : path_(path), metadata_(metadata) {
+  Header(const std::string& path, const Metadata& metadata) : path_(path), metadata_(metadata) {
     if (!metadata.contains(kVersionKey)) {
       fail_in(path, "it is not a checkpoint; load_weights reads a file of plain weights");
     }
@@ -64,13 +70,25 @@ class Header {
   }
 
  private:
-  const std::filesystem::path& path_;
+  const std::string& path_;
   const Metadata& metadata_;
 };
 
 }  // namespace
 
-void save_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+CheckpointPart::CheckpointPart(std::string name, Stateful& object)
+    : name_(std::move(name)), object_(&object), is_const_(false) {}
+
+CheckpointPart::CheckpointPart(std::string name, const Stateful& object)
+    : name_(std::move(name)), object_(const_cast<Stateful*>(&object)), is_const_(true) {}
+
+void CheckpointPart::exchange(StateExchange& state) const {
+  if (is_const_ && state.is_loading())
+    fail(ErrorCode::kNotWritable, "the part ", excerpt(name_), " is const");
+  state.part(name_, *object_);
+}
+
+void save_checkpoint(const std::string& path, const CheckpointParts& parts,
                      const CheckpointInfo& info) {
   const CallScope scope("save_checkpoint");
   const RandomState random = default_generator().state();
@@ -80,12 +98,10 @@ void save_checkpoint(const std::filesystem::path& path, const CheckpointParts& p
                     {kSeedKey, text(random.seed)},
                     {kCounterKey, text(random.counter)}};
   for (const auto& [key, value] : info.metadata) metadata[text(kHostPrefix, key)] = value;
-  StateExchange state;
-  for (const CheckpointPart& part : parts) state.part(part.name, *part.object);
-  save_safetensors(path, state.saved(), {metadata});
+  save_safetensors(path, save_state(listing(parts)), {metadata});
 }
 
-CheckpointInfo load_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+CheckpointInfo load_checkpoint(const std::string& path, const CheckpointParts& parts,
                                const LoadCheckpointOptions& options) {
   const CallScope scope("load_checkpoint");
   const std::set<std::string> wanted = checked_names(parts);
@@ -109,12 +125,7 @@ CheckpointInfo load_checkpoint(const std::filesystem::path& path, const Checkpoi
     if (wanted.contains(name.substr(0, name.find('.'))))
       stored[name] = make_tensor(reader.read(name));
   }
-  StateExchange state(std::move(stored), {}, path.string());
-  for (const CheckpointPart& part : parts) {
-    if (part.is_const) fail(ErrorCode::kNotWritable, "the part ", excerpt(part.name), " is const");
-    state.part(part.name, *part.object);
-  }
-  state.commit();
+  load_state(std::move(stored), {}, path, listing(parts));
   if (options.restore_random_state && !parts.empty()) default_generator().set_state(random);
   return info;
 }

@@ -8,10 +8,8 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "twingrad/train/state.h"
@@ -20,18 +18,22 @@ namespace twingrad {
 
 inline constexpr int kCheckpointVersion = 1;
 
-struct CheckpointPart {
-  CheckpointPart(std::string part_name, Stateful& live)
-      : name(std::move(part_name)), object(&live) {}
+class CheckpointPart {
+ public:
+  /// The name is not empty, and has no dot.
+  CheckpointPart(std::string name, Stateful& object);
   /// This can be saved, but not loaded.
-  CheckpointPart(std::string part_name, const Stateful& live)
-      : name(std::move(part_name)), object(const_cast<Stateful*>(&live)), is_const(true) {}
-  CheckpointPart(std::string part_name, const Stateful&& temporary) = delete;
+  CheckpointPart(std::string name, const Stateful& object);
+  CheckpointPart(std::string name, const Stateful&& temporary) = delete;
 
-  /// Not empty, and with no dot.
-  std::string name;
-  Stateful* object;
-  bool is_const = false;
+  const std::string& name() const { return name_; }
+  /// Lists the object's state under that name.
+  void exchange(StateExchange& state) const;
+
+ private:
+  std::string name_;
+  Stateful* object_;
+  bool is_const_;
 };
 using CheckpointParts = std::vector<CheckpointPart>;
 
@@ -48,12 +50,12 @@ struct LoadCheckpointOptions {
 
 /// Also saves the state of `default_generator()`. The file is replaced in one step, so a killed
 /// process or a full disk leaves the last checkpoint whole.
-void save_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+void save_checkpoint(const std::string& path, const CheckpointParts& parts,
                      const CheckpointInfo& info = {});
 
 /// The file may hold other parts too; with no parts, this only reads the info. If it throws,
 /// nothing has changed.
-CheckpointInfo load_checkpoint(const std::filesystem::path& path, const CheckpointParts& parts,
+CheckpointInfo load_checkpoint(const std::string& path, const CheckpointParts& parts,
                                const LoadCheckpointOptions& options = {});
 
 }  // namespace twingrad

@@ -9,6 +9,7 @@
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/math/step_constants.h"
 #include "twingrad/train/gradients.h"
+#include "twingrad/train/parameters.h"
 
 namespace twingrad {
 
@@ -141,7 +142,7 @@ void FirstOrder<Options>::step() {
   const CallScope scope("step");
   if (capture() != nullptr &&
       capture()->defers(
-          lifeline(), [this] { step(); }, [this, old = slots_] { slots_ = old; })) {
+          lifeline_, [this] { step(); }, [this, old = slots_] { slots_ = old; })) {
     return;
   }
   const NoGradGuard no_grad;

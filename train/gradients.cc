@@ -12,6 +12,7 @@
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/statistics.h"
 #include "twingrad/composite/unary.h"
+#include "twingrad/train/parameters.h"
 
 namespace twingrad {
 
@@ -34,13 +35,6 @@ void require_limit(const char* name, double limit) {
 }
 
 }  // namespace
-
-const void* detail::identity_of(const Tensor& x) { return TensorImpl::of(x).get(); }
-
-Tensor detail::live_grad(const Tensor& parameter) {
-  checked_array(parameter);
-  return parameter.requires_grad() ? parameter.grad() : Tensor();
-}
 
 void set_grad(const Tensor& leaf, const Tensor& gradient) {
   const CallScope scope("set_grad");

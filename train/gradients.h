@@ -22,12 +22,4 @@ Tensor clip_grad_norm_(const TensorList& parameters, double max_norm,
 /// Clamps each element of the gradients to [-limit, limit].
 void clip_grad_value_(const TensorList& parameters, double limit);
 
-namespace detail {
-
-/// The same for all copies of a handle.
-const void* identity_of(const Tensor& x);
-/// Undefined for a frozen parameter, even if it has one from earlier.
-Tensor live_grad(const Tensor& parameter);
-
-}  // namespace detail
 }  // namespace twingrad

@@ -14,6 +14,7 @@
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/train/gradients.h"
 #include "twingrad/train/line_search.h"
+#include "twingrad/train/parameters.h"
 
 namespace twingrad {
 

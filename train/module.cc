@@ -1,6 +1,5 @@
 #include "twingrad/train/module.h"
 
-#include <algorithm>
 #include <map>
 #include <set>
 
@@ -11,6 +10,9 @@
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/io/file.h"
 #include "twingrad/train/gradients.h"
+#include "twingrad/train/member_list.h"
+#include "twingrad/train/parameters.h"
+#include "twingrad/train/state_transfer.h"
 
 namespace twingrad {
 
@@ -20,10 +22,10 @@ namespace {
 
 // Gives each tensor the value that `change` makes of it, once all are made. Tapes that were
 // recorded earlier keep the old leaves.
-void replace_tensors(const Members& all, absl::FunctionRef<Tensor(const Tensor&)> change) {
+void replace_tensors(const MemberList& all, absl::FunctionRef<Tensor(const Tensor&)> change) {
   refuse_in_capture("convert the module outside it");
   std::map<const void*, std::pair<Tensor, Tensor>> changes;
-  for (const auto& [name, x, is_parameter] : all.tensors()) {
+  for (const auto& [name, x, is_parameter] : all.tensors) {
     if (changes.contains(identity_of(*x))) continue;
     const Tensor fresh = change(x->detach());
     if (array_of(fresh).id() == array_of(*x).id()) continue;
@@ -46,23 +48,17 @@ void replace_tensors(const Members& all, absl::FunctionRef<Tensor(const Tensor&)
 
 }  // namespace
 
-Members::Members(Module& root) : modules_{&root} { root.list(*this); }
-
-void Members::operator()(const std::string& name, Tensor& parameter) { add(name, parameter, true); }
-void Members::buffer(const std::string& name, Tensor& tensor) { add(name, tensor, false); }
+void Members::operator()(const std::string& name, Tensor& parameter) {
+  list_.add(name, parameter, true);
+}
+void Members::buffer(const std::string& name, Tensor& tensor) { list_.add(name, tensor, false); }
 
 void Members::operator()(const std::string& name, Module& module) {
-  modules_.push_back(&module);
-  if (prefix_.empty()) own_.push_back({name, nullptr, &module});
-  const std::string outer = std::exchange(prefix_, text(prefix_, name, "."));
+  list_.modules.push_back(&module);
+  if (list_.prefix.empty()) list_.own.push_back({name, nullptr, &module});
+  const std::string outer = std::exchange(list_.prefix, text(list_.prefix, name, "."));
   module.list(*this);
-  prefix_ = outer;
-}
-
-void Members::add(const std::string& name, Tensor& tensor, bool is_parameter) {
-  if (!tensor.defined()) return;
-  tensors_.push_back({prefix_ + name, &tensor, is_parameter});
-  if (prefix_.empty()) own_.push_back({name, &tensor, nullptr});
+  list_.prefix = outer;
 }
 
 std::vector<std::pair<std::string, Tensor>> Module::named_parameters() const {
@@ -70,8 +66,8 @@ std::vector<std::pair<std::string, Tensor>> Module::named_parameters() const {
   std::vector<std::pair<std::string, Tensor>> named;
   std::set<const void*> seen;
   std::set<std::string> names;
-  const Members all = members();
-  for (const auto& [name, x, is_parameter] : all.tensors()) {
+  const MemberList all(*this);
+  for (const auto& [name, x, is_parameter] : all.tensors) {
     if (!names.insert(name).second) {
       fail(ErrorCode::kInvalidArgument, "the module lists two members as ", excerpt(name));
     }
@@ -87,8 +83,8 @@ std::vector<Tensor> Module::parameters() const {
 }
 
 void Module::train(bool training) {
-  const Members all = members();
-  for (Module* module : all.modules()) module->training_.set(training);
+  const MemberList all(*this);
+  for (Module* module : all.modules) module->training_.set(training);
 }
 
 void Module::freeze(bool frozen) const {
@@ -103,7 +99,7 @@ void Module::zero_grad() const {
 void Module::to(DType dtype) const {
   const CallScope scope("to");
   require_dtype(dtype, kFloats);
-  replace_tensors(members(), [dtype](const Tensor& x) {
+  replace_tensors(MemberList(*this), [dtype](const Tensor& x) {
     if (!is_differentiable(x.dtype())) return x;
     return cast(x, is_complex(x.dtype()) ? complex_type(dtype) : dtype);
   });
@@ -111,73 +107,26 @@ void Module::to(DType dtype) const {
 
 void Module::to(Device device) const {
   const CallScope scope("to");
-  replace_tensors(members(), [device](const Tensor& x) { return x.to(device); });
+  replace_tensors(MemberList(*this), [device](const Tensor& x) { return x.to(device); });
 }
 
 void Module::exchange(StateExchange& state) {
-  const Members all = members();
-  for (const auto& [name, x, module] : all.own()) {
+  const MemberList all(*this);
+  for (const auto& [name, x, module] : all.own) {
     if (x != nullptr) state.in_place(name, *x);
     if (module != nullptr) state.part(name, *module);
   }
 }
 
-void save_weights(const std::filesystem::path& path, const Module& module) {
+void save_weights(const std::string& path, const Module& module) {
   const CallScope scope("save_weights");
   save_safetensors(path, module.state_dict(), {.metadata = {{"format", "pt"}}});
 }
 
-LoadReport load_weights(const std::filesystem::path& path, Module& module,
-                        const LoadOptions& options) {
+LoadReport load_weights(const std::string& path, Module& module, const LoadOptions& options) {
   const CallScope scope("load_weights");
-  StateExchange load(load_safetensors(path), options, path.string());
-  module.exchange(load);
-  return load.commit();
-}
-
-NamedTensors Replacements::named_for(const Module& module) const {
-  if (in_order_.empty()) return named_;
-  const auto own = module.named_parameters();
-  if (own.size() != in_order_.size()) {
-    fail(ErrorCode::kInvalidArgument, "the module has ", own.size(), " parameters, got ",
-         in_order_.size());
-  }
-  NamedTensors named;
-  for (std::size_t i = 0; i < own.size(); ++i) named[own[i].first] = in_order_[i];
-  return named;
-}
-
-// A tied weight is replaced under all its names, unless they are given separately.
-Substitution::Substitution(Module& module, const Replacements& replacements) {
-  const CallScope scope("functional_call");
-  const NamedTensors tensors = replacements.named_for(module);
-  const Members all(module);
-  std::map<const void*, Tensor> by_identity;
-  for (const auto& named : tensors) {
-    const auto member =
-        std::find_if(all.tensors().begin(), all.tensors().end(),
-                     [&](const Members::Entry& e) { return e.name == named.first; });
-    if (member == all.tensors().end()) {
-      fail(ErrorCode::kInvalidArgument, "the module has no tensor ", excerpt(named.first));
-    }
-    if (named.second.shape() != member->tensor->shape()) {
-      fail(ErrorCode::kShape, excerpt(named.first), " has shape ", member->tensor->shape(),
-           ", got ", named.second.shape());
-    }
-    by_identity.emplace(identity_of(*member->tensor), named.second);
-  }
-  for (const auto& [name, x, is_parameter] : all.tensors()) {
-    const auto tied = by_identity.find(identity_of(*x));
-    if (tied == by_identity.end()) continue;
-    swapped_.emplace_back(x, tensors.contains(name) ? tensors.at(name) : tied->second);
-  }
-  for (auto& [member, other] : swapped_) std::swap(*member, other);
-}
-
-// In reverse, as a member may be listed twice.
-Substitution::~Substitution() {
-  for (; !swapped_.empty(); swapped_.pop_back())
-    std::swap(*swapped_.back().first, swapped_.back().second);
+  return load_state(load_safetensors(path), options, path,
+                    [&](StateExchange& state) { module.exchange(state); });
 }
 
 }  // namespace twingrad

@@ -8,15 +8,11 @@
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/train/gradients.h"
+#include "twingrad/train/parameters.h"
 
 namespace twingrad {
 
 using namespace detail;
-
-void detail::require_nonnegative(const char* name, double value) {
-  if (value >= 0 && std::isfinite(value)) return;
-  fail(ErrorCode::kInvalidArgument, name, " must be finite and 0 or more, got ", value);
-}
 
 void Optimizer::add_parameters(const TensorList& parameters) {
   if (parameters.empty()) fail(ErrorCode::kInvalidArgument, "got no parameters");
@@ -68,7 +64,7 @@ void Optimizer::set_lr(double lr, std::size_t group) {
   const double old = lr_of(checked_group(group));
   if (capture() != nullptr &&
       capture()->defers(
-          lifeline(), [=, this] { set_lr(lr, group); }, [=, this] { lr_of(group) = old; })) {
+          lifeline_, [=, this] { set_lr(lr, group); }, [=, this] { lr_of(group) = old; })) {
     return;
   }
   lr_of(group) = lr;

@@ -39,21 +39,17 @@ class Optimizer : public Stateful {
   void add_parameters(const TensorList& parameters);
   std::size_t group_of(std::size_t parameter) const;
   std::size_t checked_group(std::size_t group) const;
-  /// For compiled functions, which keep the optimizer's address. A new group ends it.
-  const detail::Lifeline& lifeline() const { return lifeline_; }
 
  private:
+  template <class Options>
+  friend class FirstOrder;
+
   virtual double& lr_of(std::size_t group) = 0;
 
   std::vector<Tensor> parameters_;
   std::vector<std::size_t> group_ends_;
+  /// For compiled functions, which keep the optimizer's address. A new group ends it.
   detail::Lifeline lifeline_;
 };
 
-namespace detail {
-
-/// Refuses an option that is negative or not finite.
-void require_nonnegative(const char* name, double value);
-
-}  // namespace detail
 }  // namespace twingrad

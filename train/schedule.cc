@@ -7,6 +7,7 @@
 
 #include "twingrad/autograd/capture.h"
 #include "twingrad/core/fail.h"
+#include "twingrad/train/parameters.h"
 
 namespace twingrad {
 

@@ -7,6 +7,13 @@ namespace twingrad {
 
 using namespace detail;
 
+Layer::Layer(Function::Unary f) : body_(f) {}
+Tensor Layer::operator()(const Tensor& x) const { return body_(x); }
+Module* Layer::module() { return module_in_ != nullptr ? module_in_(body_) : nullptr; }
+
+Sequential::Sequential(std::initializer_list<Layer> layers) : layers_(layers) {}
+void Sequential::push_back(Layer layer) { layers_.push_back(std::move(layer)); }
+
 Tensor Sequential::operator()(const Tensor& x) const {
   Tensor h = x;
   for (const Layer& layer : layers_) h = layer(h);
@@ -42,5 +49,7 @@ MLP::MLP(const std::vector<std::int64_t>& widths, const MLPOptions& options) {
     push_back(Linear(widths[k - 1], widths[k], {.bias = options.bias}));
   }
 }
+
+MLP::MLP(std::initializer_list<std::int64_t> widths) : MLP(std::vector(widths)) {}
 
 }  // namespace twingrad

@@ -18,7 +18,7 @@ namespace twingrad {
 class Layer {
  public:
   /// Picks the dense one of an overloaded op, such as `tanh`.
-  Layer(Function::Unary f) : body_(f) {}
+  Layer(Function::Unary f);
   /// An op such as `gelu`, with its default options.
   template <class Options>
   requires std::is_aggregate_v<Options> Layer(Tensor (*f)(const Tensor&, const Options&))
@@ -32,12 +32,14 @@ class Layer {
     }
   }
 
-  Tensor operator()(const Tensor& x) const { return body_(x); }
-  /// Null for a function.
-  Module* module() { return module_in_ != nullptr ? module_in_(body_) : nullptr; }
+  Tensor operator()(const Tensor& x) const;
 
  private:
+  friend class Sequential;
   using Body = std::function<Tensor(const Tensor&)>;
+
+  /// Null for a function.
+  Module* module();
 
   Body body_;
   Module* (*module_in_)(Body&) = nullptr;
@@ -48,9 +50,9 @@ class Layer {
 class Sequential : public Module {
  public:
   Sequential() = default;
-  Sequential(std::initializer_list<Layer> layers) : layers_(layers) {}
+  Sequential(std::initializer_list<Layer> layers);
 
-  void push_back(Layer layer) { layers_.push_back(std::move(layer)); }
+  void push_back(Layer layer);
   std::size_t size() const { return layers_.size(); }
   /// The layer at a position, which must be a module of this type.
   template <std::derived_from<Module> M = Module>
@@ -81,7 +83,7 @@ struct MLPOptions {
 class MLP : public Sequential {
  public:
   explicit MLP(const std::vector<std::int64_t>& widths, const MLPOptions& options = {});
-  explicit MLP(std::initializer_list<std::int64_t> widths) : MLP(std::vector(widths)) {}
+  explicit MLP(std::initializer_list<std::int64_t> widths);
 };
 
 }  // namespace twingrad

@@ -1,5 +1,6 @@
 #include "twingrad/train/state.h"
 
+#include <set>
 #include <utility>
 
 #include "twingrad/autograd/primitives/creation.h"
@@ -7,6 +8,7 @@
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/io/file.h"
 #include "twingrad/core/threads.h"
+#include "twingrad/train/state_transfer.h"
 
 namespace twingrad {
 
@@ -27,39 +29,40 @@ std::string listed(const std::vector<std::string>& names) {
 
 }  // namespace
 
-// A save changes nothing, so the cast is safe.
-NamedTensors Stateful::state_dict() const {
-  const CallScope scope("state_dict");
-  StateExchange state;
-  const_cast<Stateful*>(this)->exchange(state);
-  return state.saved();
-}
+struct detail::StateLedger {
+  template <class... Parts>
+  [[noreturn]] void refuse(ErrorCode code, const Parts&... parts) const {
+    fail(code, source, source.empty() ? "" : ": ", parts...);
+  }
 
-LoadReport Stateful::load_state_dict(const NamedTensors& state, const LoadOptions& options) {
-  const CallScope scope("load_state_dict");
-  StateExchange load(state, options);
-  exchange(load);
-  return load.commit();
-}
+  Tensor take(const std::string& name, const Shape& shape, DType dtype);
+  void put(const std::string& name, const Tensor& x);
+  template <class T>
+  T scalar(const std::string& name, T now);
+  LoadReport commit();
 
-StateExchange::StateExchange(NamedTensors stored, const LoadOptions& options, std::string source)
-    : loading_(true), options_(options), source_(std::move(source)), tensors_(std::move(stored)) {}
+  bool loading = false;
+  LoadOptions options{};
+  std::string source{};
+  NamedTensors tensors{};
+  std::string prefix{};
+  std::set<std::string> used{};
+  /// Tensors to write in place: those that were found, and those that were not, with their names.
+  std::set<const void*> present{};
+  std::vector<std::pair<std::string, const void*>> absent{};
+  std::vector<std::function<void()>> changes{};
+};
 
-template <class... Parts>
-void StateExchange::refuse(ErrorCode code, const Parts&... parts) const {
-  fail(code, source_, source_.empty() ? "" : ": ", parts...);
-}
-
-void StateExchange::put(const std::string& name, const Tensor& x) {
-  if (tensors_.emplace(prefix_ + name, x.detach()).second) return;
-  refuse(ErrorCode::kInvalidArgument, "two pieces of state are named ", excerpt(prefix_ + name));
+void StateLedger::put(const std::string& name, const Tensor& x) {
+  if (tensors.emplace(prefix + name, x.detach()).second) return;
+  refuse(ErrorCode::kInvalidArgument, "two pieces of state are named ", excerpt(prefix + name));
 }
 
 // A copy, because the stored tensor may be one that this load is about to overwrite.
-Tensor StateExchange::take(const std::string& name, const Shape& shape, DType dtype) {
-  const std::string key = prefix_ + name;
-  const auto found = tensors_.find(key);
-  if (found == tensors_.end()) refuse(ErrorCode::kInvalidArgument, "missing ", excerpt(key));
+Tensor StateLedger::take(const std::string& name, const Shape& shape, DType dtype) {
+  const std::string key = prefix + name;
+  const auto found = tensors.find(key);
+  if (found == tensors.end()) refuse(ErrorCode::kInvalidArgument, "missing ", excerpt(key));
   const Tensor x = found->second.detach();
   if (x.shape() != shape) {
     refuse(ErrorCode::kShape, excerpt(key), " has shape ", x.shape(), ", but ", shape,
@@ -68,25 +71,74 @@ Tensor StateExchange::take(const std::string& name, const Shape& shape, DType dt
   if (detail::kind(x.dtype()) > detail::kind(dtype)) {
     refuse(ErrorCode::kDType, excerpt(key), " is ", x.dtype(), ", which does not fit ", dtype);
   }
-  used_.insert(key);
+  used.insert(key);
   return x.dtype() == dtype ? clone(x) : cast(x, dtype);
 }
 
 template <class T>
-T StateExchange::scalar(const std::string& name, T now) {
-  if (loading_) return take(name, {}, dtype_of<T>()).template item<T>();
+T StateLedger::scalar(const std::string& name, T now) {
+  if (loading) return take(name, {}, dtype_of<T>()).template item<T>();
   put(name, tensor(now, {.device = Device::cpu()}));
   return now;
 }
 
+LoadReport StateLedger::commit() {
+  std::vector<std::string> missing;
+  std::vector<std::string> unexpected;
+  for (const auto& [name, id] : absent) {
+    if (!present.contains(id)) missing.push_back(name);
+  }
+  for (const auto& [name, x] : tensors) {
+    if (!used.contains(name)) unexpected.push_back(name);
+  }
+  if (options.strict && !(missing.empty() && unexpected.empty())) {
+    refuse(ErrorCode::kInvalidArgument, missing.empty() ? "" : "missing " + listed(missing),
+           missing.empty() || unexpected.empty() ? "" : "; ",
+           unexpected.empty() ? "" : "unexpected " + listed(unexpected));
+  }
+  // Copies between equal dtypes on this thread allocate nothing, and so cannot fail halfway.
+  const NoGradGuard no_grad;
+  const ThreadsGuard one_thread(1);
+  for (const auto& change : std::exchange(changes, {})) change();
+  return {std::move(missing), std::move(unexpected)};
+}
+
+NamedTensors detail::save_state(ListState list) {
+  StateLedger ledger;
+  StateExchange state(ledger);
+  list(state);
+  return std::move(ledger.tensors);
+}
+
+LoadReport detail::load_state(NamedTensors stored, const LoadOptions& options, std::string source,
+                              ListState list) {
+  StateLedger ledger{true, options, std::move(source), std::move(stored)};
+  StateExchange state(ledger);
+  list(state);
+  return ledger.commit();
+}
+
+// A save changes nothing, so the cast is safe.
+NamedTensors Stateful::state_dict() const {
+  const CallScope scope("state_dict");
+  return save_state([&](StateExchange& state) { const_cast<Stateful*>(this)->exchange(state); });
+}
+
+LoadReport Stateful::load_state_dict(const NamedTensors& state, const LoadOptions& options) {
+  const CallScope scope("load_state_dict");
+  return load_state(state, options, "", [&](StateExchange& load) { exchange(load); });
+}
+
+bool StateExchange::is_loading() const { return ledger_.loading; }
+
 double StateExchange::number(const std::string& name, double& live) {
-  const double value = scalar(name, live);
+  const double value = ledger_.scalar(name, live);
   on_commit([&live, value] { live = value; });
   return value;
 }
 
 bool StateExchange::flag(const std::string& name, bool& live) {
-  const bool value = scalar(name, live);
+  const bool value = ledger_.scalar(name, live);
   on_commit([&live, value] { live = value; });
   return value;
 }
@@ -98,84 +150,64 @@ int64_t StateExchange::count(const std::string& name, int64_t& live, int64_t mos
 }
 
 int64_t StateExchange::length(const std::string& name, int64_t now, int64_t most) {
-  const int64_t value = scalar(name, now);
+  const int64_t value = ledger_.scalar(name, now);
   if (value >= 0 && value <= most) return value;
-  refuse(ErrorCode::kInvalidArgument, excerpt(prefix_ + name), " is ", value, ", but must be 0 to ",
-         most);
+  ledger_.refuse(ErrorCode::kInvalidArgument, excerpt(ledger_.prefix + name), " is ", value,
+                 ", but must be 0 to ", most);
 }
 
 // The kind is part of a name, so that the state stays a set of tensors.
 void StateExchange::kind(const std::string& name) {
-  const std::string stem = prefix_ + "kind.";
-  const auto found = tensors_.lower_bound(stem);
-  if (loading_ && found != tensors_.end() && found->first.starts_with(stem) &&
+  const std::string stem = ledger_.prefix + "kind.";
+  const auto found = ledger_.tensors.lower_bound(stem);
+  if (ledger_.loading && found != ledger_.tensors.end() && found->first.starts_with(stem) &&
       found->first != stem + name) {
-    refuse(ErrorCode::kInvalidArgument, "the state in ", excerpt(found->first), " is not that of ",
-           name);
+    ledger_.refuse(ErrorCode::kInvalidArgument, "the state in ", excerpt(found->first),
+                   " is not that of ", name);
   }
-  scalar("kind." + name, true);
+  ledger_.scalar("kind." + name, true);
 }
 
 void StateExchange::constant(const std::string& name, int64_t value, const std::string& what) {
-  const int64_t stored = scalar(name, value);
+  const int64_t stored = ledger_.scalar(name, value);
   if (stored == value) return;
-  refuse(ErrorCode::kShape, excerpt(prefix_ + name), " was saved with ", stored, " ", what,
-         ", but there are ", value);
+  ledger_.refuse(ErrorCode::kShape, excerpt(ledger_.prefix + name), " was saved with ", stored, " ",
+                 what, ", but there are ", value);
 }
 
 // Of tied weights, files often hold only one name.
 void StateExchange::in_place(const std::string& name, const Tensor& live) {
-  if (!loading_) return put(name, live);
+  if (!ledger_.loading) return ledger_.put(name, live);
   const Array& target = checked_array(live);
-  if (!tensors_.contains(prefix_ + name)) {
-    missing_.emplace_back(prefix_ + name, target.id());
+  if (!ledger_.tensors.contains(ledger_.prefix + name)) {
+    ledger_.absent.emplace_back(ledger_.prefix + name, target.id());
     return;
   }
   if (!target.is_writable()) {
-    refuse(ErrorCode::kNotWritable, "the tensor for ", excerpt(prefix_ + name), " is not writable");
+    ledger_.refuse(ErrorCode::kNotWritable, "the tensor for ", excerpt(ledger_.prefix + name),
+                   " is not writable");
   }
-  found_.insert(target.id());
-  on_commit([live, value = take(name, live.shape(), live.dtype()).to(live.device())] {
+  ledger_.present.insert(target.id());
+  on_commit([live, value = ledger_.take(name, live.shape(), live.dtype()).to(live.device())] {
     live.copy_(value);
   });
 }
 
 Tensor StateExchange::fresh(const std::string& name, const Tensor& now, const Shape& shape,
                             DType dtype) {
-  if (loading_) return take(name, shape, dtype);
-  put(name, now);
+  if (ledger_.loading) return ledger_.take(name, shape, dtype);
+  ledger_.put(name, now);
   return now;
 }
 
 void StateExchange::on_commit(std::function<void()> change) {
-  if (loading_) changes_.push_back(std::move(change));
+  if (ledger_.loading) ledger_.changes.push_back(std::move(change));
 }
 
 void StateExchange::part(const std::string& name, Stateful& other) {
-  const std::string outer = std::exchange(prefix_, text(prefix_, name, "."));
+  const std::string outer = std::exchange(ledger_.prefix, text(ledger_.prefix, name, "."));
   other.exchange(*this);
-  prefix_ = outer;
-}
-
-LoadReport StateExchange::commit() {
-  std::vector<std::string> missing;
-  std::vector<std::string> unexpected;
-  for (const auto& [name, id] : missing_) {
-    if (!found_.contains(id)) missing.push_back(name);
-  }
-  for (const auto& [name, x] : tensors_) {
-    if (!used_.contains(name)) unexpected.push_back(name);
-  }
-  if (options_.strict && !(missing.empty() && unexpected.empty())) {
-    refuse(ErrorCode::kInvalidArgument, missing.empty() ? "" : "missing " + listed(missing),
-           missing.empty() || unexpected.empty() ? "" : "; ",
-           unexpected.empty() ? "" : "unexpected " + listed(unexpected));
-  }
-  // Copies between equal dtypes on this thread allocate nothing, and so cannot fail halfway.
-  const NoGradGuard no_grad;
-  const ThreadsGuard one_thread(1);
-  for (const auto& change : std::exchange(changes_, {})) change();
-  return {std::move(missing), std::move(unexpected)};
+  ledger_.prefix = outer;
 }
 
 }  // namespace twingrad

@@ -7,14 +7,16 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "twingrad/autograd/files.h"
-#include "twingrad/core/error.h"
 
 namespace twingrad {
+
+namespace detail {
+struct StateLedger;
+}
 
 class StateExchange;
 
@@ -52,12 +54,9 @@ class Stateful {
 /// piece will have afterwards. The references must stay valid until the load ends.
 class StateExchange {
  public:
-  /// For a save.
-  StateExchange() = default;
-  /// For a load. `source` starts each error's message.
-  StateExchange(NamedTensors stored, const LoadOptions& options, std::string source = "");
+  explicit StateExchange(detail::StateLedger& ledger) : ledger_(ledger) {}
 
-  bool is_loading() const { return loading_; }
+  bool is_loading() const;
 
   double number(const std::string& name, double& live);
   bool flag(const std::string& name, bool& live);
@@ -83,29 +82,8 @@ class StateExchange {
   /// Lists another object's state, under "`name`.".
   void part(const std::string& name, Stateful& other);
 
-  /// Ends a save.
-  const NamedTensors& saved() const { return tensors_; }
-  /// Ends a load.
-  LoadReport commit();
-
  private:
-  Tensor take(const std::string& name, const Shape& shape, DType dtype);
-  void put(const std::string& name, const Tensor& x);
-  template <class T>
-  T scalar(const std::string& name, T now);
-  template <class... Parts>
-  [[noreturn]] void refuse(ErrorCode code, const Parts&... parts) const;
-
-  bool loading_ = false;
-  LoadOptions options_;
-  std::string source_;
-  std::string prefix_;
-  NamedTensors tensors_;
-  std::set<std::string> used_;
-  /// Tensors to write in place: those that were found, and those that were not, with their names.
-  std::set<const void*> found_;
-  std::vector<std::pair<std::string, const void*>> missing_;
-  std::vector<std::function<void()>> changes_;
+  detail::StateLedger& ledger_;
 };
 
 }  // namespace twingrad

@@ -4,13 +4,6 @@
 #include "twingrad/verify/samples/sample.h"
 
 namespace twingrad::detail {
-Argument with_tensors(const Argument& argument, std::vector<Value>::const_iterator& next) {
-  if (argument.as_value().defined()) return *next++;
-  if (argument.get<List>() == nullptr) return argument;
-  List list;
-  for (const Argument& element : *argument.get<List>()) list.push_back(with_tensors(element, next));
-  return list;
-}
 
 // An op on indices alone is checked once, with the default dtype.
 bool has_samples_in(const Op& op, DType dtype) {
@@ -26,7 +19,7 @@ std::vector<SampleReport> check_op(const Op& op, DType dtype, const CheckOptions
   for (const List& sample : samples_for(op, dtype, options.seed)) {
     const Function f = [&](const std::vector<Value>& inputs) {
       auto next = inputs.begin();
-      return invoke(op, *with_tensors(sample, next).get<List>()).tensors();
+      return invoke(op, *Argument(sample).with_tensors(next).get<List>()).tensors();
     };
     const std::vector<Value> inputs = Argument(sample).tensors();
     const std::string listed = to_string(Argument(sample));

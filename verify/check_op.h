@@ -17,9 +17,6 @@ struct SampleReport {
   Agreement with_cpu{};
 };
 
-/// `argument` with its tensors replaced, depth first, by those from `next` on.
-Argument with_tensors(const Argument& argument, std::vector<Value>::const_iterator& next);
-
 /// Whether `check_op` has anything to check for this floating or complex dtype.
 bool has_samples_in(const Op& op, DType dtype);
 

@@ -6,11 +6,13 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/autograd/twins.h"
 #include "twingrad/core/random.h"
 #include "twingrad/verify/draws.h"
+#include "twingrad/verify/findings.h"
 #include "twingrad/verify/gradcheck.h"
 #include "twingrad/verify/tower.h"
 #include "twingrad/verify/witness.h"
@@ -22,8 +24,6 @@ using namespace detail;
 namespace {
 
 constexpr std::size_t kMostShown = 5;
-
-DType coarser(DType a, DType b) { return real_type(epsilon(a) > epsilon(b) ? a : b); }
 
 // The gradient for one input, at a point that holds the inputs and then the cotangents.
 class Reference {

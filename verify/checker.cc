@@ -3,8 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <numeric>
 
 #include "twingrad/autograd/twins.h"
 #include "twingrad/verify/differences.h"

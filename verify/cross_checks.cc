@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "twingrad/autograd/compile/compile.h"
+#include "twingrad/autograd/linear_maps.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/core/random.h"
@@ -40,8 +42,7 @@ Point variables_in(const std::vector<Value>& inputs) {
 
 DType coarsest(const Point& tensors, DType precision) {
   for (const Tensor& x : tensors) {
-    if (is_differentiable(x.dtype()) && epsilon(x.dtype()) > epsilon(precision))
-      precision = x.dtype();
+    if (is_differentiable(x.dtype())) precision = coarser(x.dtype(), precision);
   }
   return precision;
 }

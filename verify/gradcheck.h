@@ -1,15 +1,15 @@
 // Are a function's derivatives right? `gradcheck` holds the kernel path against the composite path,
 // and both against finite differences, at each order:
 //
-//   CheckReport report = gradcheck([](const Tensor& x) { return cumprod(x, 0); }, {x}, {.order =
-//   3}); if (!report.ok()) std::cerr << report;
+//   auto f = [](const Tensor& x) { return cumprod(x, 0); };
+//   CheckReport report = gradcheck(f, {x}, {.order = 3});
+//   if (!report.ok()) std::cerr << report;
 //
 // The number of evaluations in a pass does not grow with the size of the inputs. Tolerances follow
 // the dtype and the size of the terms that cancel. docs/verifier.md gives the method.
 #pragma once
 
 #include <cstdint>
-
 #include <vector>
 
 #include "twingrad/autograd/function.h"

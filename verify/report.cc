@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "twingrad/autograd/twins.h"
+#include "twingrad/verify/findings.h"
 
 namespace twingrad {
 

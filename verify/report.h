@@ -77,16 +77,4 @@ std::string to_string(const CheckReport& report);
 std::ostream& operator<<(std::ostream& out, Verdict verdict);
 std::ostream& operator<<(std::ostream& out, const CheckReport& report);
 
-namespace detail {
-
-/// A failure outweighs an inconclusive verdict, and that a pass.
-constexpr Verdict worse(Verdict a, Verdict b) {
-  return a == Verdict::kPass || b == Verdict::kFail ? b : a;
-}
-
-/// The input, cotangent or output that a finding is about; empty if it is about none.
-std::string subject_of(const Finding& finding, const std::vector<std::string>& input_names);
-
-}  // namespace detail
-
 }  // namespace twingrad

@@ -21,9 +21,7 @@ class Witness final : public Observer {
   /// Whether an op with a backward of the user's ran.
   bool saw_custom_rule = false;
 
-  void include(DType dtype) {
-    if (epsilon(dtype) > epsilon(precision)) precision = real_type(dtype);
-  }
+  void include(DType dtype) { precision = coarser(dtype, precision); }
 
  private:
   void observe(const Call& call) override {

@@ -91,8 +91,7 @@ std::optional<std::string> difference_from_eager(const Program& program, const F
                                                  const std::vector<Value>& arguments,
                                                  Workspace& workspace) {
   // Other threads may draw from the caller's stream between the runs.
-  Generator stream(0);
-  stream.set_state(default_generator().state());
+  Generator stream(default_generator().state());
   const GeneratorGuard same_draws(stream);
   const Outcome eager = eager_outcome(f, arguments);
   const Outcome replay = replayed(program, arguments, workspace);

@@ -148,7 +148,7 @@ class Recordings {
     });
   }
 
-  // A function that leaks after its provisional recording too always will.
+  // A function that still leaks in its second recording always will.
   std::vector<Value> record_and_answer(const FlatFunction& f, const std::vector<Value>& arguments,
                                        const Entry* provisional, std::int64_t number) {
     Recording recording = record(f, arguments, provisional == nullptr);

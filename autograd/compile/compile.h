@@ -124,8 +124,8 @@ class Compiled : public detail::CompiledBase {
   }
 
   template <detail::TensorKind Kind = Tensor>
-  requires std::is_invocable_v < F&, const std::vector<Kind>
-  & > auto operator()(const std::vector<Kind>& arguments) const {
+  requires std::is_invocable_v<F&, detail::ListOf<Kind>>
+  auto operator()(const std::vector<Kind>& arguments) const {
     return run({arguments.begin(), arguments.end()}, [this](const std::vector<Value>& values) {
       return (*f_)(detail::from_values<std::vector<Kind>>(values));
     });

@@ -14,12 +14,6 @@ View place_of(const Array& array) {
 
 }  // namespace
 
-Generator Sandbox::stream_at(RandomState state) {
-  Generator stream(0);
-  stream.set_state(state);
-  return stream;
-}
-
 // Latest first, so that the earliest value of each thing stays.
 Sandbox::~Sandbox() {
   thread_state.capture = nullptr;

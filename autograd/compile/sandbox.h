@@ -75,8 +75,7 @@ class Sandbox : public Capture {
  private:
   Generator callers_stream_ = default_generator();
   const RandomState first_draw_ = callers_stream_.state();
-  const GeneratorGuard own_stream_{stream_at(first_draw_)};
-  static Generator stream_at(RandomState state);
+  const GeneratorGuard own_stream_{Generator(first_draw_)};
 
   HashMap<const void*, std::size_t> positions_;  // Of handles and of leaves.
   std::vector<Snapshot> arrays_;

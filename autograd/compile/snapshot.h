@@ -1,11 +1,8 @@
 #pragma once
 
-#include "twingrad/autograd/through_host.h"
+#include "twingrad/autograd/copies.h"
 
 namespace twingrad::detail::compiler {
-
-/// For two arrays of one shape and dtype.
-bool same_bits(const Array& a, const Array& b);
 
 /// An array, and what it held when this was made.
 struct Snapshot {

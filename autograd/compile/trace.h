@@ -154,7 +154,7 @@ class Trace {
   std::vector<Statement> statements;
   std::vector<Result> results;
   std::vector<Leaf> leaves;
-  /// So many statements at the start only need to run when the indices that they read change.
+  /// The number of leading statements that run only when the indices that they read change.
   std::size_t prelude = 0;
 
  private:

@@ -6,6 +6,7 @@
 #include "twingrad/autograd/capture.h"
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/promotion.h"
 #include "twingrad/core/backend.h"
@@ -79,36 +80,8 @@ Tensor from_host(const void* values, DType dtype, const Shape& shape,
   return finished(filled_tensor(std::move(array)), dtype, options);
 }
 
-Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
-                   const BlobOptions& options) {
-  const CallScope scope("from_blob");
-  refuse_in_capture("wrap the memory outside it and capture that tensor, or copy with tensor()");
-  checked_numel(shape);
-  // A GPU loads both parts of a complex number at once.
-  const std::int64_t alignment = itemsize(options.device.is_cpu() ? real_type(dtype) : dtype);
-  if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
-    fail(ErrorCode::kInvalidArgument, "the pointer is not aligned for ", dtype);
-  }
-  std::function<void()> release;
-  if (options.deleter) release = [data, deleter = options.deleter] { deleter(data); };
-  // The handle is made first, so that nothing can fail once the deleter is armed.
-  Tensor blob = make_tensor(Array());
-  TensorImpl::of(blob)->array = Array::borrow(
-      data, shape, options.strides.empty() ? contiguous_strides(shape) : options.strides, dtype,
-      options.device, read_only, std::move(release));
-  return blob;
-}
-
 Tensor moved(const Tensor& x, Device device) {
   return call(op<"transfer">(), {contiguous(x)}, {.shape = x.shape(), .device = device});
-}
-
-void* writable_address(const char* call, const Tensor& x) {
-  const CallScope scope(call);
-  refuse_in_capture("return the tensor, and export it outside");
-  if (checked_array(x).is_read_only())
-    fail(ErrorCode::kNotWritable, "the tensor is read-only; clone it first");
-  return array_of(x).bytes();
 }
 
 void require_count(std::size_t count, const Shape& shape) {
@@ -177,7 +150,8 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
     fail(ErrorCode::kInvalidArgument, "steps of ", step.real(), " do not lead from ", start.real(),
          " to ", end.real());
   }
-  if (steps > 0x1p58) fail(ErrorCode::kOverflow, "the size ", steps, " overflows");
+  if (steps > static_cast<double>(kMaxElements))
+    fail(ErrorCode::kOverflow, "the size ", steps, " overflows");
   if (is_floating(widest)) {
     const Tensor index = cast(iota(static_cast<std::int64_t>(std::ceil(steps)), options), kFloat64);
     return finished(index * step + start, kFloat32, options);

@@ -34,9 +34,6 @@ namespace detail {
 Tensor from_host(const void* values, DType dtype, const Shape& shape, const TensorOptions& options);
 Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
                    const BlobOptions& options);
-/// A copy on that device, even if `x` is there already.
-Tensor moved(const Tensor& x, Device device);
-void require_representable(const Scalar& value, DType dtype);
 /// The address of the first element, for any dtype and strides.
 void* writable_address(const char* call, const Tensor& x);
 void require_count(std::size_t count, const Shape& shape);

@@ -3,6 +3,7 @@
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/index.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/promotion.h"
 #include "twingrad/core/shape_rules.h"

@@ -1,6 +1,7 @@
 #include "twingrad/autograd/primitives/index.h"
 
 #include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/core/shape_rules.h"
 
@@ -27,10 +28,14 @@ Attrs resized(const Tensor& x, int64_t dim, int64_t size) {
 
 }  // namespace
 
-Tensor detail::checked_index(const Tensor& index, int64_t size) {
-  if (!is_integer(index.dtype())) {
-    fail(ErrorCode::kDType, "expected int32 or int64 indices, got ", index.dtype());
+void detail::require_indices(const char* name, const Tensor& x) {
+  if (!is_integer(x.dtype())) {
+    fail(ErrorCode::kDType, name, " must be int32 or int64, got ", x.dtype());
   }
+}
+
+Tensor detail::checked_index(const Tensor& index, int64_t size) {
+  require_indices("indices", index);
   return call(op<"checked_index">(), {index}, {.size = size});
 }
 

@@ -15,16 +15,4 @@ Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index);
 /// larger in any other dim.
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index);
 
-namespace detail {
-
-/// A private int64 copy of indices that all lie in [0, size), which kernels can trust.
-Tensor checked_index(const Tensor& index, std::int64_t size);
-
-/// The adjoints: `size` zeros along `dim`, with each part of `source` added where `index` says.
-Tensor index_select_adjoint(const Tensor& source, std::int64_t dim, const Tensor& index,
-                            std::int64_t size);
-Tensor gather_adjoint(const Tensor& source, std::int64_t dim, const Tensor& index,
-                      std::int64_t size);
-
-}  // namespace detail
 }  // namespace twingrad

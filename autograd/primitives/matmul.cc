@@ -28,15 +28,8 @@ Tensor without_dim(const Tensor& x, std::int64_t dim) {
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   const CallScope scope("matmul");
-  if (a.dim() == 0 || b.dim() == 0) {
-    fail(ErrorCode::kShape, "expected operands of rank 1 or more, got shapes ", a.shape(), " and ",
-         b.shape(), "; use mul to scale");
-  }
-  const std::int64_t inner = b.shape()[std::max<std::int64_t>(b.dim() - 2, 0)];
-  if (a.shape().back() != inner) {
-    fail(ErrorCode::kShape, "cannot multiply shapes ", a.shape(), " and ", b.shape(),
-         ": the inner sizes ", a.shape().back(), " and ", inner, " differ");
-  }
+  require_inner_sizes(a.shape(), b.shape());
+  const std::int64_t inner = a.shape().back();
   if (b.dim() == 1) return without_dim(matmul(a, reshape(b, {inner, 1})), -1);
   if (b.dim() == 2) {
     return on_all_rows(a, [&](const Tensor& rows) { return call(op<"matmul">(), {rows, b}); });

@@ -1,10 +1,10 @@
 #include "twingrad/autograd/primitives/shape.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "twingrad/autograd/dispatch.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad {
@@ -56,9 +56,7 @@ Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
   const CallScope scope("transpose");
   dim0 = wrap_dim(dim0, x.dim());
   dim1 = wrap_dim(dim1, x.dim());
-  Attrs attrs;
-  attrs.dims.resize(x.dim());
-  std::iota(attrs.dims.begin(), attrs.dims.end(), 0);
+  Attrs attrs{.dims = first_dims(x.dim())};
   if (dim0 != dim1) std::swap(attrs.dims[dim0], attrs.dims[dim1]);
   return call(op<"permute">(), {x}, attrs);
 }
@@ -120,7 +118,7 @@ Tensor detail::merged_last(const Tensor& x, const Dims& dims) {
   if (dims.size() == 1 && dims[0] == x.dim() - 1) return x;
   Dims order;
   for (std::int64_t d = 0; d < x.dim(); ++d) {
-    if (std::find(dims.begin(), dims.end(), d) == dims.end()) order.push_back(d);
+    if (!contains(dims, d)) order.push_back(d);
   }
   Shape shape = reduced_shape(x.shape(), dims, false);
   shape.push_back(1);

@@ -27,10 +27,4 @@ Tensor slice(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t
 /// Joins tensors along an existing dim, promoting their dtypes.
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
 
-namespace detail {
-
-/// `x` with the wrapped `dims` merged into one, which comes last.
-Tensor merged_last(const Tensor& x, const Dims& dims);
-
-}  // namespace detail
 }  // namespace twingrad

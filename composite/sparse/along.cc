@@ -6,6 +6,7 @@
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/softmax.h"
 #include "twingrad/composite/sparse.h"
+#include "twingrad/core/shape_rules.h"
 #include "twingrad/core/sparse/pattern.h"
 
 namespace twingrad {
@@ -18,7 +19,7 @@ namespace {
 Dims sparse_dims_but(const SparseTensor& s, const Dims& left_out) {
   Dims dims;
   for (int64_t d = 0; d < s.sparse_dim(); ++d) {
-    if (std::find(left_out.begin(), left_out.end(), d) == left_out.end()) dims.push_back(d);
+    if (!contains(left_out, d)) dims.push_back(d);
   }
   return dims;
 }

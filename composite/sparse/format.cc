@@ -2,8 +2,9 @@
 #include <algorithm>
 
 #include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/copies.h"
 #include "twingrad/autograd/primitives/entries.h"
-#include "twingrad/autograd/through_host.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/index.h"
 #include "twingrad/composite/index_rows.h"
 #include "twingrad/composite/order.h"
@@ -20,9 +21,7 @@ using std::int64_t;
 namespace {
 
 Array host_indices(const char* name, const Tensor& x) {
-  if (!is_integer(x.dtype())) {
-    fail(ErrorCode::kDType, name, " must be int32 or int64, got ", x.dtype());
-  }
+  require_indices(name, x);
   if (capture() != nullptr) capture()->read(x, name);
   return dense_on_host(array_of(cast(x, kInt64)));
 }
@@ -47,14 +46,14 @@ const Pattern& csr_pattern(const SparseTensor& s) {
 
 SparseTensor checked_sparse(const SparsePattern& pattern, const Tensor& values, Layout layout) {
   SparseTensor s = make_sparse(pattern, values, layout);
-  require_sparse_shape(s.shape());
+  require_valid_shape(s.shape());
   if (layout == Layout::kCsr) require_csr_dims(s.shape(), s.dense_dim());
   return s;
 }
 
 // The indices are for the leading dims of `shape`.
 Coalesced coalesced(const Tensor& indices, const Shape& shape) {
-  require_sparse_shape(shape);
+  require_valid_shape(shape);
   if (indices.dim() != 2 || indices.size(0) > rank(shape)) {
     fail(ErrorCode::kShape, "shape ", shape, " needs indices of [sparse dims, count], with up to ",
          rank(shape), " rows; got shape ", indices.shape());
@@ -107,7 +106,7 @@ SparseTensor sparse_coo(const Tensor& indices, const Tensor& values, const Shape
 SparseTensor sparse_csr(const Tensor& crow_indices, const Tensor& col_indices, const Tensor& values,
                         const Shape& shape) {
   const CallScope scope("sparse_csr");
-  require_sparse_shape(shape);
+  require_valid_shape(shape);
   require_csr_dims(shape, 0);
   const bool has_lines = rank(shape) == 3 && col_indices.dim() == 2;
   if (has_lines ? col_indices.size(0) != shape[0] : col_indices.dim() != 1) {

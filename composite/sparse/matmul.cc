@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "twingrad/autograd/primitives/entries.h"
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/sparse.h"
@@ -92,11 +93,6 @@ void require_matrices(const SparseTensor& s) {
        "shape ", s.shape(), " with ", s.dense_dim(), " dense");
 }
 
-void require_inner_sizes(const Shape& a, const Shape& b) {
-  if (!a.empty() && !b.empty() && a.back() == b[std::max<int64_t>(rank(b) - 2, 0)]) return;
-  fail(ErrorCode::kShape, "cannot multiply shapes ", a, " and ", b, ": the inner sizes differ");
-}
-
 // Runs `f(matrix, rows)`, a primitive on 2-D operands, for batches of `s` or of its transposes and
 // of `x`. Batch dims along which `s` varies become blocks of the matrix, and the others more
 // columns of `x`, so neither operand is ever expanded.
@@ -123,15 +119,13 @@ Tensor over_batches(const SparseTensor& s, bool transpose, const Tensor& x, cons
   order.push_back(last);
   order.append(folded.begin(), folded.end());
   order.push_back(last + 1);
-  Dims inverse = order;
-  for (int64_t d = 0; d < rank(order); ++d) inverse[order[d]] = d;
   const Tensor lined = permute(reshape(x, padded), order);
   const int64_t width = extent(lined.shape(), rank(matrix.row_dims), lined.dim());
   Shape result = batch;
   result.push_back(s.size(matrix.row_dims.back()));
   result.push_back(padded.back());
   const Tensor y = f(matrix, reshape(lined, {matrix.column_count(), width}));
-  return permute(reshape(y, sizes_at(result, order)), inverse);
+  return permute(reshape(y, sizes_at(result, order)), inverse_of(order));
 }
 
 Tensor product(const SparseTensor& s, bool transpose, const Tensor& x) {

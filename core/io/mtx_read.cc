@@ -89,7 +89,7 @@ void read_sizes(TextLines& lines, Header& header) {
   }
   if (!header.is_array) return;
   if (std::max(static_cast<double>(rows), 1.0) * std::max(static_cast<double>(columns), 1.0) >
-      0x1p58) {
+      static_cast<double>(kMaxElements)) {
     lines.refuse("an array of shape ", header.shape, " is too large");
   }
   const int64_t longest = rows - first_listed_row(header.symmetry, 0);

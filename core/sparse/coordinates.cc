@@ -35,14 +35,6 @@ void sort_by_digit(const Keyed* from, Keyed* to, int64_t count, int shift) {
 
 }  // namespace
 
-Dims first_dims(int64_t count) { return wrap_dims({}, count); }
-
-Shape sizes_at(const Shape& shape, const Dims& dims) {
-  Shape sizes;
-  for (const int64_t d : dims) sizes.push_back(shape[d]);
-  return sizes;
-}
-
 Coordinates::Coordinates(const Array& all, const Shape& shape, const Dims& dims)
     : shape_(sizes_at(shape, dims)), count_(all.shape()[1]) {
   for (const int64_t d : dims) lines_.push_back(indices_in(all) + d * count_);

@@ -13,11 +13,6 @@ namespace twingrad::detail {
 inline Array index_array(const Shape& shape) { return Array::empty(shape, kInt64); }
 inline std::int64_t* indices_in(const Array& array) { return array.data<std::int64_t>(); }
 
-/// 0 to count - 1.
-Dims first_dims(std::int64_t count);
-/// The sizes of `shape` at `dims`, in their order.
-Shape sizes_at(const Shape& shape, const Dims& dims);
-
 /// Some dims of a contiguous int64 array of [dims, count], which must outlive this. The coordinates
 /// lie within `shape`.
 class Coordinates {

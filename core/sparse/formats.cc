@@ -70,15 +70,6 @@ void require_pointers(const Array& pointers, const Array& columns, const Shape& 
 
 }  // namespace
 
-void require_sparse_shape(const Shape& shape) {
-  if (rank(shape) > kMaxRank) {
-    fail(ErrorCode::kShape, "a tensor may have ", kMaxRank, " dims, got ", rank(shape));
-  }
-  if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
-    fail(ErrorCode::kShape, "shape ", shape, " has a negative size");
-  }
-}
-
 Coalesced from_coo(const Array& indices, const Shape& shape) {
   const int64_t count = indices.shape()[1];
   for (int64_t d = 0; d < rank(shape); ++d) {

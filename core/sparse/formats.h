@@ -6,9 +6,6 @@
 
 namespace twingrad::detail {
 
-/// Refuses a negative size and too many dims. Unlike a dense shape, its product may be anything.
-void require_sparse_shape(const Shape& shape);
-
 struct Coalesced {
   SparsePattern pattern;
   /// For each of the given entries, its position in the pattern.

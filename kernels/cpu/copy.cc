@@ -42,6 +42,10 @@ Array copy_of(const Array& array, DType dtype) {
   return result;
 }
 
+Array dense(const Array& array) {
+  return !array.defined() || array.is_contiguous() ? array : copy_of(array, array.dtype());
+}
+
 void clear(const Array& array) {
   const std::int64_t item = itemsize(array.dtype());
   parallel_for(array.numel(), 1, [&](std::int64_t begin, std::int64_t end) {

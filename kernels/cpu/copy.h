@@ -10,6 +10,9 @@ void copy(const Array& from, const Array& to);
 /// A contiguous copy in `dtype`.
 Array copy_of(const Array& array, DType dtype);
 
+/// The array itself if it is contiguous or undefined, and otherwise such a copy.
+Array dense(const Array& array);
+
 /// Sets a contiguous array to zero.
 void clear(const Array& array);
 

@@ -81,7 +81,8 @@ class DenseRows {
     loops.rows(x, rows_, length_, table);
   }
 
-  // A row's last pack runs on into the next row, so the last packs go first.
+  // A row's last pack runs on into the next row, so the last packs go first. Unlike a
+  // `Converter`, this has the target's full vectors.
   FlatBuffer<T> spread(const T* table) const {
     FlatBuffer<T> buffer;
     if (length_ == 1) {

@@ -4,7 +4,7 @@
 // `ScatteredRows`, and each gives:
 //
 //   lines()                    how many entries a table has
-//   elements(a), entries(a)    its part of an array with an item for each
+//   elements(a), entries(a)    its part of an array with an item for each element, or each line
 //   peaks(x, table)            the largest of each line. A NaN may or may not count
 //   sum(table, f, tables...)   the sum of f(chunk, entries...) over each line
 //   map(f, tables...)          calls f(chunk, entries...) for all the elements

@@ -21,6 +21,14 @@ struct FoldLoops {
   std::int64_t accumulators = 1;
 };
 
+/// In a form that compilers vectorize.
+template <class T>
+bool all_finite(const T* x, std::int64_t count) {
+  int finite = 1;
+  for (std::int64_t i = 0; i < count; ++i) finite &= static_cast<int>(x[i] * T(0) == T(0));
+  return finite != 0;
+}
+
 void simd_fold_loops(Fold fold, FoldLoops<float>& loops);
 void simd_fold_loops(Fold fold, FoldLoops<double>& loops);
 

@@ -200,13 +200,18 @@ void group_extreme_grad_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
   const int64_t groups = in[0].shape()[1];
   const int64_t rows = out[0].shape()[1];
   const int64_t columns = out[0].shape()[2];
+  if (out[0].numel() == 0) return;
+  const int64_t ahead = ceil_div(kRowsAhead, columns);
   visit_dtype<kComputeFloats>(in[0].dtype(), [&]<class T>() {
     parallel_for(in[0].shape()[0] * groups, 8 * columns + 1, [&](int64_t begin, int64_t end) {
       for (int64_t group = begin; group < end; ++group) {
         T* const dx = out[0].data<T>() + group / groups * rows * columns;
         const T* const g = in[0].data<T>() + group * columns;
         const int64_t* const arg = in[1].data<int64_t>() + group * columns;
+        // Stores to random places would wait for each other's misses.
+        const int64_t* const later = arg + std::min(ahead, end - 1 - group) * columns;
         for (int64_t c = 0; c < columns; ++c) {
+          __builtin_prefetch(dx + std::min(later[c], rows - 1) * columns + c);
           if (arg[c] < rows) dx[arg[c] * columns + c] = g[c];
         }
       }

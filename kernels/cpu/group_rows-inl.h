@@ -185,7 +185,7 @@ struct WideRows : GroupRows {
     return load(x, position);
   }
   HWY_INLINE void prefetch(const T* x, std::int64_t position) const {
-    for (std::int64_t c = 0; c < N * Pack<T>::kLanes; c += kCacheLine / sizeof(T))
+    for (std::int64_t c = 0; c < N * Pack<T>::kLanes; c += kPerLine<T>)
       GroupRows::prefetch(x + c, position);
   }
   HWY_INLINE void store(const Value& value, T* y, std::int64_t position) const {

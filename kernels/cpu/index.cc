@@ -77,7 +77,7 @@ void copy_run(const T* from, std::int64_t count, T* to) {
 template <bool PerElement>
 void take_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   if (out[0].numel() == 0) return;
-  const Array x = in[0].is_contiguous() ? in[0] : copy_of(in[0], in[0].dtype());
+  const Array x = dense(in[0]);
   const Axis axis(out[0].shape(), attrs.dim);
   const Positions positions(in[1], PerElement, axis, x.shape()[attrs.dim]);
   visit_dtype<kAnyType>(x.dtype(), [&]<class T>() {
@@ -138,7 +138,7 @@ void put_kernel(Arrays in, Arrays out, const Attrs& attrs) {
 void put_rows_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
   const Axis axis(in[0].shape(), 0);
   if (axis.length != out[0].shape()[0]) clear(out[0]);
-  const Array x = in[0].is_contiguous() ? in[0] : copy_of(in[0], in[0].dtype());
+  const Array x = dense(in[0]);
   const Positions positions(in[1], false, axis, out[0].shape()[0]);
   visit_dtype<kAnyType>(x.dtype(), [&]<class T>() {
     parallel_for(axis.length, axis.inner + 4, [&](std::int64_t begin, std::int64_t end) {

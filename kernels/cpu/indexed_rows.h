@@ -14,7 +14,7 @@ struct IndexedRows {
   std::int64_t width;
   /// Where this is a part of a longer index: how many entries follow it.
   std::int64_t following = 0;
-  /// Of the whole result of a `take`. One that no cache could hold is stored past them.
+  /// Of the whole result of a `take`. A large one is fetched ahead, or stored past the caches.
   std::int64_t result_elements = 0;
 };
 

@@ -40,13 +40,11 @@ class RowsAhead {
   HWY_INLINE void fetch(int64_t i, int64_t width) const {
     if (i >= end_) return;
     const T* const row = array_ + index_[i + kRowsAhead] * width_;
-    for (int64_t c = 0; c < std::min(width, 8 * kPerLine); c += kPerLine)
+    for (int64_t c = 0; c < std::min(width, 8 * kPerLine<T>); c += kPerLine<T>)
       __builtin_prefetch(row + c);
   }
 
  private:
-  static constexpr int64_t kRowsAhead = 24;
-  static constexpr int64_t kPerLine = kCacheLine / sizeof(T);
   static constexpr int64_t kCached = (32 << 10) / sizeof(T);
 
   const int64_t* index_;
@@ -66,7 +64,7 @@ struct Take {
     const T* const x_end = x + rows.count * rows.width;
     const T* const y_end = y + rows.length * rows.width;
     const RowsAhead<T> ahead(rows, x);
-    const bool is_large = rows.result_elements * sizeof(T) > (1 << 20);
+    const bool is_large = rows.result_elements > kCachedBytes / int64_t{sizeof(T)};
     for (int64_t i = 0; i < rows.length; ++i, y += rows.width) {
       ahead.fetch(i, last + 1);
       if (HWY_UNLIKELY(rows.index[i] == rows.count)) {
@@ -78,7 +76,7 @@ struct Take {
         for (int64_t c = 0; c <= last; c += P::kLanes)
           hn::Stream(P::load(row + c).v, typename P::Tag(), y + c);
       } else {
-        for (int64_t c = 0; is_large && c <= last; c += kCacheLine / sizeof(T))
+        for (int64_t c = 0; is_large && c <= last; c += kPerLine<T>)
           fetch_later(y + c, kStreamAhead<T>);
         for (int64_t c = 0; c < last; c += P::kLanes) P::load(row + c).store(y + c);
         P::load(row + last, x_end - row - last).store(y + last, y_end - y - last);
@@ -88,7 +86,17 @@ struct Take {
   }
 };
 
-// Going past the caches saves reading each line before it is written.
+// Going past the caches saves reading each line before it is written. But on Skylake's server
+// cores, ordinary stores that were fetched ahead are faster still.
+inline bool streams_fast() {
+#if HWY_ARCH_X86
+  return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
+         !__builtin_cpu_is("cooperlake");
+#else
+  return true;
+#endif
+}
+
 template <class T>
 bool streams(const IndexedRows& rows, const T* y) {
   constexpr int64_t kLeastElements = (24 << 20) / sizeof(T);

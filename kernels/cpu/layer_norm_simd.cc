@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace twingrad::detail::cpu::HWY_NAMESPACE {
 
-// The arrays of one call, seen at one row. An array has either a row or one element for each.
+// The arrays of one call, seen at one row.
 template <class T>
 struct Row {
   Arrays inputs;
@@ -24,8 +24,6 @@ struct Row {
 
   const T* in(int k) const { return inputs[k].template data<T>() + index * length; }
   T* out(int k) const { return outputs[k].template data<T>() + index * length; }
-  T in_element(int k) const { return inputs[k].template data<T>()[index]; }
-  T& out_element(int k) const { return outputs[k].template data<T>()[index]; }
 };
 
 template <class T, class RowKernel>
@@ -38,16 +36,14 @@ struct RowRange {
   }
 };
 
-// Calls `RowKernel::run` for each row along the last dim of input number `Rows`.
-template <class RowKernel, int Rows = 0>
+// Calls `RowKernel::run` for each row along the last dim.
+template <class RowKernel>
 void row_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
-  const Axis axis(in[Rows].shape(), std::max<std::int64_t>(in[Rows].rank() - 1, 0));
-  const std::int64_t work = 8 * (axis.length + 8);
-  if (in[Rows].dtype() == kFloat32) {
-    parallel_for(axis.outer, work, RowRange<float, RowKernel>{{in, out, 0, axis.length}});
-  } else {
-    parallel_for(axis.outer, work, RowRange<double, RowKernel>{{in, out, 0, axis.length}});
-  }
+  const Axis axis = Axis::last(in[0].shape());
+  visit_dtype<kComputeFloats>(in[0].dtype(), [&]<class T>() {
+    parallel_for(axis.outer, 8 * (axis.length + 8),
+                 RowRange<T, RowKernel>{{in, out, 0, axis.length}});
+  });
 }
 
 // Maps an element of a row to (x - mean) / sqrt(variance + eps). A second pass corrects the

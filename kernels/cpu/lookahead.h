@@ -9,6 +9,12 @@
 namespace twingrad::detail::cpu {
 
 inline constexpr std::int64_t kCacheLine = 64;
+template <class T>
+inline constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
+/// Beyond this, a kernel's arrays are taken to be in no cache.
+inline constexpr std::int64_t kCachedBytes = 1 << 20;
+/// How far ahead of its use a row that an index names is fetched.
+inline constexpr std::int64_t kRowsAhead = 24;
 
 /// The locality that `__builtin_prefetch` takes for it.
 inline constexpr int kIntoL2 = 2;

@@ -82,9 +82,8 @@ void matmul_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
 // x Wᵀ + bias, for a 2-D x.
 void linear_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
   if (out[0].numel() == 0) return;
-  Array bias = in[2];
+  const Array bias = dense(in[2]);
   if (in[0].numel() == 0) return bias.defined() ? copy(bias, out[0]) : clear(out[0]);
-  if (bias.defined() && !bias.is_contiguous()) bias = copy_of(bias, bias.dtype());
   visit_dtype<kComputeNumbers>(out[0].dtype(), [&]<class T>() {
     multiply<T>({out[0].shape()[0],
                  out[0].shape()[1],

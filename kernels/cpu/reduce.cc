@@ -134,10 +134,9 @@ void divided_sum(const Array& x, const Dims& dims, std::int64_t divisor, const A
   const std::int64_t results = result.numel();
   T* const y = result.data<T>();
   reduce<Fold::kSum>(x.data<T>(), x.shape(), dims, y, results);
-  int all_finite = 1;
-  for (std::int64_t i = 0; i < results; ++i) all_finite &= static_cast<int>(y[i] * Real(0) == T(0));
+  const bool is_finite = all_finite(y, results);
   for (std::int64_t i = 0; divisor != 1 && i < results; ++i) y[i] /= count;
-  if (all_finite != 0) return;
+  if (is_finite) return;
 
   const auto scale = static_cast<Real>(std::bit_ceil<std::uint64_t>(x.numel() / results));
   const Scratch<T> terms(x.numel());

@@ -40,16 +40,6 @@ bool prefers_avx2(std::int64_t row_bytes) {
   return has_both && (row_bytes <= 32 || row_bytes == 96);
 }
 
-bool streams_fast() {
-#if HWY_ARCH_X86
-  // On Skylake's mesh, each such store holds its buffer until the memory has answered.
-  return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
-         !__builtin_cpu_is("cooperlake");
-#else
-  return true;
-#endif
-}
-
 void add_by_row_width(KernelTable& table, AddKernels best, AddKernels avx2) {
   if (avx2 == nullptr) return best(table);
   const auto wide = table_from(best);

@@ -11,9 +11,6 @@ namespace twingrad::detail::cpu {
 /// False unless the machine's best target is AVX-512.
 bool prefers_avx2(std::int64_t row_bytes);
 
-/// Whether stores that go past the caches beat ordinary ones that were fetched ahead.
-bool streams_fast();
-
 using AddKernels = void (*)(KernelTable& table);
 
 /// Adds kernels that choose by the rows of their first input with two dims or more. `avx2` may be

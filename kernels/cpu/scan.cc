@@ -7,11 +7,7 @@ namespace twingrad::detail::cpu {
 namespace {
 
 using scalar::conj;
-
-template <class T>
-bool is_finite(T x) {
-  return !scalar::isnan(x) && !scalar::isinf(x);
-}
+using scalar::is_finite;
 
 template <class State, class T, class Combine>
 void running(const T* x, T* y, const Axis& axis, const Attrs& attrs, State identity,

@@ -102,7 +102,6 @@ class ScatteredRows {
   template <class F, class... Tables>
   HWY_NOINLINE HWY_FLATTEN void row_by_row(std::int64_t begin, std::int64_t end, const F f,
                                            Tables... tables) const {
-    constexpr std::int64_t kRowsAhead = 24;
     const IndexedRows rows = rows_;
     for (std::int64_t row = begin, at = begin * rows.width; row < end; ++row) {
       const std::int64_t first = rows.index[row] * rows.width;

@@ -46,7 +46,7 @@ struct FlatCrossEntropyGrad {
 // Along the last dim of input number `Rows`.
 template <class Flat, int Rows = 0>
 void along_rows(Arrays in, Arrays out, const Attrs& /*attrs*/) {
-  const Axis axis(in[Rows].shape(), std::max<std::int64_t>(in[Rows].rank() - 1, 0));
+  const Axis axis = Axis::last(in[Rows].shape());
   visit_dtype<kComputeFloats>(in[Rows].dtype(), [&]<class T>() {
     const std::int64_t step = DenseRows<T>::rows_per_block(axis.length);
     parallel_for(ceil_div(axis.outer, step), 8 * step * (axis.length + 2),

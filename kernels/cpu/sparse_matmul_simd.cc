@@ -9,6 +9,7 @@
 #include "twingrad/kernels/cpu/copy.h"
 #include "twingrad/kernels/cpu/group_tasks.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/lookahead.h"
 #include "twingrad/kernels/cpu/row_target.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,8 +26,6 @@ using std::int64_t;
 // The rows of a dense operand, one of which each entry names.
 template <class T>
 struct NamedRows {
-  static constexpr int64_t kPerCacheLine = 64 / sizeof(T);
-
   NamedRows(const Array& x, const Array& row_of_entry)
       : first(x.data<T>()),
         last(first + x.numel()),
@@ -41,7 +40,7 @@ struct NamedRows {
 
   HWY_INLINE void prefetch(int64_t entry, int64_t column, int64_t columns) const {
     const T* const ahead = (*this)[std::min(entry + distance, count - 1)] + column;
-    for (int64_t c = 0; c < columns; c += kPerCacheLine) __builtin_prefetch(ahead + c);
+    for (int64_t c = 0; c < columns; c += kPerLine<T>) __builtin_prefetch(ahead + c);
   }
 
   const T* first;
@@ -50,7 +49,7 @@ struct NamedRows {
   const int64_t* rows;
   int64_t count;
   // Narrow rows go by faster.
-  int64_t distance = width > kPerCacheLine ? 12 : 40;
+  int64_t distance = width > kPerLine<T> ? 12 : 40;
 };
 
 // Sums of value × row over ranges of entries. A strip of columns stays in registers throughout.

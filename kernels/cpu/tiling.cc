@@ -7,22 +7,8 @@
 namespace twingrad::detail::cpu {
 
 Tiling::Tiling(const Shape& shape, Arrays arrays, std::int64_t elements_per_tile)
-    : arrays_(arrays) {
-  for (std::int64_t d = rank(shape) - 1; d >= 0; --d) {
-    if (shape[d] == 0) return;
-    if (shape[d] == 1) continue;
-    Dim dim{.size = shape[d]};
-    bool merges = !dims_.empty();
-    for (std::size_t k = 0; k < arrays.size(); ++k) {
-      if (arrays[k].defined()) dim.strides[k] = broadcast_stride(arrays[k], d, rank(shape));
-      merges = merges && dim.strides[k] == dims_.back().strides[k] * dims_.back().size;
-    }
-    if (merges) {
-      dims_.back().size *= dim.size;
-    } else {
-      dims_.push_back(dim);
-    }
-  }
+    : arrays_(arrays), dims_(merged_dims(shape, arrays)) {
+  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return;
   if (dims_.size() < 2) dims_.resize(2);
 
   tile_columns_ = std::min(dims_[0].size, elements_per_tile);

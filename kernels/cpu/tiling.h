@@ -5,11 +5,9 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "twingrad/kernels/kernel.h"
+#include "twingrad/kernels/merged_dims.h"
 
 namespace twingrad::detail::cpu {
-
-inline constexpr std::size_t kMaxOperands = 8;
 
 /// One array's part of a tile. Strides are in elements.
 struct Patch {
@@ -35,13 +33,8 @@ class Tiling {
   void visit(std::int64_t begin, std::int64_t end, absl::FunctionRef<void(const Tile&)> f) const;
 
  private:
-  struct Dim {
-    std::int64_t size = 1;
-    std::int64_t strides[kMaxOperands] = {};
-  };
-
   Arrays arrays_;
-  SmallVector<Dim, 4> dims_;  // Innermost first; at least two.
+  MergedDims dims_;  // At least two.
   std::int64_t tile_rows_ = 1;
   std::int64_t tile_columns_ = 1;
   std::int64_t tiles_down_ = 0;

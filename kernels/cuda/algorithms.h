@@ -1,8 +1,7 @@
 // CUB and Thrust, which are slow to parse: include this in few source files.
 //
-//   reduce_all(count, none, term, merge, result)   merges all `term(i)` into `*result`, in an order
-//   that
-//                                                  is the same on each run on one GPU
+//   reduce_all(count, none, term, merge, result)   merges all `term(i)` into `*result`, in the
+//                                                  same order on each run on one GPU
 //   with_thrust(f)                                 calls `f(policy)`
 #pragma once
 

@@ -29,9 +29,7 @@ struct Range {
 
 struct Lines {
   static Lines along(const Axis& axis) { return {axis.outer, axis.length, axis.inner}; }
-  static Lines along_last_dim(const Array& x) {
-    return along(Axis(x.shape(), std::max<int64_t>(x.rank() - 1, 0)));
-  }
+  static Lines along_last_dim(const Array& x) { return along(Axis::last(x.shape())); }
   /// The three arrays of autograd/primitives/groups.h.
   static Lines of_groups(const Axis& axis, const Array& keys, const Array& bounds,
                          const Array& order) {

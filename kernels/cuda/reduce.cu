@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cuda/algorithms.h"
 #include "twingrad/kernels/cuda/states.h"
 
@@ -133,7 +134,7 @@ struct OverDims {
     }
     Dims order;
     for (int64_t d = 0; d < rank(shape); ++d) {
-      if (std::find(dims.begin(), dims.end(), d) == dims.end()) order.push_back(d);
+      if (!contains(dims, d)) order.push_back(d);
     }
     order.append(dims.begin(), dims.end());
     const int64_t results = out[0].numel();

@@ -1,6 +1,7 @@
 // Products with sparse matrices. Their patterns are worked out on the host, and copied here once.
 #include <algorithm>
 
+#include "twingrad/core/shape_rules.h"
 #include "twingrad/core/sparse/matrix.h"
 #include "twingrad/kernels/cuda/states.h"
 
@@ -15,9 +16,7 @@ const int64_t* on_device(const Pattern& pattern, const Array& own) {
 // Whether the entries of each row have distinct and rising columns. Blocks that share both operands
 // repeat them.
 bool has_distinct_entries(const MatrixPattern& matrix) {
-  const auto has = [](const Dims& dims, int64_t d) {
-    return std::find(dims.begin(), dims.end(), d) != dims.end();
-  };
+  const auto has = [](const Dims& dims, int64_t d) { return contains(dims, d); };
   for (int64_t d = 0; d < rank(matrix.pattern.shape()); ++d) {
     if (!has(matrix.row_dims, d) && !has(matrix.column_dims, d)) return false;
   }

@@ -5,10 +5,7 @@
 
 namespace twingrad::detail::gpu {
 
-template <class W>
-TG_DEVICE bool is_finite(W x) {
-  return !math::isnan(x) && !math::isinf(x);
-}
+using math::is_finite;
 
 template <class W>
 struct Sum {

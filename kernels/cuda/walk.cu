@@ -8,34 +8,9 @@
 namespace twingrad::detail::gpu {
 namespace {
 
-struct Dim {
-  int64_t size;
-  int64_t strides[Walk::kMostOperands] = {};
-};
-
-// Innermost first.
-SmallVector<Dim, 8> merged_dims(const Shape& shape, Arrays arrays) {
-  SmallVector<Dim, 8> dims;
-  for (int64_t d = rank(shape) - 1; d >= 0; --d) {
-    if (shape[d] == 1) continue;
-    Dim dim{shape[d]};
-    bool continues = !dims.empty();
-    for (std::size_t k = 0; k < arrays.size(); ++k) {
-      if (arrays[k].defined()) dim.strides[k] = broadcast_stride(arrays[k], d, rank(shape));
-      continues = continues && dim.strides[k] == dims.back().strides[k] * dims.back().size;
-    }
-    if (continues) {
-      dims.back().size *= dim.size;
-    } else {
-      dims.push_back(dim);
-    }
-  }
-  return dims;
-}
-
-void peel(Walk walk, const SmallVector<Dim, 8>& dims, int count, void (*start)(const Walk&)) {
+void peel(Walk walk, const MergedDims& dims, int count, void (*start)(const Walk&)) {
   if (count == walk.rank) return start(walk);
-  const Dim& outermost = dims[count - 1];
+  const MergedDim& outermost = dims[count - 1];
   for (int64_t i = 0; i < outermost.size; ++i) {
     for (int k = 0; k < Walk::kMostOperands && i > 0; ++k) {
       walk.operands[k].data += outermost.strides[k] * itemsize(walk.operands[k].dtype);
@@ -48,7 +23,7 @@ void peel(Walk walk, const SmallVector<Dim, 8>& dims, int count, void (*start)(c
 
 void for_each_walk(const Shape& shape, Arrays arrays, void (*start)(const Walk&)) {
   if (extent(shape, 0, rank(shape)) == 0) return;
-  const SmallVector<Dim, 8> dims = merged_dims(shape, arrays);
+  const MergedDims dims = merged_dims(shape, arrays);
   Walk walk{.rank = std::min(static_cast<int>(dims.size()), Walk::kMostDims)};
   for (int d = 0; d < walk.rank; ++d) walk.count *= walk.sizes[d] = dims[d].size;
   for (std::size_t k = 0; k < arrays.size(); ++k) {

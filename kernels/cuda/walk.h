@@ -3,13 +3,14 @@
 #pragma once
 
 #include "twingrad/kernels/cuda/kernels.h"
+#include "twingrad/kernels/merged_dims.h"
 
 namespace twingrad::detail::gpu {
 
 /// A kernel's argument. Dims that all operands step through evenly are merged.
 struct Walk {
   static constexpr int kMostDims = 6;
-  static constexpr int kMostOperands = 8;
+  static constexpr int kMostOperands = kMaxOperands;
 
   struct Operand {
     bool defined = false;

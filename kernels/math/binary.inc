@@ -58,12 +58,15 @@ struct DivDoubleGrad : MultiOutput<"div_double_grad", kInexact, 5, 3> {
   }
 };
 
+template <class T> TG_DEVICE auto signs_differ(T a, T b) {
+  return logical_or(logical_and(b > 0, a < 0), logical_and(a > 0, b < 0));
+}
+
 // Python's %: the result has the divisor's sign.
 struct Remainder : Division<"remainder"> {
   template <class T> TG_DEVICE static T value(T a, T b) {
     const T r = fmod(a, b);
-    return where(logical_or(logical_and(r<0, b> 0), logical_and(r > 0, b < 0)), Add::value(r, b),
-                 r);
+    return where(signs_differ(r, b), Add::value(r, b), r);
   }
 };
 
@@ -73,7 +76,7 @@ struct DivFloor : Division<"div_floor"> {
   template <class T> TG_DEVICE static T value(T a, T b) {
     const T r = fmod(a, b);
     const T whole = round(quotient(a - r, b));
-    const auto below = logical_or(logical_and(r<0, b> 0), logical_and(r > 0, b < 0));
+    const auto below = signs_differ(r, b);
     return where(isnan(r), quotient(a, b), where(below, Sub::value(whole, T(1)), whole));
   }
 };

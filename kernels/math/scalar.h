@@ -17,7 +17,7 @@ namespace twingrad::detail::scalar {
 }
 
 #include "twingrad/kernels/math/scalar.inc"
-// Which builds on it.
+// complex.inc builds on scalar.inc.
 #include "twingrad/kernels/math/complex.inc"
 
 }  // namespace twingrad::detail::scalar

@@ -1,6 +1,6 @@
-// The optimizers' updates, for a T that is a pack of numbers or a tensor. `x` holds the parameter
-// and then its `count - 1` buffers. A weight decay of 0 is skipped, so that inf does not become
-// NaN.
+// The optimizers' updates, for a T that is a number, a pack of them or a tensor. `x` holds the
+// parameter and then its `count - 1` buffers. A weight decay of 0 is skipped, so that inf does not
+// become NaN.
 
 // Buffer: the velocity, if there is momentum.
 struct SgdStep {

@@ -106,5 +106,54 @@ TEST(Checkpoint, NeverReplaysOnChangedValues) {
   EXPECT_FAILS(fickle.backward(), kStaleValue, "backward", "other ops");
 }
 
+TEST(Checkpoint, NeverReplaysOnOtherCapturedValues) {
+  const Tensor x = variable({1});
+  const Tensor flat = tensor({2.0, 3.0});
+  Tensor weight = variable({2});
+  Tensor constant = slice(flat, 0, 0, 1);
+  double number = 2;
+  const auto f = [&](const Tensor& t) { return sin(t * weight * (constant + 1) * number); };
+  const auto slope_after = [&](const std::function<void()>& change) {
+    const Tensor y = checkpoint(f, x);
+    change();
+    return grad(y, x);
+  };
+  EXPECT_TRUE(has_values(slope_after([&] { weight = variable({2}); }), {12 * std::cos(12)}, 1e-14));
+  EXPECT_FAILS(slope_after([&] { weight = variable({5}); }), kStaleValue, "grad", "by value");
+  EXPECT_FAILS(slope_after([&] { constant = slice(flat, 0, 1, 2); }), kStaleValue, "grad", "add");
+  EXPECT_FAILS(slope_after([&] { number = 3; }), kStaleValue, "grad", "by value");
+}
+
+TEST(Checkpoint, InsideAFunctionalCallNeedsACopyOfTheModule) {
+  struct Block : Module {
+    Tensor operator()(const Tensor& x) const {
+      if (copies) return checkpoint([own = inner](const Tensor& h) { return sin(own(h)); }, x);
+      return checkpoint([this](const Tensor& h) { return sin(inner(h)); }, x);
+    }
+    void list(Members& members) override { members("inner", inner); }
+
+    Linear inner{1, 1, {.bias = false}};
+    bool copies = false;
+  } block;
+  const Tensor w = tensor({{3.0F}}).requires_grad_();
+  const auto slope = [&] { return grad(sum(functional_call(block, {w}, tensor({2.0F}))), w); };
+  EXPECT_FAILS(slope(), kStaleValue, "grad", "by value");
+  block.copies = true;
+  EXPECT_TRUE(has_values(slope(), {2 * std::cos(6)}, 1e-6));
+}
+
+TEST(Checkpoint, NestsAroundTensorsThatTheFunctionFillsItself) {
+  const auto f = [](Tensor h) {
+    for (int i = 0; i < 20; ++i) {
+      double on_stack = 0;
+      h = h + from_blob(&on_stack, {1}) + exp(tensor({0.0})) * tensor({0.5});
+    }
+    return sin(h);
+  };
+  const Tensor x = variable({1});
+  const Tensor y = checkpoint([=](const Tensor& t) { return checkpoint(f, 2 * t); }, x);
+  EXPECT_TRUE(has_values(grad(y, x), {2 * std::cos(12)}, 1e-14));
+}
+
 }  // namespace
 }  // namespace twingrad

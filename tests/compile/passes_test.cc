@@ -4,6 +4,7 @@
 #include "tests/support.h"
 #include "twingrad/autograd/compile/program.h"
 #include "twingrad/autograd/compile/recorder.h"
+#include "twingrad/autograd/lists.h"
 
 namespace twingrad {
 namespace {

@@ -84,7 +84,7 @@ TEST_P(ScatterKernel, ScatterAndBothSegmentFormsEqualANaiveLoop) {
     EXPECT_TRUE(is_close(gather_csr(scattered, pointers), gather_coo(scattered, sorted)));
     if (how != Reduce::kMin && how != Reduce::kMax) continue;
     const auto extreme = how == Reduce::kMax ? scatter_max : scatter_min;
-    EXPECT_TRUE(has_values(extreme(src, p.index, {.dim = 1, .dim_size = p.size}).arg, arg));
+    EXPECT_TRUE(has_values(extreme(src, p.index, {.dim = 1, .dim_size = p.size}).indices, arg));
   }
 }
 

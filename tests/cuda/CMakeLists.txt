@@ -9,7 +9,7 @@ file(GLOB adapter_sources CONFIGURE_DEPENDS on_host/*.cc)
 add_library(twingrad_cuda_on_host MODULE ${twingrad_cuda_kernel_sources} ${adapter_sources}
                                          $<TARGET_OBJECTS:twingrad_cuda_common>)
 set_source_files_properties(${twingrad_cuda_kernel_sources} PROPERTIES LANGUAGE CXX)
-# Thrust passes its empty tags as references to null. Only this file includes it.
+# Thrust passes its empty tags as references to null. Only this file calls it on the host.
 set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/algorithms.cu
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=null)
 twingrad_configure(twingrad_cuda_on_host)
@@ -67,11 +67,6 @@ if(TARGET twingrad::cuda)
   target_compile_options(twingrad_toolkit_tests PRIVATE -O0)
   gtest_discover_tests(twingrad_toolkit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS gpu)
 
-  add_custom_target(gpu_programs)
-  foreach(target IN ITEMS twingrad_cuda_module twingrad_command twingrad_tests twingrad_toolkit_tests
-                          twingrad_mpi_tests twingrad_workloads force_field)
-    if(TARGET ${target})
-      add_dependencies(gpu_programs ${target})
-    endif()
-  endforeach()
+  twingrad_group(gpu_programs twingrad_cuda_module twingrad_command twingrad_tests
+                 twingrad_toolkit_tests twingrad_mpi_tests twingrad_workloads force_field)
 endif()

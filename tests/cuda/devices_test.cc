@@ -40,7 +40,7 @@ void expect_every_op_to_stay_on(Device gpu, DType dtype) {
       const Function f = [&](const std::vector<Value>& values) {
         auto next = values.begin();
         std::vector<Value> outputs =
-            invoke(op, *detail::with_tensors(sample, next).get<detail::List>()).tensors();
+            invoke(op, *detail::Argument(sample).with_tensors(next).get<detail::List>()).tensors();
         for (const Value& y : outputs)
           EXPECT_TRUE(!y.defined() || y.stored().device() == gpu) << op.name;
         return outputs;

@@ -61,7 +61,7 @@ TEST_F(GpuLines, ScatterOpsMatchTheCpuOnSkewedAndEmptyGroups) {
       {"mul", [=](In x) { return scatter_mul(x, index.to(x.device()), into); }},
       {"max", [=](In x) { return scatter_max(x, index.to(x.device()), into).values; }},
       {"tied min",
-       [=](In x) { return scatter_min(round(x * 100), index.to(x.device()), into).arg; }},
+       [=](In x) { return scatter_min(round(x * 100), index.to(x.device()), into).indices; }},
       {"softmax",
        [=](In x) {
          return scatter_softmax(x * 50, index.to(x.device()), {0, kGroups});

@@ -82,8 +82,11 @@ std::vector<T> special_values() {
                     Limits::denorm_min(), Limits::max(), Limits::infinity(), Limits::quiet_NaN()}) {
     values.insert(values.end(), {x, -x});
   }
-  // The roots of sin and cos, where a careless reduction has no right digit.
-  for (int k = 1; k < 6000; ++k) values.push_back(static_cast<T>(k * std::acos(0.0)));
+  // At and beside the roots of sin and cos, where a careless reduction has few right digits.
+  for (int k = 1; k < 6000; ++k) {
+    for (const double beside : {1.0, 1 + 0x1p-15, -1 + 0x1p-15})
+      values.push_back(static_cast<T>(k * std::acos(0.0) * beside));
+  }
   return values;
 }
 

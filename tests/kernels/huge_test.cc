@@ -1,6 +1,4 @@
-// Tensors of more than 2³¹ elements. These need 18 GB, and so run only on request:
-//
-//   build/release/tests/twingrad_tests --gtest_also_run_disabled_tests --gtest_filter='*Huge*'
+// Tensors of more than 2³¹ elements. These need 18 GB, and so only `.ci/slow huge` runs them.
 #include "tests/support.h"
 
 namespace twingrad {

@@ -138,6 +138,13 @@ TEST(LinesKernel, ACrowdedGroupNeitherDriftsNorLosesItsInfinity) {
   }
 }
 
+TEST(LinesKernel, AGatherBeyondTheCachesHasEveryRow) {
+  const Tensor index = randint(1000, {200'000});
+  const Tensor columns = arange(32, {kFloat32});
+  const Tensor x = reshape(arange(32'000, {kFloat32}), {1000, 32});
+  EXPECT_TRUE(all(index_select(x, 0, index) == 32 * unsqueeze(index, 1) + columns).item<bool>());
+}
+
 TEST(LinesKernel, TheBitsDoNotDependOnTheThreads) {
   for (const int64_t width : {1, 3, 8}) {
     const int64_t rows = 200'000 / width;

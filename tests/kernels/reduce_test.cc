@@ -20,8 +20,8 @@ Values naive(const Tensor& x, unsigned mask, const std::function<double(double, 
 }
 
 TEST(ReduceKernel, MatchesANaiveLoopOverEverySetOfDims) {
-  for (const Shape& shape :
-       {Shape{3, 5, 7}, Shape{2, 70, 33}, Shape{1, 3, 2100}, Shape{1100, 2, 3}}) {
+  for (const Shape& shape : {Shape{5, 7, 2}, Shape{5, 7, 4}, Shape{3, 5, 7}, Shape{2, 70, 33},
+                             Shape{1, 3, 2100}, Shape{1100, 2, 3}}) {
     for (const DType dtype : {kFloat32, kFloat64, kInt64}) {
       const Tensor x = cast(round(uniform(shape, kFloat64, -99, 99)), dtype);
       for (unsigned mask = 1; mask < 8; ++mask) {
@@ -63,6 +63,18 @@ TEST(ReduceKernel, NanWinsFromAnyPosition) {
   for (std::int64_t position = 0; position < 90; ++position) {
     const Tensor x = where(arange(90) == position, kNan, uniform({90}, kFloat32));
     EXPECT_TRUE(has_values(stack({amax(x), amin(x)}), {kNan, kNan})) << position;
+  }
+}
+
+TEST(ReduceKernel, NanStaysInItsOwnShortRow) {
+  for (std::int64_t width = 1; width <= 5; ++width) {
+    for (std::int64_t position = 0; position < 19 * width; ++position) {
+      const Tensor x = reshape(where(arange(19 * width) == position, kNan, 1.0), {19, width});
+      Values expected(19, 1);
+      expected[position / width] = kNan;
+      for (const Tensor& y : {amax(x, 1), amin(x, 1), prod(x, 1), mean(x, 1)})
+        EXPECT_TRUE(has_values(y, expected)) << width << " " << position;
+    }
   }
 }
 

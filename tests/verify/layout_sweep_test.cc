@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "tests/support.h"
+#include "twingrad/autograd/linear_maps.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/verify/check_op.h"
 #include "twingrad/verify/samples/sample.h"
 
@@ -51,7 +53,7 @@ std::vector<Tensor> results_of(const Op& op, const List& sample, Placing place) 
     x = x.storing(place(x.stored()).detach().requires_grad_(has_derivatives(x.stored())));
   auto next = inputs.cbegin();
   std::vector<Tensor> results =
-      stored_in(invoke(op, *with_tensors(sample, next).get<List>()).tensors());
+      stored_in(invoke(op, *Argument(sample).with_tensors(next).get<List>()).tensors());
   std::vector<Tensor> cotangents;
   for (const Tensor& y : results)
     cotangents.push_back(has_derivatives(y) ? place(cast(randn(y.shape()), y.dtype())) : Tensor());

@@ -15,6 +15,7 @@
 #include "twingrad/train/mpi/agreement.h"
 #include "twingrad/train/mpi/team.h"
 #include "twingrad/train/optimizer.h"
+#include "twingrad/train/parameters.h"
 
 namespace twingrad::mpi {
 

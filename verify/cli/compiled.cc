@@ -2,14 +2,13 @@
 
 #include "twingrad/autograd/compile/compile.h"
 #include "twingrad/autograd/primitives/creation.h"
-#include "twingrad/verify/check_op.h"
 
 namespace twingrad::cli {
 namespace {
 
 Argument holding(const Argument& form, const std::vector<Value>& tensors) {
   auto next = tensors.begin();
-  return detail::with_tensors(form, next);
+  return form.with_tensors(next);
 }
 
 }  // namespace

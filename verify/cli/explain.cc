@@ -5,6 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "twingrad/autograd/linear_maps.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/observer.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/transforms.h"
@@ -22,8 +24,8 @@ using detail::array_of;
 struct Event {
   std::string op;
   std::string rule;  // The op that was being differentiated, if any.
-  TensorVector inputs;
-  TensorVector outputs;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
   std::vector<Array> saved;
 };
 
@@ -67,7 +69,7 @@ class Explanation {
     for (const auto& [name, x] : inputs)
       inputs_.emplace_back(name, variables[name].as_value().stored());
     for (const auto& [name, x] : inputs_) give_name(x, name);
-    TensorVector outputs;
+    std::vector<Tensor> outputs;
     {
       Recorder recorder;
       outputs = detail::stored_in(program.run(variables).tensors());
@@ -139,15 +141,15 @@ class Explanation {
   }
 
  private:
-  void differentiate(const TensorVector& outputs) {
+  void differentiate(const std::vector<Tensor>& outputs) {
     for (const Tensor& y : outputs) {
       give_name(cotangents_.emplace_back(ones_like(y)),
                 outputs.size() == 1 ? "cotangent" : text("cotangent", cotangents_.size()));
     }
-    TensorVector variables;
+    std::vector<Tensor> variables;
     for (const auto& [name, x] : inputs_) variables.push_back(x);
     Recorder recorder;
-    const TensorVector gradients = detail::pull_back(outputs, variables, cotangents_, false);
+    const std::vector<Tensor> gradients = detail::pull_back(outputs, variables, cotangents_, false);
     backward_ = std::move(recorder.events);
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) gradients_.emplace_back(inputs_[i].first, gradients[i]);
@@ -204,7 +206,7 @@ class Explanation {
   // A sparse tensor appears as its values, which is all that the tape knows of it.
   std::vector<std::pair<std::string, Tensor>> inputs_;
   std::vector<std::pair<std::string, Tensor>> gradients_;
-  TensorVector cotangents_;
+  std::vector<Tensor> cotangents_;
   std::vector<Event> forward_;
   std::vector<Event> backward_;
   std::map<const void*, std::string> names_;  // The events keep each array, and so its id, alive.
@@ -214,13 +216,13 @@ class Explanation {
 // The same two passes as one compiled function, which returns the last value and the gradients.
 std::string compiled_listing(const Program& program, const Variables& inputs) {
   const auto with_gradients = [&](Variables& variables) {
-    TensorVector leaves;
+    std::vector<Tensor> leaves;
     for (const auto& [name, x] : variables) leaves.push_back(x.as_value().stored());
-    TensorVector outputs = detail::stored_in(program.run(variables).tensors());
+    std::vector<Tensor> outputs = detail::stored_in(program.run(variables).tensors());
     Argument::List results(outputs.begin(), outputs.end());
     std::erase_if(outputs, [](const Tensor& y) { return !y.requires_grad(); });
     if (outputs.empty()) return results;
-    TensorVector cotangents;
+    std::vector<Tensor> cotangents;
     for (const Tensor& y : outputs) cotangents.push_back(ones_like(y));
     for (const Tensor& g : detail::pull_back(outputs, leaves, cotangents, false))
       results.emplace_back(g);

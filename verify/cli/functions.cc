@@ -1,6 +1,8 @@
 #include "twingrad/verify/cli/functions.h"
 
 #include "twingrad/autograd/arguments.h"
+#include "twingrad/autograd/linear_maps.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/transforms.h"
@@ -54,7 +56,7 @@ Argument invoke_jvp(const Arguments& a) {
   const Values outputs = one_or_many(a, 0);
   const Values inputs = one_or_many(a, 1);
   const Values given = vectors_for(a[2], is_list(a[1]));
-  TensorVector tangents = detail::stored_in(given);
+  std::vector<Tensor> tangents = detail::stored_in(given);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].stored().requires_grad()) {
       detail::fail(ErrorCode::kNoGradient,
@@ -62,7 +64,7 @@ Argument invoke_jvp(const Arguments& a) {
     }
     if (i < given.size()) tangents[i] = detail::stored_like(inputs[i], given[i], "x", "tangent");
   }
-  const TensorVector changes =
+  const std::vector<Tensor> changes =
       detail::push_forward(detail::stored_in(outputs), detail::stored_in(inputs), tangents, true);
   return shaped_like(a[0], detail::storing(outputs, changes));
 }

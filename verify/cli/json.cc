@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "twingrad/core/fail.h"
+#include "twingrad/verify/findings.h"
 
 namespace twingrad::cli {
 namespace {

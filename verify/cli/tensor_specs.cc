@@ -9,6 +9,7 @@
 #include "twingrad/autograd/files.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/staged_files.h"
 #include "twingrad/core/io/safetensors.h"
 
 namespace twingrad::cli {

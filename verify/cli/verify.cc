@@ -9,6 +9,7 @@
 #include "twingrad/verify/cli/json.h"
 #include "twingrad/verify/cli/progress.h"
 #include "twingrad/verify/cli/table.h"
+#include "twingrad/verify/findings.h"
 
 namespace twingrad::cli {
 namespace {

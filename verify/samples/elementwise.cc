@@ -27,8 +27,7 @@ Samples apart(Maker& m) {
 void add_unary_samples(SampleTable& table) {
   add(table,
       "neg abs sign reciprocal square exp expm1 sin cos atan sinh cosh tanh asinh erf erfc conj "
-      "real "
-      "imag isnan isinf isfinite logical_not sigmoid logsigmoid relu silu gelu_tanh",
+      "real imag isnan isinf isfinite logical_not sigmoid logsigmoid relu silu gelu_tanh",
       one_operand);
   add(table, "sqrt rsqrt log log1p", [](Maker& m) -> Samples { return {{m.positive({19})}}; });
   add(table, "tan asin acos atanh",

@@ -149,8 +149,7 @@ class Finder {
     const Dims& dims = s_.attrs.dims;
     const auto all_are = [&](bool reduced, int64_t first, int64_t last) {
       for (int64_t d = first; d < last; ++d) {
-        if (x.shape[d] != 1 && (std::find(dims.begin(), dims.end(), d) != dims.end()) != reduced)
-          return false;
+        if (x.shape[d] != 1 && contains(dims, d) != reduced) return false;
       }
       return true;
     };

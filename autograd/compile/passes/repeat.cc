@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "twingrad/autograd/compile/passes/groups.h"
+#include "twingrad/autograd/compile/passes/rewrite.h"
 #include "twingrad/core/hash_tables.h"
 
 namespace twingrad::detail::compiler {
@@ -141,20 +142,15 @@ class Repeater {
 
 // Of the members that have a form, and so are pure and cannot refuse.
 void drop_unread(std::vector<Group>& groups, const Trace& trace) {
-  std::vector<bool> is_read(trace.buffers.size());
-  const auto is_needed = [&](const View& y) {
-    return y.defined() && (is_read[y.buffer] || !trace[y].is_replaceable());
-  };
+  Liveness live(trace);
   for (std::size_t k = groups.size(); k-- > 0;) {
     Group& group = groups[k];
     Group kept;
     for (std::size_t i = group.size(); i-- > 0;) {
       Member& member = group[i];
       const Statement& s = member.statement;
-      if (member.form && std::none_of(s.outputs.begin(), s.outputs.end(), is_needed)) continue;
-      for (const View& x : s.inputs) {
-        if (x.defined()) is_read[x.buffer] = true;
-      }
+      if (member.form && !live.needs_outputs_of(s)) continue;
+      live.keep(s);
       kept.push_back(std::move(member));
     }
     group.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));

@@ -64,4 +64,26 @@ inline Statement copy_statement(const Statement& old, View source, View target) 
           .call = old.call};
 }
 
+/// For a walk from the last statement to the first: which buffers the statements that stay read.
+class Liveness {
+ public:
+  explicit Liveness(const Trace& trace) : trace_(trace), is_read_(trace.buffers.size()) {}
+
+  bool is_read(std::size_t buffer) const { return is_read_[buffer]; }
+  bool needs_outputs_of(const Statement& s) const {
+    return std::any_of(s.outputs.begin(), s.outputs.end(), [this](const View& y) {
+      return y.defined() && (is_read_[y.buffer] || !trace_[y].is_replaceable());
+    });
+  }
+  void keep(const Statement& s) {
+    for (const View& x : s.inputs) {
+      if (x.defined()) is_read_[x.buffer] = true;
+    }
+  }
+
+ private:
+  const Trace& trace_;
+  std::vector<bool> is_read_;
+};
+
 }  // namespace twingrad::detail::compiler

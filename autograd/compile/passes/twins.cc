@@ -12,6 +12,7 @@
 #include "twingrad/autograd/compile/passes/rewrite.h"
 #include "twingrad/autograd/compile/recorder.h"
 #include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/core/hash_tables.h"
 #include "twingrad/core/shape_rules.h"

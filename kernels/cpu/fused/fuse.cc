@@ -11,6 +11,7 @@
 #include "twingrad/core/threads.h"
 #include "twingrad/kernels/cpu/blocks.h"
 #include "twingrad/kernels/cpu/fused/tile_program.h"
+#include "twingrad/kernels/cpu/lookahead.h"
 
 namespace twingrad::detail::cpu {
 namespace {
@@ -22,8 +23,6 @@ constexpr int64_t kMostChunks = 64;
 constexpr int64_t kWorkPerPartialByte = 16;
 // Beyond this many bytes of partial totals, each thread holds only one chunk's at a time.
 constexpr int64_t kBytesInFlight = 1 << 20;
-// With more than this in its arrays, a group fetches each tile during the one before.
-constexpr int64_t kCachedBytes = 1 << 20;
 constexpr int64_t kLinesPerInstruction = 16;
 
 class TiledKernel final : public FusedKernel {

@@ -22,13 +22,6 @@ double shrunk_sum(const T* x, int64_t count, int64_t stride) {
 }
 
 template <class T>
-bool all_finite(const T* x, int64_t count) {
-  int finite = 1;
-  for (int64_t i = 0; i < count; ++i) finite &= static_cast<int>(x[i] * T(0) == T(0));
-  return finite != 0;
-}
-
-template <class T>
 FoldLoops<T> loops_for(std::string_view op) {
   FoldLoops<T> loops;
   simd_fold_loops(op == "sum" ? Fold::kSum : op == "amax" ? Fold::kMax : Fold::kMin, loops);

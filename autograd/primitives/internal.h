@@ -1,0 +1,29 @@
+// The primitives that only the library calls. Each is defined beside its public relatives.
+#pragma once
+
+#include <cstdint>
+
+#include "twingrad/autograd/tensor.h"
+
+namespace twingrad::detail {
+
+/// A copy on that device, even if `x` is there already.
+Tensor moved(const Tensor& x, Device device);
+/// Refuses a number that the dtype cannot hold.
+void require_representable(const Scalar& value, DType dtype);
+
+/// Refuses any dtype but int32 and int64.
+void require_indices(const char* name, const Tensor& x);
+/// A private int64 copy of indices that all lie in [0, size), which kernels can trust.
+Tensor checked_index(const Tensor& index, std::int64_t size);
+
+/// The adjoints: `size` zeros along `dim`, with each part of `source` added where `index` says.
+Tensor index_select_adjoint(const Tensor& source, std::int64_t dim, const Tensor& index,
+                            std::int64_t size);
+Tensor gather_adjoint(const Tensor& source, std::int64_t dim, const Tensor& index,
+                      std::int64_t size);
+
+/// `x` with the wrapped `dims` merged into one, which comes last.
+Tensor merged_last(const Tensor& x, const Dims& dims);
+
+}  // namespace twingrad::detail

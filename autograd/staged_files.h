@@ -1,0 +1,14 @@
+#pragma once
+
+#include "twingrad/autograd/files.h"
+#include "twingrad/core/io/file.h"
+
+namespace twingrad::detail {
+
+/// The saves without their last step, for a caller that commits several files together.
+void stage_npy(AtomicFile& file, const Tensor& x);
+void stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& options = {});
+void stage_safetensors(AtomicFile& file, const NamedTensors& tensors,
+                       const SafetensorsOptions& options = {});
+
+}  // namespace twingrad::detail
