@@ -4,6 +4,7 @@
 
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
+#include "twingrad/kernels/cpu/group_tasks.h"
 
 namespace twingrad::detail {
 namespace {
@@ -61,8 +62,7 @@ Tensor Arrangement::lines(const Tensor& index, int64_t length) const {
 Tensor Arrangement::to_rows(const Tensor& x) const {
   const int64_t first = one_line_ ? dim_ : 0;
   return reshape(with_dim_moved(x, dim_, last_),
-                 {extent(x.shape(), 0, first), extent(x.shape(), first, last_ + 1),
-                  extent(x.shape(), last_ + 1, x.dim())});
+                 {extent(x.shape(), 0, first), extent(x.shape(), first, last_ + 1), columns()});
 }
 
 Tensor Arrangement::from_rows(const Tensor& rows, int64_t length) const {
@@ -103,6 +103,17 @@ Grouped Grouped::by_index(Grouper grouper, const Tensor& src, const Tensor& inde
   if (!dim_size && initial.defined() && initial.dim() == src.dim()) dim_size = initial.size(dim);
   const int64_t size = size_for(index, dim_size);
   return {src, arrangement, grouper(arrangement.lines(index, src.size(dim)), size), size, initial};
+}
+
+Grouped Grouped::for_sums(const Tensor& src, const Tensor& index, const ScatterOptions& options) {
+  const int64_t row_bytes =
+      Arrangement(src.shape(), index, options.dim).columns() * itemsize(compute_type(src.dtype()));
+  const auto grouper = [&](const Tensor& lines, int64_t size) {
+    const bool needs_no_order = src.device().is_cpu() && is_floating(src.dtype()) &&
+                                cpu::takes_in_memory_order(row_bytes, lines.size(-1), size);
+    return needs_no_order ? Groups::unsorted(lines, size) : Groups::by_index(lines, size);
+  };
+  return by_index(grouper, src, index, options.dim, options.dim_size, options.initial);
 }
 
 Grouped Grouped::by_pointers(const Tensor& src, const Tensor& indptr, const Tensor& initial) {

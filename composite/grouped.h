@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "twingrad/autograd/arguments.h"
 #include "twingrad/autograd/primitives/groups.h"
 #include "twingrad/composite/scatter.h"
+#include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {
 
@@ -23,6 +25,7 @@ class Arrangement {
   /// The index, with a last dim of `length`, and a line for each line of the rows.
   Tensor lines(const Tensor& index, std::int64_t length) const;
 
+  std::int64_t columns() const { return extent(shape_, last_ + 1, rank(shape_)); }
   Tensor to_rows(const Tensor& x) const;
   Tensor from_rows(const Tensor& rows, std::int64_t length) const;
 
@@ -39,11 +42,13 @@ std::int64_t size_for(const Tensor& index, std::optional<std::int64_t> dim_size)
 
 class Grouped {
  public:
-  using Grouper = Groups (*)(const Tensor&, std::int64_t);
+  using Grouper = absl::FunctionRef<Groups(const Tensor&, std::int64_t)>;
 
   /// The result's length is `dim_size`, or that of `initial`, or what the index needs.
   static Grouped by_index(Grouper grouper, const Tensor& src, const Tensor& index, std::int64_t dim,
                           std::optional<std::int64_t> dim_size, const Tensor& initial = {});
+  /// The same with any index, for a sum or a mean alone.
+  static Grouped for_sums(const Tensor& src, const Tensor& index, const ScatterOptions& options);
   static Grouped by_pointers(const Tensor& src, const Tensor& indptr, const Tensor& initial);
 
   Tensor reduce(Reduce how) const;

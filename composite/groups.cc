@@ -136,7 +136,7 @@ Specs check_grouping(const Tensor& index, int64_t rows, int64_t groups) {
 template <bool Sorted>
 Specs check_group_by(Inputs in, const Attrs& attrs) {
   Specs specs = check_grouping(in[0], in[0].size(-1), attrs.size);
-  if (!Sorted) specs.push_back(specs[0]);
+  if (!Sorted) specs.emplace_back(attrs.shape, kInt64);  // The order.
   return specs;
 }
 

@@ -13,6 +13,8 @@ namespace {
 Tensor reduced(const char* name, Reduce how, const Tensor& src, const Tensor& index,
                const ScatterOptions& o) {
   const CallScope scope(name);
+  if (how == Reduce::kSum || how == Reduce::kMean)
+    return Grouped::for_sums(src, index, o).reduce(how);
   return Grouped::by_index(Groups::by_index, src, index, o.dim, o.dim_size, o.initial).reduce(how);
 }
 

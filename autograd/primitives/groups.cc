@@ -8,8 +8,8 @@
 namespace twingrad::detail {
 namespace {
 
-Groups grouped(const Op& op, const Tensor& index, std::int64_t size) {
-  Tensors parts = call_all(op, {index}, {.size = size});
+Groups grouped(const Op& op, const Tensor& index, const Attrs& attrs) {
+  Tensors parts = call_all(op, {index}, attrs);
   parts.resize(3);
   return {parts[0], parts[1], parts[2]};
 }
@@ -17,15 +17,19 @@ Groups grouped(const Op& op, const Tensor& index, std::int64_t size) {
 }  // namespace
 
 Groups Groups::by_index(const Tensor& index, std::int64_t size) {
-  return grouped(op<"group_by">(), index, size);
+  return grouped(op<"group_by">(), index, {.size = size, .shape = {index.numel()}});
+}
+
+Groups Groups::unsorted(const Tensor& index, std::int64_t size) {
+  return grouped(op<"group_by">(), index, {.size = size, .shape = {0}});
 }
 
 Groups Groups::by_sorted_index(const Tensor& index, std::int64_t size) {
-  return grouped(op<"group_by_sorted">(), index, size);
+  return grouped(op<"group_by_sorted">(), index, {.size = size});
 }
 
 Groups Groups::by_pointers(const Tensor& indptr, std::int64_t rows) {
-  return grouped(op<"group_by_pointers">(), indptr, rows);
+  return grouped(op<"group_by_pointers">(), indptr, {.size = rows});
 }
 
 Groups Groups::of(Inputs inputs) {

@@ -22,6 +22,9 @@ struct Groups {
 
   /// Each line along the last dim has `size` groups, or `rows` rows, of its own.
   static Groups by_index(const Tensor& index, std::int64_t size);
+  /// Spares the sort, and leaves `order` empty. These serve only `sum`, `spread` and `sizes`, on
+  /// rows that the CPU takes in the order of memory.
+  static Groups unsorted(const Tensor& index, std::int64_t size);
   static Groups by_sorted_index(const Tensor& index, std::int64_t size);
   static Groups by_pointers(const Tensor& indptr, std::int64_t rows);
   static Groups of(Inputs inputs);

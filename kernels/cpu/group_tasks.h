@@ -13,6 +13,13 @@ namespace twingrad::detail::cpu {
 inline constexpr std::int64_t kRowsPerPiece = 128;
 inline constexpr std::int64_t kRowsPerRun = 1024;
 
+/// Whether sums and softmax take unsorted rows of floats in the order of memory, and so never read
+/// the groups' `order`. A narrow row in a random place wastes most of its cache lines, while a
+/// table with a row for each group is small.
+inline bool takes_in_memory_order(std::int64_t row_bytes, std::int64_t rows, std::int64_t groups) {
+  return row_bytes < 128 && groups <= rows / 2;
+}
+
 inline bool has_large_groups(const Array& bounds) {
   const auto* const pairs = bounds.data<std::int64_t>();
   for (std::int64_t i = 0; i < bounds.numel(); i += 2) {

@@ -15,7 +15,8 @@ using std::int64_t;
 // How many rows ahead a counter in a random place is fetched.
 constexpr int64_t kAhead = 32;
 
-// (index) to (keys, bounds), and to `order` unless the index must be sorted.
+// (index) to (keys, bounds), and to `order` unless the index must be sorted. An empty `order` is
+// left so.
 template <bool Sorted>
 void group_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   const Shape& shape = in[0].shape();
@@ -44,13 +45,14 @@ void group_kernel(Arrays in, Arrays out, const Attrs& attrs) {
       ++bounds[2 * keys[row] + 1];
     }
   }
+  const bool sorts = !Sorted && out[2].numel() > 0;
   // A counting sort, in which each group's end serves as its cursor.
   for (int64_t group = 0, position = 0; 2 * group < out[1].numel(); ++group) {
     bounds[2 * group] = position;
     position += bounds[2 * group + 1];
-    bounds[2 * group + 1] = Sorted ? position : bounds[2 * group];
+    bounds[2 * group + 1] = sorts ? bounds[2 * group] : position;
   }
-  if constexpr (!Sorted) {
+  if (sorts) {
     auto* const order = out[2].data<int64_t>();
     const int64_t last = out[0].numel() - 1;
     for (int64_t row = 0; row <= last; ++row) {

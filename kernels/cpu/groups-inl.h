@@ -183,15 +183,17 @@ class GroupDriver {
   const Scratch<State> states_;
 };
 
-// A narrow row in a random place wastes most of its cache lines, while a table with a row for each
-// group is small. The choice follows from sizes alone, so the bits do not depend on the threads.
+// The choice follows from sizes alone, so the bits do not depend on the threads.
 template <class T, class Flat>
 bool run_flat(const Array& source, Arrays in, Arrays out) {
-  constexpr std::int64_t kWidest = 127 / sizeof(T);
   const Array& keys = in[in.size() - 3];
   const Array& bounds = in[in.size() - 2];
   const std::int64_t width = source.shape()[2];
-  if (!in[in.size() - 1].defined() || width > kWidest || 2 * bounds.shape()[0] > keys.numel())
+  const Array& order = in[in.size() - 1];
+  if (!order.defined()) return false;
+  const bool has_order = order.numel() == keys.numel();
+  if (has_order &&
+      !takes_in_memory_order(width * itemsize(source.dtype()), keys.numel(), bounds.shape()[0]))
     return false;
   const bool large = has_large_groups(bounds);
   parallel_for(source.shape()[0], 8 * keys.numel() * width,
