@@ -146,7 +146,7 @@ TEST(Checkpoint, NestsAroundTensorsThatTheFunctionFillsItself) {
   const auto f = [](Tensor h) {
     for (int i = 0; i < 20; ++i) {
       double on_stack = 0;
-      h = h + from_blob(&on_stack, {1}) + exp(tensor({0.0})) * tensor({0.5});
+      h = h + from_blob(&on_stack, {1}).to(h.device()) + exp(tensor({0.0})) * tensor({0.5});
     }
     return sin(h);
   };

@@ -18,6 +18,7 @@
 #include <cstdint>
 
 #include "twingrad/autograd/grad.h"
+#include "twingrad/core/error.h"
 #include "twingrad/train/module.h"
 
 namespace twingrad::mpi {

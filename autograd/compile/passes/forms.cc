@@ -229,9 +229,12 @@ bool Form::follows(const Form& maker, BufferId buffer) const {
 
 std::vector<Form> forms_of(const Statement& s, const Trace& trace) {
   const auto is_empty = [](const View& x) { return x.defined() && x.numel() == 0; };
+  // The last input of these is the order of the groups, which no form reads and which may be empty.
+  const bool has_order = s.is(op<"group_sum">()) || s.is(op<"group_spread">());
   if (!s.is_pure() || trace.may_refuse(s) ||
       std::none_of(s.outputs.begin(), s.outputs.end(), std::mem_fn(&View::defined)) ||
-      is_empty(s.output()) || std::any_of(s.inputs.begin(), s.inputs.end(), is_empty)) {
+      is_empty(s.output()) ||
+      std::any_of(s.inputs.begin(), s.inputs.end() - (has_order ? 1 : 0), is_empty)) {
     return {};
   }
   return Finder(s, trace).find();
