@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "twingrad/kernels/cpu/folds_simd.cc"
 #include <hwy/foreach_target.h>
 
-#include "twingrad/kernels/cpu/pack-inl.h"
+#include "twingrad/kernels/cpu/short_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace twingrad::detail::cpu::HWY_NAMESPACE {
@@ -53,37 +53,15 @@ struct SimdFold {
     return total.first_lane();
   }
 
-  // One row in each lane.
-  template <int Length>
-  static HWY_INLINE P across_rows(const T* x) {
-    const typename P::Tag tag;
-    P columns[4];
-    auto& [a, b, c, d] = columns;
-    if constexpr (Length == 1) a = P::load(x);
-    if constexpr (Length == 2) hn::LoadInterleaved2(tag, x, a.v, b.v);
-    if constexpr (Length == 3) hn::LoadInterleaved3(tag, x, a.v, b.v, c.v);
-    if constexpr (Length == 4) hn::LoadInterleaved4(tag, x, a.v, b.v, c.v, d.v);
+  static HWY_INLINE P across(const P* columns, int length) {
     P total = identity();
-    for (int k = 0; k < Length; ++k) total = F::value(total, columns[k]);
+    for (int k = 0; k < length; ++k) total = F::value(total, columns[k]);
     return total;
   }
 
-  template <int Length>
-  static void short_rows(const T* x, std::int64_t rows, T* out) {
-    std::int64_t row = 0;
-    for (; row + kLanes <= rows; row += kLanes)
-      across_rows<Length>(x + row * Length).store(out + row);
-    if (row == rows) return;
-    T padded[kLanes * Length] = {};
-    std::copy(x + row * Length, x + rows * Length, padded);
-    across_rows<Length>(padded).store(out + row, rows - row);
-  }
-
   static void rows(const T* x, std::int64_t rows, std::int64_t length, T* out) {
-    if (length == 1) return short_rows<1>(x, rows, out);
-    if (length == 2) return short_rows<2>(x, rows, out);
-    if (length == 3) return short_rows<3>(x, rows, out);
-    if (length == 4) return short_rows<4>(x, rows, out);
+    if (length > 0 && length <= kLongestShortRow)
+      return fold_short_rows(x, rows, length, out, SimdFold());
     const std::int64_t left = length % kLanes;
     const std::int64_t whole = length - left;
     const auto inside = hn::FirstN(typename P::Tag(), left);

@@ -14,6 +14,7 @@
 
 #include "twingrad/kernels/cpu/gemm_copy-inl.h"
 #include "twingrad/kernels/cpu/gemm_tiles-inl.h"
+#include "twingrad/kernels/cpu/short_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace twingrad::detail::cpu::HWY_NAMESPACE {
@@ -38,6 +39,34 @@ struct Panels {
   std::int64_t n;
 };
 
+// Short dense rows times one column, of which a tile would fill one lane. It adds as a tile does.
+template <class T>
+struct ShortDots {
+  static bool suits(const Product<T>& p) {
+    return p.n == 1 && p.k <= kLongestShortRow && p.a.row_stride == p.k &&
+           (p.k == 1 || p.a.column_stride == 1) && p.addend.row_stride == 0;
+  }
+
+  explicit ShortDots(const Product<T>& product) : p(product) {
+    for (int k = 0; k < p.k; ++k) weights[k] = *p.b.at(k, 0);
+    if (p.addend.data != nullptr) bias = *p.addend.data;
+  }
+
+  HWY_INLINE Pack<T> across(const Pack<T>* columns, int length) const {
+    Pack<T> total;
+    for (int k = 0; k < length; ++k) total = mul_add<T>(columns[k], weights[k], total);
+    return total + bias;
+  }
+
+  void operator()(std::int64_t begin, std::int64_t end) const {
+    fold_short_rows(p.a.at(begin, 0), end - begin, p.k, p.c + begin, *this);
+  }
+
+  const Product<T>& p;
+  T weights[kLongestShortRow] = {};
+  T bias = -T(0);  // Adding it changes no number.
+};
+
 // A task is one panel of columns, for a band of rows.
 template <class T>
 class Tasks {
@@ -49,6 +78,7 @@ class Tasks {
         is_large_(std::max(std::max(p_.m, p_.n) * p_.k, p_.m * p_.n) > kCachedElements) {}
 
   void run() const {
+    if (ShortDots<T>::suits(p_)) return parallel_for(p_.m, 1, ShortDots<T>(p_));
     const std::int64_t work =
         std::min(p_.m, kRowsPerTask) * p_.k * ceil_div(panels_.width(0), Pack<T>::kLanes);
     parallel_for(ceil_div(p_.m, kRowsPerTask) * panels_.count(), work, *this);
@@ -158,6 +188,7 @@ class Tasks {
 
 template <class T>
 void multiply_in_place(const Product<T>& p, Lookahead& next) {
+  if (ShortDots<T>::suits(p)) return ShortDots<T>(p)(0, p.m);
   const Panels<T> panels{p.n};
   for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
     const std::int64_t column = panels.start(panel);

@@ -31,6 +31,27 @@ TEST(MatmulKernel, MatchesItsDefinitionAtEveryEdgeOfATile) {
   }
 }
 
+TEST(MatmulKernel, ShortRowsTimesAColumnAreRightOnAnyStrides) {
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    for (const std::int64_t m : {1, 7, 16, 37, 200'001}) {
+      for (const std::int64_t k : {1, 2, 3, 4, 5}) {
+        const Tensor b = slice(whole({k, 2}, dtype), 1, 0, 1);
+        const Tensor bias = whole({1}, dtype);
+        const auto layer = [&](const Tensor& a) {
+          return abs(linear(a, transpose(b, 0, 1), bias));
+        };
+        for (const Tensor& a : {whole({m, k}, dtype), whole({m, k}, dtype, true),
+                                slice(whole({m, k + 1}, dtype), 1, 1, k + 1)}) {
+          SCOPED_TRACE(to_string(Shape{m, k}));
+          EXPECT_TRUE(is_close(matmul(a, b), by_definition(a, b)));
+          EXPECT_TRUE(is_close(layer(a), abs(by_definition(a, b) + bias)));
+          EXPECT_TRUE(is_close(compile(layer)(a), layer(a)));
+        }
+      }
+    }
+  }
+}
+
 // Too large for the caches, and too thin for a BLAS.
 TEST(MatmulKernel, TallDeepAndWideProductsAreRight) {
   for (const DType dtype : {kFloat32, kFloat64}) {
