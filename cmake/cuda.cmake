@@ -1,7 +1,7 @@
 # The optional library twingrad::cuda, and the same as a module, which this project's own programs
 # load for `--device cuda`. Without CUDA 13 or later, there is only the loader, which then says so.
 
-add_library(twingrad_device_loader STATIC kernels/cuda/load.cc)
+add_library(twingrad_device_loader STATIC EXCLUDE_FROM_ALL kernels/cuda/load.cc)
 twingrad_configure(twingrad_device_loader)
 target_link_libraries(twingrad_device_loader PUBLIC twingrad::twingrad PRIVATE absl::strings
                                                                                ${CMAKE_DL_LIBS})
