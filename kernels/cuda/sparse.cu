@@ -16,9 +16,8 @@ const int64_t* on_device(const Pattern& pattern, const Array& own) {
 // Whether the entries of each row have distinct and rising columns. Blocks that share both operands
 // repeat them.
 bool has_distinct_entries(const MatrixPattern& matrix) {
-  const auto has = [](const Dims& dims, int64_t d) { return contains(dims, d); };
   for (int64_t d = 0; d < rank(matrix.pattern.shape()); ++d) {
-    if (!has(matrix.row_dims, d) && !has(matrix.column_dims, d)) return false;
+    if (!contains(matrix.row_dims, d) && !contains(matrix.column_dims, d)) return false;
   }
   return true;
 }
