@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(
   twingrad
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Automatic differentiation whose backward kernels are checked against composite twins"
   LANGUAGES C CXX)
 
@@ -15,9 +15,12 @@ option(TWINGRAD_BUILD_CUDA "Build twingrad::cuda, if the CUDA Toolkit is found" 
 option(TWINGRAD_CUDA_ON_HOST_ONLY "Build the CUDA kernels only for their tests on the host" OFF)
 option(TWINGRAD_USE_BLAS "Hand large matrix products to a CBLAS, if one is found" ON)
 option(TWINGRAD_WERROR "Treat warnings as errors" OFF)
+option(TWINGRAD_UNITY_BUILD "Compile the sources of each folder as one unit" ON)
+set(TWINGRAD_FETCH "" CACHE STRING "Libraries to fetch even if they are installed, such as absl;hwy")
 set(TWINGRAD_SKIP_SIMD_TARGETS "" CACHE STRING "Highway targets to leave out, such as SSE4;AVX3")
 
 include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 include(cmake/cuda.cmake)
 

@@ -5,16 +5,17 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PREFIX ?= /usr/local
 # For CMake, which remembers them. For example: make test OPTIONS=-DBUILD_SHARED_LIBS=ON
 OPTIONS =
+GENERATOR = $(if $(shell command -v ninja),,-G 'Unix Makefiles')
 
-.PHONY: run test test-gpu bench install package installable build configure clean
+.PHONY: run test test-gpu bench offline install package installable build configure clean
 
 run: configure
 	cmake --build --preset release --parallel $(JOBS) --target tour
 	build/release/examples/tour
 
 test: build
-	@cmake/packages.sh test || true
-	ctest --preset release --parallel $(JOBS)
+	@[ -d offline ] || cmake/packages.sh test || true
+	ctest --preset release --parallel $(JOBS) --label-exclude thorough
 
 # Everything that needs a GPU. Unlike `make test`, it fails where there is none.
 test-gpu: configure
@@ -31,6 +32,13 @@ bench: configure
 	benchmarks/peers/install.sh
 	benchmarks/peers/compare.py build/release/benchmarks/twingrad_workloads $(BENCH)
 
+# The libraries that the build needs, for a machine that has no network. See docs/install.md.
+offline:
+	@cmake/packages.sh build
+	rm -rf offline build/offline
+	cmake -S cmake/offline -B build/offline -DFOLDER='$(CURDIR)/build/offline/folder' $(OPTIONS)
+	mv build/offline/folder offline
+
 install: installable
 	cmake --install build/release --strip --prefix '$(PREFIX)'
 
@@ -45,8 +53,8 @@ build: configure
 	cmake --build --preset release --parallel $(JOBS)
 
 configure:
-	@cmake/packages.sh build
-	cmake --preset release --log-level=WARNING $(OPTIONS)
+	@[ -d offline ] || cmake/packages.sh build
+	cmake --preset release --log-level=NOTICE $(GENERATOR) $(OPTIONS)
 
 clean:
 	rm -rf build

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/primitives/unary.h"
-#include "twingrad/autograd/twins.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad {
@@ -43,7 +43,7 @@ std::string operands_at(const Call& call, const Shape& shape, std::int64_t flat)
 
 class AnomalyGuard::Watcher final : public Observer {
   void observe(const Call& call) override {
-    if (call.inlined || call.op.view != nullptr) return;
+    if (call.inlined || call.op.primitive.view != nullptr) return;
     const NoGradGuard no_grad;
     for (const Tensor& y : call.outputs) {
       if (!y.defined() || !is_differentiable(y.dtype())) continue;

@@ -4,14 +4,14 @@
 
 #include <mutex>
 
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/lists.h"
-#include "twingrad/autograd/observer.h"
-#include "twingrad/autograd/outside_reads.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/observe/outside_reads.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
-#include "twingrad/autograd/replay.h"
-#include "twingrad/autograd/step.h"
+#include "twingrad/autograd/tape/recompute.h"
+#include "twingrad/autograd/tape/step.h"
 #include "twingrad/core/random.h"
 
 namespace twingrad {
@@ -38,17 +38,18 @@ class Collector final : public Observer {
 
 // A node that saves `values`, which an enclosing checkpoint can drop like any others.
 Ref<Node> hold(const std::vector<Tensor>& values) {
-  static const Op kHold{.name = "checkpoint",
-                        .traits = kMoving,  // So that the values may be on several devices.
-                        .optional = ~InputMask{0},
-                        .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
-                        .saves = save_inputs};
+  static const Op kHold{
+      .name = "checkpoint",
+      .traits = kMoving,  // So that the values may be on several devices.
+      .primitive = {.optional = ~InputMask{0},
+                    .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
+                    .saves = save_inputs}};
   std::vector<Tensor> inputs{zeros({}, {.device = Device::cpu(), .requires_grad = true})};
   inputs.insert(inputs.end(), values.begin(), values.end());
   return edge_of(call(kHold, borrow_all(inputs))).node;
 }
 
-class Checkpoint final : public Replay {
+class Checkpoint final : public Recomputable {
  public:
   Checkpoint(const Function& f, const std::vector<Tensor>& inputs)
       : f_(f), random_(default_generator().state()), path_(thread_state.path) {
@@ -79,8 +80,8 @@ class Checkpoint final : public Replay {
     detail::require_fresh(*holder_);
   }
 
-  std::vector<Ref<Node>> run(Replays& replays) const override {
-    const Node& holder = replays.holder_for(*holder_);
+  std::vector<Ref<Node>> run(Recomputed& recomputed) const override {
+    const Node& holder = recomputed.holder_for(*holder_);
     std::vector<Array> kept;
     for (std::size_t i = 1; i < holder.inputs.size(); ++i)
       kept.push_back(holder.inputs[i].saved.array);
@@ -107,12 +108,12 @@ class Checkpoint final : public Replay {
   OutsideReads reads_;
 };
 
-void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& replay,
+void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& stretch,
                        std::size_t position) {
   const std::lock_guard lock(node.lock);
-  if (node.freed || (node.extras && node.extras->replay)) return;
+  if (node.freed || (node.extras && node.extras->stretch)) return;
   require_fresh(node);
-  node.extras_to_write().replay = replay;
+  node.extras_to_write().stretch = stretch;
   node.extras->position = position;
   for (Node::Input& input : node.inputs) input.saved = {};
   for (Node::Output& output : node.outputs) output.saved = {};
@@ -124,7 +125,7 @@ std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inp
   const CallScope scope("checkpoint");
   // A compiled function keeps no tape, and plans its own memory.
   if (!is_grad_enabled() || capture() != nullptr) return f(inputs);
-  const auto replay = std::make_shared<Checkpoint>(f, inputs);
+  const auto stretch = std::make_shared<Checkpoint>(f, inputs);
   std::vector<Tensor> outputs;
   std::vector<Ref<Node>> nodes;
   std::vector<Tensor> read;
@@ -135,15 +136,15 @@ std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inp
     Collector collector;
     ReadFinder finder;
     std::uint64_t draws = 0;
-    outputs = replay->record(inputs, draws);
+    outputs = stretch->record(inputs, draws);
     default_generator().advance(draws);
     nodes = std::move(collector.nodes);
     read.insert(read.end(), finder.tensors.begin(), finder.tensors.end());
     reads = std::move(finder.found);
   }
   if (nodes.empty() || read.empty()) return outputs;
-  replay->keep(read, std::move(reads));
-  for (std::size_t i = 0; i < nodes.size(); ++i) drop_saved_values(*nodes[i], replay, i);
+  stretch->keep(read, std::move(reads));
+  for (std::size_t i = 0; i < nodes.size(); ++i) drop_saved_values(*nodes[i], stretch, i);
   return outputs;
 }
 

@@ -4,7 +4,7 @@
 //   for (const Block& block : blocks) h = checkpoint(block, h);
 //
 // Tensors that f captures get their gradients as usual. Checkpoints nest, work at every order, and
-// replay the same random numbers. Since f runs again later, it must capture by value anything that
+// draw the same random numbers. Since f runs again later, it must capture by value anything that
 // may be gone or changed by then, and have no side effects. If its ops get other tensors or numbers
 // the second time, the backward pass throws `ErrorCode::kStaleValue`.
 #pragma once

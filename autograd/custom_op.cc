@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <optional>
 
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/lists.h"
-#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/reduction.h"
-#include "twingrad/autograd/step.h"
+#include "twingrad/autograd/tape/step.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/core/shape_rules.h"
 
@@ -32,7 +32,7 @@ struct CustomDefinition : std::enable_shared_from_this<CustomDefinition> {
 
 namespace {
 
-// One call's `Attrs::object`, which also keeps the records alive for the tape.
+// One call's `Attrs::payload`, which also keeps the records alive for the tape.
 struct Invocation {
   std::shared_ptr<const CustomDefinition> definition;
   std::any attributes;
@@ -58,7 +58,7 @@ namespace {
 
 constexpr std::size_t kMostInputs = 30;
 
-const Invocation& invocation_in(const Attrs& attrs) { return attrs.object_as<Invocation>(); }
+const Invocation& invocation_in(const Attrs& attrs) { return attrs.payload.as<Invocation>(); }
 
 Value input_as_given(const CustomFrame& frame, std::size_t i) {
   const auto& [pattern, layout] = frame.invocation.forms[i];
@@ -311,7 +311,8 @@ std::vector<Tensor> CustomOp::operator()(const ValueList& inputs, std::any attri
     fail(ErrorCode::kInvalidArgument, "takes up to ", kMostInputs, " inputs, got ", inputs.size());
   }
   // Its callables may refer to whatever lives as long as the op does.
-  if (capture() != nullptr && definition_->forward.has_kernel()) capture()->relies_on(definition_);
+  if (capture() != nullptr && definition_->forward.primitive.has_kernel())
+    capture()->relies_on(definition_);
   const auto invocation = std::make_shared<Invocation>(
       Invocation{definition_->shared_from_this(), std::move(attributes), {}, {}});
   for (const Value& x : inputs) {
@@ -320,7 +321,7 @@ std::vector<Tensor> CustomOp::operator()(const ValueList& inputs, std::any attri
   }
   const TensorVector stored = stored_in(inputs);
   const Tensors outputs =
-      call_all(definition_->forward, borrow_all(stored), {.object = invocation});
+      call_all(definition_->forward, borrow_all(stored), {.payload = invocation});
   return {outputs.begin(), outputs.end()};
 }
 
@@ -341,22 +342,23 @@ CustomOp custom_op(const std::string& name, const CustomOpParts& parts) {
   d->opaque_name = "the backward of " + name;
   d->parts = parts;
   constexpr InputMask kAll = ~InputMask{0};
-  d->forward = {.name = d->name.c_str(),
-                .optional = kAll,
-                .function = parts.kernel || parts.backward ? forward_kernel : nullptr,
-                .composite = parts.composite && (parts.kernel || !parts.backward)
-                                 ? forward_composite
-                                 : nullptr,
-                .saves = parts.backward ? save_everything : save_nothing,
-                .backward = parts.backward ? custom_rule : nullptr};
+  d->forward = {
+      .name = d->name.c_str(),
+      .primitive = {.optional = kAll,
+                    .custom_kernel = parts.kernel || parts.backward ? forward_kernel : nullptr,
+                    .composite = parts.composite && (parts.kernel || !parts.backward)
+                                     ? forward_composite
+                                     : nullptr,
+                    .saves = parts.backward ? save_everything : save_nothing,
+                    .backward = parts.backward ? custom_rule : nullptr}};
   d->grad = {.name = d->grad_name.c_str(),
              .traits = kBackward,
-             .optional = kAll,
-             .function = grad_kernel,
-             .composite = parts.composite ? grad_composite : nullptr};
+             .primitive = {.optional = kAll,
+                           .custom_kernel = grad_kernel,
+                           .composite = parts.composite ? grad_composite : nullptr}};
   d->opaque = {.name = d->opaque_name.c_str(),
-               .optional = kAll,
-               .view = [](const Array& x, const Attrs& /*attrs*/) { return x; }};
+               .primitive = {.optional = kAll,
+                             .view = [](const Array& x, const Attrs& /*attrs*/) { return x; }}};
   // Handles have a count of their own, which tapes and recordings do not add to.
   return CustomOp({std::make_shared<std::shared_ptr<CustomDefinition>>(d), d.get()});
 }

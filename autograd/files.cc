@@ -1,7 +1,7 @@
 #include "twingrad/autograd/files.h"
 
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/copies.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/copies.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/shape.h"

@@ -1,6 +1,6 @@
 #include "twingrad/autograd/flag.h"
 
-#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/observe/capture.h"
 
 namespace twingrad::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "twingrad/core/lifeline.h"
+#include "twingrad/core/runtime/lifeline.h"
 
 namespace twingrad::detail {
 

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <array>
 
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/leaf_grad.h"
-#include "twingrad/autograd/lists.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
-#include "twingrad/autograd/sweep.h"
-#include "twingrad/autograd/thread_state.h"
+#include "twingrad/autograd/tape/leaf_grad.h"
+#include "twingrad/autograd/tape/sweep.h"
 
 namespace twingrad {
 
@@ -87,8 +87,9 @@ Tensor owned(Tensor gradient, const Node& node, std::uint32_t output) {
 
 }  // namespace
 
-std::vector<Tensor> grad(const ValueList& outputs, const std::vector<Tensor>& inputs,
-                         const GradOptions& options) {
+std::vector<Tensor> detail::gradients_of(const ValueList& outputs,
+                                         const std::vector<Tensor>& inputs,
+                                         const GradOptions& options, Hooks hooks) {
   const CallScope scope("grad");
   const GradModeGuard mode(options.create_graph);
   const BackwardGuard path(options.backward.value_or(thread_state.path));
@@ -103,8 +104,8 @@ std::vector<Tensor> grad(const ValueList& outputs, const std::vector<Tensor>& in
     fail(ErrorCode::kNoGradient, "no recorded op leads from ", nth("input", i, inputs.size()),
          " to the output; if that is intended, set allow_unused to get zeros");
   }
-  std::vector<Tensor> by_slot =
-      sweep(plan, roots, std::move(seeds), options.retain_graph.value_or(options.create_graph));
+  std::vector<Tensor> by_slot = sweep(plan, roots, std::move(seeds),
+                                      options.retain_graph.value_or(options.create_graph), hooks);
 
   std::vector<Tensor> gradients;
   gradients.reserve(inputs.size());
@@ -120,6 +121,11 @@ std::vector<Tensor> grad(const ValueList& outputs, const std::vector<Tensor>& in
     if (options.create_graph) gradient = call(op<"anchor">(), {gradient, inputs[i]});
   }
   return gradients;
+}
+
+std::vector<Tensor> grad(const ValueList& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options) {
+  return gradients_of(outputs, inputs, options, Hooks::kRun);
 }
 
 std::vector<Tensor> grad(const ValueList& outputs, std::initializer_list<Tensor> inputs,
@@ -181,7 +187,8 @@ void Tensor::backward(const BackwardOptions& options) const {
   }
 
   const Plan plan(outputs, options.inputs);
-  std::vector<Tensor> by_slot = sweep(plan, outputs, std::move(seeds), options.retain_graph);
+  std::vector<Tensor> by_slot =
+      sweep(plan, outputs, std::move(seeds), options.retain_graph, Hooks::kRun);
 
   // Whatever can fail comes before the first leaf changes.
   std::vector<std::pair<Node*, Tensor>> updates;

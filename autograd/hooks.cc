@@ -3,8 +3,8 @@
 #include <mutex>
 #include <vector>
 
-#include "twingrad/autograd/checks.h"
-#include "twingrad/autograd/sweep.h"
+#include "twingrad/autograd/op/checks.h"
+#include "twingrad/autograd/tape/sweep.h"
 
 namespace twingrad {
 namespace detail {

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
 
 namespace twingrad {
 
@@ -11,6 +14,11 @@ enum class Backward : std::uint8_t {
   kComposite,  ///< The rule made of primitives.
   kBoth,       ///< Both, throwing `ErrorCode::kTwinsDisagree` at the first op where they differ.
 };
+
+/// "kernel", "composite" or "both".
+std::string to_string(Backward path);
+/// The path with that name, if there is one.
+std::optional<Backward> backward_named(std::string_view name);
 
 /// Whether ops on tensors that require gradients are recorded.
 bool is_grad_enabled();

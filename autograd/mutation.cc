@@ -1,11 +1,11 @@
 // The few calls that write to an existing tensor. Each checks everything first, and raises the
 // storage's version so that a backward pass through the old value throws.
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/internal.h"
-#include "twingrad/autograd/promotion.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad {

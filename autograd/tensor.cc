@@ -2,11 +2,11 @@
 
 #include <ostream>
 
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/leaf_grad.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/reduction.h"
+#include "twingrad/autograd/tape/leaf_grad.h"
 #include "twingrad/core/backend.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/print.h"

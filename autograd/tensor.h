@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "twingrad/autograd/modes.h"
+#include "twingrad/core/containers/ref.h"
 #include "twingrad/core/device.h"
 #include "twingrad/core/dtype.h"
-#include "twingrad/core/ref.h"
 #include "twingrad/core/scalar.h"
 #include "twingrad/core/shape.h"
 

@@ -3,9 +3,9 @@
 
 #include <utility>
 
-#include "twingrad/autograd/node.h"
+#include "twingrad/autograd/tape/node.h"
 #include "twingrad/autograd/tensor.h"
-#include "twingrad/core/operands.h"
+#include "twingrad/core/containers/operands.h"
 
 namespace twingrad::detail {
 

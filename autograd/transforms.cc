@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/linear_maps.h"
-#include "twingrad/autograd/lists.h"
-#include "twingrad/autograd/plan.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/thread_state.h"
+#include "twingrad/autograd/tape/linear_maps.h"
+#include "twingrad/autograd/tape/plan.h"
 
 namespace twingrad {
 
@@ -18,10 +18,10 @@ using namespace detail;
 namespace {
 
 // One recorded run of a function, on variables of its own.
-class Trace {
+class Evaluation {
  public:
-  Trace(const char* name, const Function& f, const TensorVector& inputs,
-        const TensorVector& vectors, const TransformOptions& options)
+  Evaluation(const char* name, const Function& f, const TensorVector& inputs,
+             const TensorVector& vectors, const TransformOptions& options)
       : scope_(name),
         may_record_(options.create_graph.value_or(is_grad_enabled())),
         path_(options.backward.value_or(thread_state.path)),
@@ -111,44 +111,42 @@ WithValue<Tensor> single(const char* name, const WithValue<TensorVector>& result
 
 WithValue<Tensor, TensorVector> value_and_grad(const Function& f, const TensorVector& inputs,
                                                const TransformOptions& options) {
-  const Trace trace("value_and_grad", f, inputs, {}, options);
-  return {only_output(trace.values()), trace.gradient(trace.create_graph)};
+  const Evaluation run("value_and_grad", f, inputs, {}, options);
+  return {only_output(run.values()), run.gradient(run.create_graph)};
 }
 
 WithValue<TensorVector> vjp(const Function& f, const TensorVector& inputs,
                             const TensorList& cotangents, const TransformOptions& options) {
-  const Trace trace("vjp", f, inputs, cotangents, options);
-  require_one_each(cotangents, "cotangent", trace.outputs, "output");
-  return {trace.values(),
-          pull_back(trace.outputs, trace.variables, cotangents, trace.create_graph)};
+  const Evaluation run("vjp", f, inputs, cotangents, options);
+  require_one_each(cotangents, "cotangent", run.outputs, "output");
+  return {run.values(), pull_back(run.outputs, run.variables, cotangents, run.create_graph)};
 }
 
 WithValue<TensorVector> jvp(const Function& f, const TensorVector& inputs,
                             const TensorList& tangents, const TransformOptions& options) {
-  const Trace trace("jvp", f, inputs, tangents, options);
-  return {trace.values(),
-          push_forward(trace.outputs, trace.variables, tangents, trace.create_graph)};
+  const Evaluation run("jvp", f, inputs, tangents, options);
+  return {run.values(), push_forward(run.outputs, run.variables, tangents, run.create_graph)};
 }
 
 // The Hessian is symmetric, so a second backward pass gives Hv.
 WithValue<Tensor, TensorVector> hvp(const Function& f, const TensorVector& inputs,
                                     const TensorList& v, const TransformOptions& options) {
-  const Trace trace("hvp", f, inputs, v, options);
+  const Evaluation run("hvp", f, inputs, v, options);
   require_one_each(v, "vector", inputs, "input");
-  return {only_output(trace.values()),
-          pull_back(trace.gradient(true), trace.variables, v, trace.create_graph)};
+  return {only_output(run.values()),
+          pull_back(run.gradient(true), run.variables, v, run.create_graph)};
 }
 
 std::vector<TensorVector> jacobian(const Function& f, const TensorVector& inputs,
                                    const TransformOptions& options) {
-  const Trace trace("jacobian", f, inputs, {}, options);
-  return trace.jacobian_of(trace.outputs);
+  const Evaluation run("jacobian", f, inputs, {}, options);
+  return run.jacobian_of(run.outputs);
 }
 
 std::vector<TensorVector> hessian(const Function& f, const TensorVector& inputs,
                                   const TransformOptions& options) {
-  const Trace trace("hessian", f, inputs, {}, options);
-  return trace.jacobian_of(trace.gradient(true));
+  const Evaluation run("hessian", f, inputs, {}, options);
+  return run.jacobian_of(run.gradient(true));
 }
 
 WithValue<Tensor> value_and_grad(const Function& f, const Tensor& x,
@@ -172,8 +170,8 @@ WithValue<Tensor> hvp(const Function& f, const Tensor& x, const Tensor& v,
 }
 
 Tensor jacobian(const Function& f, const Tensor& x, const TransformOptions& options) {
-  const Trace trace("jacobian", f, {x}, {}, options);
-  return trace.jacobian_of({only_output(trace.outputs)})[0][0];
+  const Evaluation run("jacobian", f, {x}, {}, options);
+  return run.jacobian_of({only_output(run.outputs)})[0][0];
 }
 
 Tensor hessian(const Function& f, const Tensor& x, const TransformOptions& options) {

@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include "device_flag.h"
+#include "twingrad/core/device.h"
 
 /// Runs the registered benchmarks on `--device NAME`, and returns the exit status.
 inline int run_benchmarks(int argc, char** argv) {

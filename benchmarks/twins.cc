@@ -11,9 +11,9 @@
 #include <map>
 
 #include "device_flag.h"
-#include "twingrad/autograd/arguments.h"
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/op/arguments.h"
+#include "twingrad/autograd/op/dispatch.h"
 
 namespace {
 
@@ -62,9 +62,9 @@ std::map<const Op*, Example> examples() {
   invoke(op_named("sgd_step"), {values(), values(), values(), 0.01, 0.9});
   invoke(op_named("adam_step"), {values(), values(), values(), values()});
   for (const Op& op : op_table()) {
-    if (!op.has(kElementwise) || op.composite == nullptr) continue;
+    if (!op.has(kElementwise) || op.primitive.composite == nullptr) continue;
     // Of an activation's parameters, only the numbers are inputs of its op.
-    const std::string_view signature = op.signature;
+    const std::string_view signature = op.function.signature;
     Example example{{op.name == std::string_view("acosh_grad") ? 1 + values() : values()}, {}};
     const bool takes_more = op.has(kBackward) || signature.find("slope") != signature.npos ||
                             signature.find("alpha") != signature.npos;
@@ -101,7 +101,7 @@ int compare_twins() {
   int status = 0;
   std::printf("%-24s %10s %13s %8s\n", "op", "kernel us", "composite us", "ratio");
   for (const Op& op : op_table()) {
-    if (!op.has_kernel() || op.composite == nullptr) continue;
+    if (!op.primitive.has_kernel() || op.primitive.composite == nullptr) continue;
     if (!all.contains(&op)) {
       std::printf("%-24s has no example\n", op.name);
       status = 1;

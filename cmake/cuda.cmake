@@ -1,5 +1,5 @@
 # The optional library twingrad::cuda, and the same as a module, which this project's own programs
-# load for `--device cuda`. Without CUDA 13 or later, there is only the loader, which then says so.
+# load for `--device cuda`. Without a usable toolkit, there is only the loader, which then says so.
 
 add_library(twingrad_device_loader STATIC EXCLUDE_FROM_ALL kernels/cuda/load.cc)
 twingrad_configure(twingrad_device_loader)
@@ -8,24 +8,20 @@ target_link_libraries(twingrad_device_loader PUBLIC twingrad::twingrad PRIVATE a
 # A module takes the rest of the library from the program that loads it.
 target_link_options(twingrad_device_loader INTERFACE -rdynamic)
 
-if(TWINGRAD_BUILD_CUDA)
-  find_package(CUDAToolkit 13 QUIET)
-endif()
-if(NOT TWINGRAD_BUILD_CUDA OR NOT CUDAToolkit_FOUND)
-  if(TWINGRAD_BUILD_CUDA)
-    message(NOTICE "CUDA Toolkit 13 was not found, so twingrad::cuda and its tests are left out")
-  endif()
+if(NOT TWINGRAD_BUILD_CUDA)
   return()
 endif()
-
-find_path(TWINGRAD_CCCL_INCLUDE_DIR thrust/sort.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl
-          REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/find_cuda.cmake)
+if(twingrad_cuda_problem)
+  message(NOTICE "twingrad::cuda and its tests are left out, because ${twingrad_cuda_problem}")
+  return()
+endif()
 
 # CMake's CUDA::nvrtc also names the driver, which is not called, and without which a module must load.
 set(twingrad_no_driver LINKER:--as-needed)
 
 # Generated kernels start with the text of the formulas.
-set(standalone_file ${PROJECT_SOURCE_DIR}/kernels/cuda/standalone.inc)
+set(standalone_file ${PROJECT_SOURCE_DIR}/kernels/cuda/fused/standalone.inc)
 file(READ ${standalone_file} standalone)
 string(REGEX MATCHALL "kernels/[a-z_/]+\\.inc\"" included "${standalone}")
 list(TRANSFORM included REPLACE "\"" "")
@@ -35,40 +31,29 @@ foreach(name IN LISTS included)
 endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${standalone_file} ${included})
 file(CONFIGURE OUTPUT standalone_formulas.cc @ONLY CONTENT [[
-#include "twingrad/kernels/cuda/fuse.h"
+#include "twingrad/kernels/cuda/fused/fuse.h"
 const char* const twingrad::detail::gpu::kStandaloneFormulas = R"text(@standalone@)text";
 ]])
 
 # Object libraries that do not link twingrad itself, so that a module gets no second copy of it.
 function(twingrad_cuda_part target)
-  add_library(${target} OBJECT ${ARGN})
+  add_library(${target} OBJECT)
+  twingrad_sources(${target} SOURCES ${ARGN} OPTIONS ${twingrad_cold})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${twingrad_include_dir})
   target_link_libraries(${target} PRIVATE absl::cleanup CUDA::toolkit)
 endfunction()
 
 # What the real back end and the tests' share, apart from the kernels' sources.
-file(GLOB twingrad_cuda_kernel_sources CONFIGURE_DEPENDS kernels/cuda/*.cu)
-twingrad_cuda_part(twingrad_cuda_common kernels/cuda/backend.cc kernels/cuda/elementwise.cc
-                   kernels/cuda/fuse.cc kernels/cuda/toolkit/nvrtc.cc
-                   ${PROJECT_BINARY_DIR}/standalone_formulas.cc)
+file(GLOB_RECURSE twingrad_cuda_kernel_sources CONFIGURE_DEPENDS kernels/cuda/*.cu)
+twingrad_cuda_part(twingrad_cuda_common kernels/cuda/backend.cc kernels/cuda/elementwise/elementwise.cc
+                   kernels/cuda/fused/fuse.cc kernels/cuda/toolkit/nvrtc.cc)
+target_sources(twingrad_cuda_common PRIVATE ${PROJECT_BINARY_DIR}/standalone_formulas.cc)
 twingrad_configure(twingrad_cuda_common)
 if(TWINGRAD_CUDA_ON_HOST_ONLY)
   return()
 endif()
 
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE capability ERROR_QUIET)
-  # This machine's first GPU, or else Ampere. Later GPUs compile the PTX that goes with either.
-  set(CMAKE_CUDA_ARCHITECTURES 80)
-  if(capability MATCHES "^([0-9]+)\\.([0-9])")
-    set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
-  endif()
-endif()
-if(NOT CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-endif()
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it only from 3.25.2 on.

@@ -4,6 +4,11 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/twingrad)
+# In a search path, the folder of the program or library that has it.
+set(own_folder $ORIGIN)
+if(APPLE)
+  set(own_folder @loader_path)
+endif()
 
 # Installs a library with the given headers, and all that those include. No other header is public.
 function(twingrad_install component target)
@@ -11,7 +16,7 @@ function(twingrad_install component target)
           INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(EXPORT twingrad_${component} NAMESPACE twingrad:: FILE ${component}.cmake
           DESTINATION ${config_dir} COMPONENT ${component})
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH ${own_folder} INSTALL_RPATH_USE_LINK_PATH ON)
 
   set(waiting ${ARGN})
   while(waiting)
@@ -39,7 +44,7 @@ install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
 
 if(TWINGRAD_BUILD_COMMAND)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(twingrad_command PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib}
+  set_target_properties(twingrad_command PROPERTIES INSTALL_RPATH ${own_folder}/${bin_to_lib}
                                                     INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS twingrad_command COMPONENT core)
 endif()
@@ -59,8 +64,12 @@ set(required_packages)
 set(link_flags)
 if(NOT BUILD_SHARED_LIBS)
   set(twingrad_is_static ON)
-  list(TRANSFORM twingrad_absl_parts PREPEND absl_ OUTPUT_VARIABLE required_packages)
-  list(APPEND required_packages libhwy)
+  if(absl IN_LIST twingrad_handed_on)
+    list(TRANSFORM twingrad_absl_parts PREPEND absl_ OUTPUT_VARIABLE required_packages)
+  endif()
+  if(hwy IN_LIST twingrad_handed_on)
+    list(APPEND required_packages libhwy)
+  endif()
   foreach(library IN LISTS twingrad_blas_libraries)
     if(library MATCHES "^(/.*)/lib([^/.]+)\\.[^/]+$")
       if(NOT CMAKE_MATCH_1 IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)

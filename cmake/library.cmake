@@ -1,10 +1,9 @@
 # The library, and what it needs.
 
 find_package(Threads REQUIRED)
-find_package(absl CONFIG REQUIRED)
-find_package(Eigen3 CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
+foreach(package IN ITEMS absl Eigen3 hwy nlohmann_json)
+  twingrad_require(${package})
+endforeach()
 
 set(twingrad_folders core kernels autograd composite verify train)
 
@@ -16,46 +15,77 @@ foreach(entry IN LISTS twingrad_folders ITEMS twingrad.h)
 endforeach()
 
 list(TRANSFORM twingrad_folders APPEND /*.cc OUTPUT_VARIABLE twingrad_patterns)
-file(GLOB_RECURSE twingrad_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+file(GLOB_RECURSE twingrad_unclaimed CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${twingrad_patterns})
-list(FILTER twingrad_sources EXCLUDE REGEX "^(kernels/cuda|verify/cli|train/mpi)/")
+list(FILTER twingrad_unclaimed EXCLUDE REGEX "^(kernels/cuda|verify/cli|train/mpi)/")
 
-add_library(twingrad ${twingrad_sources})
+# Adds the sources that match `pattern` and no earlier one, with the options that follow.
+function(twingrad_claim pattern)
+  set(sources ${twingrad_unclaimed})
+  list(FILTER sources INCLUDE REGEX ${pattern})
+  twingrad_sources(twingrad SOURCES ${sources} OPTIONS ${ARGN})
+  list(FILTER twingrad_unclaimed EXCLUDE REGEX ${pattern})
+  set(twingrad_unclaimed ${twingrad_unclaimed} PARENT_SCOPE)
+endfunction()
+
+add_library(twingrad)
+# Integer tensors wrap around on overflow. Tracking the scope of each inlined pack would make a
+# sanitized kernel many times as large.
+twingrad_claim("_simd\\.cc$" -fwrapv
+               "$<$<CONFIG:Sanitize>:-O1$<SEMICOLON>-fno-sanitize-address-use-after-scope>")
+twingrad_claim("^kernels/" -fwrapv)
+twingrad_claim("^(verify/samples|train)/" ${twingrad_cold})
+twingrad_claim("." ${twingrad_warm})
 twingrad_configure(twingrad)
 twingrad_publish(twingrad twingrad)
 target_include_directories(twingrad PUBLIC $<BUILD_INTERFACE:${twingrad_include_dir}>)
-# Users of the installed library need only those that have compiled code.
-set(twingrad_absl_parts hash str_format strings)
-list(TRANSFORM twingrad_absl_parts PREPEND absl:: OUTPUT_VARIABLE absl_targets)
-target_link_libraries(twingrad PRIVATE Threads::Threads ${absl_targets} hwy::hwy)
+target_link_libraries(twingrad PRIVATE Threads::Threads)
 foreach(headers IN ITEMS absl::cleanup absl::function_ref Eigen3::Eigen nlohmann_json::nlohmann_json)
   target_link_libraries(twingrad PRIVATE $<BUILD_INTERFACE:${headers}>)
 endforeach()
 
+# Links the targets of a package that has compiled code. Users of the installed static library need
+# that code too. They find an installed package for themselves, but have no copy of one that we
+# fetched, so its objects become part of our library.
+set(twingrad_handed_on)
+function(twingrad_link package)
+  if(NOT twingrad_fetched_${package})
+    target_link_libraries(twingrad PRIVATE ${ARGN})
+    set(twingrad_handed_on ${twingrad_handed_on} ${package} PARENT_SCOPE)
+    return()
+  endif()
+  target_link_libraries(twingrad PRIVATE "$<BUILD_INTERFACE:${ARGN}>")
+  if(BUILD_SHARED_LIBS)
+    return()
+  endif()
+  file(GLOB archives ${twingrad_fetched_${package}}/lib/*.a)
+  foreach(archive IN LISTS archives)
+    if(NOT EXISTS ${archive}.objects)
+      file(MAKE_DIRECTORY ${archive}.objects)
+      execute_process(COMMAND ${CMAKE_AR} x ${archive} WORKING_DIRECTORY ${archive}.objects
+                      COMMAND_ERROR_IS_FATAL ANY)
+    endif()
+    file(GLOB objects ${archive}.objects/*.o)
+    target_sources(twingrad PRIVATE ${objects})
+  endforeach()
+endfunction()
+
+set(twingrad_absl_parts hash str_format strings)
+list(TRANSFORM twingrad_absl_parts PREPEND absl:: OUTPUT_VARIABLE absl_targets)
+twingrad_link(absl ${absl_targets})
+twingrad_link(hwy hwy::hwy)
+
 # Without contraction, a formula rounds as it is written, in every loop and on every target.
 target_compile_options(twingrad PRIVATE -ffp-contract=off -fno-math-errno
                                         -fno-semantic-interposition)
-# Scalable vectors cannot be members of a Pack. The other targets add build time and little speed.
-set(skipped_targets SSSE3 AVX3_DL SVE SVE2 SVE_256 SVE2_128 RVV ${TWINGRAD_SKIP_SIMD_TARGETS})
-if(hwy_VERSION VERSION_GREATER_EQUAL 1.1)
-  list(APPEND skipped_targets AVX3_ZEN4 AVX3_SPR)
-endif()
-if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
-  list(APPEND skipped_targets AVX10_2)
-endif()
-list(JOIN skipped_targets "|HWY_" skipped_targets)
+# The targets are named by those that we want, since each version of Highway adds others. Scalable
+# vectors cannot be members of a Pack, and the rest add build time and little speed. The bit after
+# NEON is NEON_WITHOUT_AES, which Highway 1.0.3 has no name for.
+set(simd_targets AVX3 AVX2 SSE4 NEON NEON<<1 EMU128 SCALAR)
+list(REMOVE_ITEM simd_targets "" ${TWINGRAD_SKIP_SIMD_TARGETS})
+list(JOIN simd_targets ")|(HWY_" simd_targets)
 target_compile_definitions(twingrad PRIVATE EIGEN_DONT_PARALLELIZE
-                                            "HWY_DISABLED_TARGETS=(HWY_${skipped_targets})")
-
-# Integer tensors wrap around on overflow.
-set(twingrad_kernel_sources ${twingrad_sources})
-list(FILTER twingrad_kernel_sources INCLUDE REGEX "^kernels/")
-set_source_files_properties(${twingrad_kernel_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
-
-# Tracking the scope of each inlined pack would make a sanitized kernel many times as large.
-list(FILTER twingrad_kernel_sources INCLUDE REGEX "_simd\\.cc$")
-set_property(SOURCE ${twingrad_kernel_sources} APPEND PROPERTY COMPILE_OPTIONS
-             "$<$<CONFIG:Sanitize>:-O1;-fno-sanitize-address-use-after-scope>")
+                                            "HWY_DISABLED_TARGETS=(~((HWY_${simd_targets})))")
 
 if(TWINGRAD_USE_BLAS)
   include(CheckCXXSymbolExists)
@@ -74,8 +104,7 @@ if(TWINGRAD_USE_BLAS)
   if(BLAS_FOUND AND TWINGRAD_HAVE_CBLAS)
     target_link_libraries(twingrad PRIVATE $<BUILD_INTERFACE:BLAS::BLAS>)
     set(twingrad_blas_libraries ${BLAS_LIBRARIES})
-    set_property(
-      SOURCE kernels/cpu/gemm_blas.cc PROPERTY COMPILE_DEFINITIONS TWINGRAD_HAVE_CBLAS
-      $<$<BOOL:${TWINGRAD_HAVE_OPENBLAS}>:TWINGRAD_HAVE_OPENBLAS>)
+    target_compile_definitions(twingrad PRIVATE TWINGRAD_HAVE_CBLAS
+                               $<$<BOOL:${TWINGRAD_HAVE_OPENBLAS}>:TWINGRAD_HAVE_OPENBLAS>)
   endif()
 endif()

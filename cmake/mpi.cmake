@@ -7,7 +7,9 @@ if(NOT MPI_CXX_FOUND)
   return()
 endif()
 
-add_library(twingrad_mpi train/mpi/agreement.cc train/mpi/data_parallel.cc train/mpi/team.cc)
+add_library(twingrad_mpi)
+twingrad_sources(twingrad_mpi OPTIONS ${twingrad_cold}
+                 SOURCES train/mpi/agreement.cc train/mpi/data_parallel.cc train/mpi/team.cc)
 twingrad_configure(twingrad_mpi)
 twingrad_publish(twingrad_mpi mpi)
 target_link_libraries(twingrad_mpi PUBLIC twingrad::twingrad MPI::MPI_CXX)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the missing Debian or Ubuntu packages of a group: build, test or ci. Where it cannot, it
+# Installs the missing Debian or Ubuntu packages of a group: build, test, ci or slow. Where it cannot, it
 # says what is needed.
 set -eu
 
@@ -9,7 +9,8 @@ case ${1:-} in
                    libopenmpi-dev openmpi-bin" ;;
   test) packages="dataset-fashion-mnist pkg-config" ;;
   ci) packages="make git clang libclang-rt-dev clang-format clang-tidy python3-venv" ;;
-  *) echo "usage: $0 build|test|ci" >&2; exit 2 ;;
+  slow) packages="g++-11 g++-aarch64-linux-gnu qemu-user" ;;
+  *) echo "usage: $0 build|test|ci|slow" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then

@@ -1,6 +1,7 @@
 // Elementwise ops of two operands, apart from division. No rule undoes broadcasting or promotion:
 // the engine does.
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/sparse/forms.h"
 #include "twingrad/composite/unary.h"
 
 namespace twingrad::detail {
@@ -127,43 +128,57 @@ Tensor sub_times(const Operand& a, const Operand& b, const Scalar& alpha) {
 
 }  // namespace
 
-Rows arithmetic_ops() {
+Ops arithmetic_ops() {
   return {
-      elementwise("add", "a, b, alpha=1", bind<add_times>(), kAnyType, save_nothing, add_rule),
-      elementwise("sub", "a, b, alpha=1", bind<sub_times>(), kNumbers, save_nothing, sub_rule),
       elementwise(
-          "add_scaled", "a, b, alpha", invoke_directly, kNumbers,
-          [](InputMask required) { return save_other_factor(required >> 1) << 1; },
-          add_scaled_rule),
-      elementwise("mul", "a, b", bind<mul>(), kAnyType, save_other_factor, mul_rule),
+          "add", {"a, b, alpha=1", bind<add_times>(), sparse_forms::add}, kAnyType,
+          {.backward = add_rule, .cost = Cost::kTrivial, .neutral = -0.0, .opposite = op<"sub">},
+          kCommutative),
       elementwise(
-          "remainder", "a, b", bind<remainder>(), kReals,
-          [](InputMask required) { return (required & input_bit(1)) != 0 ? save_inputs(0) : 0; },
-          remainder_rule, kRefusing),
-      elementwise("pow", "base, exponent", bind<pow>(), kNumbers, save_inputs, pow_rule),
-      elementwise("maximum", "a, b", bind<maximum>(), kOrdered, save_inputs, extremum_rule<lt>,
-                  kExact),
-      elementwise("minimum", "a, b", bind<minimum>(), kOrdered, save_inputs, extremum_rule<gt>,
-                  kExact),
-      elementwise("atan2", "y, x", bind<atan2>(), kFloats, save_inputs, atan2_rule),
-      elementwise("logaddexp", "a, b", bind<logaddexp>(), kFloats, save_inputs, logaddexp_rule),
+          "sub", {"a, b, alpha=1", bind<sub_times>(), sparse_forms::sub}, kNumbers,
+          {.backward = sub_rule, .cost = Cost::kTrivial, .neutral = 0.0, .opposite = op<"add">}),
+      elementwise(
+          "add_scaled", {"a, b, alpha", invoke_directly}, kNumbers,
+          {.saves = [](InputMask required) { return save_other_factor(required >> 1) << 1; },
+           .backward = add_scaled_rule}),
+      elementwise("mul", {"a, b", bind<mul>(), sparse_forms::mul}, kAnyType,
+                  {.saves = save_other_factor,
+                   .backward = mul_rule,
+                   .cost = Cost::kTrivial,
+                   .neutral = 1.0},
+                  kCommutative),
+      elementwise("remainder", {"a, b", bind<remainder>()}, kReals,
+                  {.saves =
+                       [](InputMask required) {
+                         return (required & input_bit(1)) != 0 ? save_inputs(0) : 0;
+                       },
+                   .backward = remainder_rule},
+                  kRefusing),
+      elementwise("pow", {"base, exponent", bind<pow>(), sparse_forms::pow}, kNumbers,
+                  {.saves = save_inputs, .backward = pow_rule}),
+      elementwise("maximum", {"a, b", bind<maximum>()}, kOrdered,
+                  {.saves = save_inputs, .backward = extremum_rule<lt>}, kExact),
+      elementwise("minimum", {"a, b", bind<minimum>()}, kOrdered,
+                  {.saves = save_inputs, .backward = extremum_rule<gt>}, kExact),
+      elementwise("atan2", {"y, x", bind<atan2>()}, kFloats,
+                  {.saves = save_inputs, .backward = atan2_rule}),
+      elementwise("logaddexp", {"a, b", bind<logaddexp>()}, kFloats,
+                  {.saves = save_inputs, .backward = logaddexp_rule}),
       {.name = "complex",
-       .signature = "real, imag",
-       .invoke = bind<complex>(),
+       .function = {"real, imag", bind<complex>()},
        .traits = kElementwise,
        .dtypes = kFloats,
-       .check = check_complex,
-       .backward = complex_rule},
-      elementwise("where", "condition, a, b", bind<where>(), kAnyType, save_first_input, where_rule,
-                  kConditional | kExact),
+       .primitive = {.check = check_complex, .backward = complex_rule}},
+      elementwise("where", {"condition, a, b", bind<where>()}, kAnyType,
+                  {.saves = save_first_input, .backward = where_rule}, kConditional | kExact),
       predicate("eq", "a, b", bind<eq>(), kAnyType),
       predicate("ne", "a, b", bind<ne>(), kAnyType),
       predicate("lt", "a, b", bind<lt>(), kOrdered),
       predicate("le", "a, b", bind<le>(), kOrdered),
-      {.name = "gt", .signature = "a, b", .invoke = bind<gt>(), .dtypes = kOrdered},
-      {.name = "ge", .signature = "a, b", .invoke = bind<ge>(), .dtypes = kOrdered},
-      {.name = "logical_and", .signature = "a, b", .invoke = bind<logical_and>()},
-      {.name = "logical_or", .signature = "a, b", .invoke = bind<logical_or>()},
+      {.name = "gt", .function = {"a, b", bind<gt>()}, .dtypes = kOrdered},
+      {.name = "ge", .function = {"a, b", bind<ge>()}, .dtypes = kOrdered},
+      {.name = "logical_and", .function = {"a, b", bind<logical_and>()}},
+      {.name = "logical_or", .function = {"a, b", bind<logical_or>()}},
   };
 }
 

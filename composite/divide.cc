@@ -8,6 +8,7 @@
 // Nothing squares y, which would leave the range long before the answer does. Each op is one pass.
 // Only dy reads x, so x is absent when no result needs it.
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/sparse/forms.h"
 
 namespace twingrad::detail {
 namespace {
@@ -77,31 +78,33 @@ Tensor div_with_mode(const Operand& a, const Operand& b, const std::optional<std
 
 }  // namespace
 
-Rows divide_ops() {
+Ops divide_ops() {
   return {
-      elementwise("div", "a, b, rounding_mode=None", bind<div_with_mode>(), kInexact, save_for_div,
-                  div_rule),
+      elementwise("div", {"a, b, rounding_mode=None", bind<div_with_mode>(), sparse_forms::div},
+                  kInexact, {.saves = save_for_div, .backward = div_rule, .neutral = 1.0}),
       {.name = "div_grad",
-       .signature = "g, x, y",
-       .invoke = invoke_directly,
+       .function = {"g, x, y", invoke_directly},
        .traits = kElementwise | kBackward,
        .dtypes = kInexact,
-       .optional = input_bit(1),
-       .check = [](Inputs in, const Attrs& a) { return check_outputs<2>(in, a, a.wants(1)); },
-       .composite = div_grad_composite,
-       .saves = save_inputs,
-       .backward = div_grad_rule},
+       .primitive = {.optional = input_bit(1),
+                     .check = [](Inputs in,
+                                 const Attrs& a) { return check_outputs<2>(in, a, a.wants(1)); },
+                     .composite = div_grad_composite,
+                     .saves = save_inputs,
+                     .backward = div_grad_rule}},
       {.name = "div_double_grad",
-       .signature = "g, x, y, u=None, v=None",
-       .invoke = invoke_directly,
+       .function = {"g, x, y, u=None, v=None", invoke_directly},
        .traits = kElementwise | kBackward,
        .dtypes = kInexact,
-       .optional = input_bit(1) | input_bit(3) | input_bit(4),
-       .check = [](Inputs in, const Attrs& a) { return check_outputs<3>(in, a, in[4].defined()); },
-       .composite = div_double_grad_composite},
-      elementwise("div_floor", "a, b", invoke_directly, kReals, save_nothing, zero_gradient,
+       .primitive = {.optional = input_bit(1) | input_bit(3) | input_bit(4),
+                     .check =
+                         [](Inputs in, const Attrs& a) {
+                           return check_outputs<3>(in, a, in[4].defined());
+                         },
+                     .composite = div_double_grad_composite}},
+      elementwise("div_floor", {"a, b", invoke_directly}, kReals, {.backward = zero_gradient},
                   kRefusing),
-      elementwise("div_trunc", "a, b", invoke_directly, kReals, save_nothing, zero_gradient,
+      elementwise("div_trunc", {"a, b", invoke_directly}, kReals, {.backward = zero_gradient},
                   kRefusing),
   };
 }

@@ -6,9 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "twingrad/autograd/arguments.h"
-#include "twingrad/autograd/checks.h"
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/arguments.h"
+#include "twingrad/autograd/op/checks.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/index.h"
@@ -17,14 +18,13 @@
 #include "twingrad/autograd/primitives/scan.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/primitives/unary.h"
-#include "twingrad/autograd/promotion.h"
-#include "twingrad/autograd/step.h"
+#include "twingrad/autograd/tape/step.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {
 
-using Rows = std::vector<Op>;
+using Ops = std::vector<Op>;
 using MaybeSize = std::optional<std::int64_t>;
 
 /// An argument that is undefined where it was given as None.
@@ -36,38 +36,35 @@ struct Parameter<MaybeTensor> {
   }
 };
 
-Rows arithmetic_ops();
-Rows creation_ops();
-Rows divide_ops();
-Rows einsum_ops();
-Rows group_ops();
-Rows group_softmax_ops();
-Rows index_ops();
-Rows layer_ops();
-Rows linalg_ops();
-Rows loss_ops();
-Rows matmul_ops();
-Rows order_ops();
-Rows product_ops();
-Rows reduction_ops();
-Rows scatter_ops();
-Rows segment_ops();
-Rows shape_ops();
-Rows softmax_ops();
-Rows sparse_format_ops();
-Rows sparse_matmul_ops();
-Rows sparse_product_ops();
-Rows statistics_ops();
-Rows step_ops();
-Rows unary_ops();
-Rows view_ops();
+Ops arithmetic_ops();
+Ops creation_ops();
+Ops divide_ops();
+Ops einsum_ops();
+Ops group_ops();
+Ops group_softmax_ops();
+Ops index_ops();
+Ops layer_ops();
+Ops linalg_ops();
+Ops loss_ops();
+Ops matmul_ops();
+Ops order_ops();
+Ops product_ops();
+Ops reduction_ops();
+Ops scatter_ops();
+Ops segment_ops();
+Ops shape_ops();
+Ops softmax_ops();
+Ops sparse_format_ops();
+Ops sparse_matmul_ops();
+Ops sparse_product_ops();
+Ops statistics_ops();
+Ops step_ops();
+Ops unary_ops();
+Ops view_ops();
 
-/// Sets `invoke_sparse` in the rows of the dense ops that take sparse tensors too.
-void add_sparse_forms(Rows& rows);
-
-/// A row for an elementwise primitive whose inputs are all required.
-Op elementwise(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
-               InputMask (*saves)(InputMask), void (*backward)(Step&), std::uint32_t traits = 0);
+/// A row for an elementwise primitive. Its check defaults to `check_elementwise`.
+Op elementwise(const char* name, const PublicFunction& function, DTypeSet dtypes,
+               Primitive primitive, std::uint32_t traits = 0);
 /// A row for an elementwise primitive that gives bool.
 Op predicate(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes);
 

@@ -105,44 +105,45 @@ Tensor nonzero(const Tensor& x) {
          row(x.shape());
 }
 
-Rows detail::index_ops() {
+Ops detail::index_ops() {
   return {
       {.name = "checked_index",
-       .signature = "index, size",
-       .invoke = bind<checked_index>(),
+       .function = {"index, size", bind<checked_index>()},
        .traits = kRefusing,
        .dtypes = kIntegers,
-       .check = [](Inputs in,
-                   const Attrs& /*attrs*/) { return one_output(in[0].shape(), kInt64); }},
+       .primitive = {.check =
+                         [](Inputs in, const Attrs& /*attrs*/) {
+                           return one_output(in[0].shape(), kInt64);
+                         }}},
       indexing("index_select", "x, dim, index", bind<index_select>(), kAnyType,
-               adjoint_rule<"index_select_adjoint">),
+               adjoint_rule<"index_select_adjoint">, {Fusing::kGather}),
       indexing("index_select_adjoint", "source, dim, index, size", bind<index_select_adjoint>(),
-               kNumbers, adjoint_rule<"index_select">),
+               kNumbers, adjoint_rule<"index_select">, {Fusing::kScatter}),
       indexing("gather", "x, dim, index", bind<gather>(), kAnyType, adjoint_rule<"gather_adjoint">),
       indexing("gather_adjoint", "source, dim, index, size", bind<gather_adjoint>(), kNumbers,
                adjoint_rule<"gather">),
       {.name = "index_add",
-       .signature = "x, dim, index, source, alpha=1",
-       .invoke =
-           bind([](const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
-                   const Scalar& alpha) { return index_add(x, dim, index, source, {alpha}); }),
+       .function = {"x, dim, index, source, alpha=1",
+                    bind([](const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
+                            const Scalar& alpha) {
+                      return index_add(x, dim, index, source, {alpha});
+                    })},
        .dtypes = kNumbers},
       {.name = "embedding",
-       .signature = "indices, weight, padding_idx=None",
-       .invoke =
-           bind([](const Tensor& indices, const Tensor& weight, std::optional<int64_t> padding) {
-             return embedding(indices, weight, {padding});
-           })},
+       .function = {"indices, weight, padding_idx=None",
+                    bind([](const Tensor& indices, const Tensor& weight,
+                            std::optional<int64_t> padding) {
+                      return embedding(indices, weight, {padding});
+                    })}},
       {.name = "repeat_interleave",
-       .signature = "x, repeats, dim=None",
-       .invoke = bind<repeat_interleave>()},
+       .function = {"x, repeats, dim=None", bind<repeat_interleave>()}},
       {.name = "bincount",
-       .signature = "x, weights=None, minlength=0",
-       .invoke = bind([](const Tensor& x, const MaybeTensor& weights, int64_t minlength) {
-         return bincount(x, {weights, minlength});
-       }),
+       .function = {"x, weights=None, minlength=0",
+                    bind([](const Tensor& x, const MaybeTensor& weights, int64_t minlength) {
+                      return bincount(x, {weights, minlength});
+                    })},
        .dtypes = kIntegers},
-      {.name = "nonzero", .signature = "x", .invoke = bind<nonzero>()},
+      {.name = "nonzero", .function = {"x", bind<nonzero>()}},
   };
 }
 

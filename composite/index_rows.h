@@ -13,15 +13,15 @@ void adjoint_rule(Step& s) {
 }
 
 inline Op indexing(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
-                   void (*backward)(Step&)) {
+                   void (*backward)(Step&), const Fusing& fusing = {}) {
   return {.name = name,
-          .signature = signature,
-          .invoke = invoke,
+          .function = {signature, invoke},
           .traits = dtypes.contains(kBool) ? kExact : 0U,
           .dtypes = dtypes,
-          .check = check_reshaping,
-          .saves = [](InputMask /*required*/) { return input_bit(1); },
-          .backward = backward};
+          .primitive = {.check = check_reshaping,
+                        .saves = [](InputMask /*required*/) { return input_bit(1); },
+                        .backward = backward,
+                        .fusing = fusing}};
 }
 
 }  // namespace twingrad::detail

@@ -106,35 +106,36 @@ Tensor dropout(const Tensor& x, const DropoutOptions& options) {
   return where(dropped, 0, options.p == 1 ? x : x / (1 - options.p));
 }
 
-Rows detail::layer_ops() {
+Ops detail::layer_ops() {
   return {
       {.name = "layer_norm",
-       .signature = "x, normalized_shape, weight=None, bias=None, eps=1e-5",
-       .invoke = bind([](const Tensor& x, const Shape& shape, const MaybeTensor& weight,
-                         const MaybeTensor& bias,
-                         double eps) { return layer_norm(x, shape, weight, bias, {eps}); }),
+       .function = {"x, normalized_shape, weight=None, bias=None, eps=1e-5",
+                    bind([](const Tensor& x, const Shape& shape, const MaybeTensor& weight,
+                            const MaybeTensor& bias,
+                            double eps) { return layer_norm(x, shape, weight, bias, {eps}); })},
        .dtypes = kFloats,
-       .optional = input_bit(1) | input_bit(2),
-       .check = check_layer_norm,
-       .composite = layer_norm_composite,
-       .saves = [](InputMask required) { return save_inputs(required) & ~input_bit(2); },
-       .backward = layer_norm_rule},
+       .primitive = {.optional = input_bit(1) | input_bit(2),
+                     .check = check_layer_norm,
+                     .composite = layer_norm_composite,
+                     .saves =
+                         [](InputMask required) { return save_inputs(required) & ~input_bit(2); },
+                     .backward = layer_norm_rule}},
       {.name = "layer_norm_grad",
-       .signature = "g, x, weight, eps",
-       .invoke = bind([](const Tensor& g, const Tensor& x, const MaybeTensor& weight, double eps) {
-         x.size(-1);  // Refuses a 0-d tensor.
-         return call_all(op<"layer_norm_grad">(), {g, x, weight, Operand(eps).tensor()});
-       }),
+       .function =
+           {"g, x, weight, eps",
+            bind([](const Tensor& g, const Tensor& x, const MaybeTensor& weight, double eps) {
+              x.size(-1);  // Refuses a 0-d tensor.
+              return call_all(op<"layer_norm_grad">(), {g, x, weight, Operand(eps).tensor()});
+            })},
        .traits = kBackward,
        .dtypes = kFloats,
-       .optional = input_bit(2),
-       .check = check_layer_norm_grad,
-       .composite = layer_norm_grad_composite},
+       .primitive = {.optional = input_bit(2),
+                     .check = check_layer_norm_grad,
+                     .composite = layer_norm_grad_composite}},
       {.name = "dropout",
-       .signature = "x, p=0.5, training=True",
-       .invoke = bind([](const Tensor& x, double p, bool training) {
-         return dropout(x, {p, training});
-       }),
+       .function = {"x, p=0.5, training=True", bind([](const Tensor& x, double p, bool training) {
+                      return dropout(x, {p, training});
+                    })},
        .traits = kRandom,
        .dtypes = kInexact},
   };

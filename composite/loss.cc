@@ -150,44 +150,45 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   return cast(reduced(weighted(losses, options.weight), options.reduction), input.dtype());
 }
 
-Rows detail::loss_ops() {
+Ops detail::loss_ops() {
   return {
       {.name = "mse_loss",
-       .signature = "input, target, reduction=\"mean\"",
-       .invoke = bind([](const Tensor& input, const Tensor& target, const std::string& reduction) {
-         return mse_loss(input, target, {reduction_named(reduction)});
-       }),
+       .function = {"input, target, reduction=\"mean\"",
+                    bind([](const Tensor& input, const Tensor& target,
+                            const std::string& reduction) {
+                      return mse_loss(input, target, {reduction_named(reduction)});
+                    })},
        .dtypes = kFloats},
       {.name = "cross_entropy",
-       .signature =
-           "input, target, weight=None, ignore_index=None, reduction=\"mean\", label_smoothing=0",
-       .invoke = bind([](const Tensor& input, const Tensor& target, const MaybeTensor& weight,
-                         std::optional<std::int64_t> ignored, const std::string& reduction,
-                         double smoothing) {
-         return cross_entropy(input, target,
-                              {weight, ignored, reduction_named(reduction), smoothing});
-       }),
+       .function =
+           {"input, target, weight=None, ignore_index=None, reduction=\"mean\", label_smoothing=0",
+            bind([](const Tensor& input, const Tensor& target, const MaybeTensor& weight,
+                    std::optional<std::int64_t> ignored, const std::string& reduction,
+                    double smoothing) {
+              return cross_entropy(input, target,
+                                   {weight, ignored, reduction_named(reduction), smoothing});
+            })},
        .dtypes = kFloats,
-       .check = check_cross_entropy,
-       .composite = cross_entropy_composite,
-       .saves = save_inputs,
-       .backward = cross_entropy_rule},
+       .primitive = {.check = check_cross_entropy,
+                     .composite = cross_entropy_composite,
+                     .saves = save_inputs,
+                     .backward = cross_entropy_rule}},
       {.name = "cross_entropy_grad",
-       .signature = "g, logits, labels",
-       .invoke = bind([](const Tensor& g, const Tensor& logits, const Tensor& labels) {
-         return call(op<"cross_entropy_grad">(), {g, logits, checked_labels(labels, logits)});
-       }),
+       .function =
+           {"g, logits, labels",
+            bind([](const Tensor& g, const Tensor& logits, const Tensor& labels) {
+              return call(op<"cross_entropy_grad">(), {g, logits, checked_labels(labels, logits)});
+            })},
        .traits = kBackward,
        .dtypes = kFloats,
-       .check = check_cross_entropy_grad,
-       .composite = cross_entropy_grad_composite},
+       .primitive = {.check = check_cross_entropy_grad, .composite = cross_entropy_grad_composite}},
       {.name = "binary_cross_entropy_with_logits",
-       .signature = "input, target, weight=None, reduction=\"mean\", pos_weight=None",
-       .invoke = bind([](const Tensor& input, const Tensor& target, const MaybeTensor& weight,
-                         const std::string& reduction, const MaybeTensor& pos_weight) {
-         return binary_cross_entropy_with_logits(input, target,
-                                                 {weight, reduction_named(reduction), pos_weight});
-       }),
+       .function = {"input, target, weight=None, reduction=\"mean\", pos_weight=None",
+                    bind([](const Tensor& input, const Tensor& target, const MaybeTensor& weight,
+                            const std::string& reduction, const MaybeTensor& pos_weight) {
+                      return binary_cross_entropy_with_logits(
+                          input, target, {weight, reduction_named(reduction), pos_weight});
+                    })},
        .dtypes = kFloats},
   };
 }

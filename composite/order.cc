@@ -58,12 +58,12 @@ ValuesAndIndices extreme(const char* name, const Op& op, const Tensor& x, int64_
 template <Tensor (*Find)(const Tensor&, std::optional<int64_t>, const ReduceOptions&)>
 Op arg_extreme_row(const char* name) {
   return {.name = name,
-          .signature = "x, dim=None, keepdim=False",
-          .invoke = bind([](const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
-            return Find(x, dim, {keepdim});
-          }),
+          .function = {"x, dim=None, keepdim=False",
+                       bind([](const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+                         return Find(x, dim, {keepdim});
+                       })},
           .dtypes = kOrdered,
-          .check = check_from_attrs};
+          .primitive = {.check = check_from_attrs}};
 }
 
 // As in PyTorch, the second argument may be a dim or another tensor.
@@ -164,47 +164,44 @@ Tensor unique(const Tensor& x) {
   return unique_all(x).values;
 }
 
-Rows detail::order_ops() {
+Ops detail::order_ops() {
   return {
       arg_extreme_row<argmax>("argmax"),
       arg_extreme_row<argmin>("argmin"),
       {.name = "max",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = invoke_extreme<true>,
+       .function = {"x, dim=None, keepdim=False", invoke_extreme<true>},
        .dtypes = kOrdered},
       {.name = "min",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = invoke_extreme<false>,
+       .function = {"x, dim=None, keepdim=False", invoke_extreme<false>},
        .dtypes = kOrdered},
       {.name = "argsort",
-       .signature = "x, dim=-1, descending=False, stable=True",
-       .invoke = bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {
-         return argsort(x, dim, {descending});
-       }),
+       .function = {"x, dim=-1, descending=False, stable=True",
+                    bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {
+                      return argsort(x, dim, {descending});
+                    })},
        .dtypes = kOrdered,
-       .check = check_from_attrs},
+       .primitive = {.check = check_from_attrs}},
       {.name = "sort",
-       .signature = "x, dim=-1, descending=False, stable=True",
-       .invoke = bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {
-         return as_argument(sort(x, dim, {descending}));
-       }),
+       .function = {"x, dim=-1, descending=False, stable=True",
+                    bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {
+                      return as_argument(sort(x, dim, {descending}));
+                    })},
        .dtypes = kOrdered},
       {.name = "topk",
-       .signature = "x, k, dim=-1, largest=True, sorted=True",
-       .invoke = bind([](const Tensor& x, int64_t k, int64_t dim, bool largest, bool /*sorted*/) {
-         return as_argument(topk(x, k, dim, {largest}));
-       }),
+       .function = {"x, k, dim=-1, largest=True, sorted=True",
+                    bind([](const Tensor& x, int64_t k, int64_t dim, bool largest,
+                            bool /*sorted*/) { return as_argument(topk(x, k, dim, {largest})); })},
        .dtypes = kOrdered},
       {.name = "searchsorted",
-       .signature = "sorted_sequence, values, right=False",
-       .invoke = bind([](const Tensor& sorted, const Operand& values, bool right) {
-         return searchsorted(sorted, values, {right});
-       }),
+       .function = {"sorted_sequence, values, right=False",
+                    bind([](const Tensor& sorted, const Operand& values, bool right) {
+                      return searchsorted(sorted, values, {right});
+                    })},
        .dtypes = kOrdered,
-       .check = check_from_attrs},
+       .primitive = {.check = check_from_attrs}},
       {.name = "unique",
-       .signature = "x, sorted=True, return_inverse=False, return_counts=False",
-       .invoke = bind<unique_with>(),
+       .function = {"x, sorted=True, return_inverse=False, return_counts=False",
+                    bind<unique_with>()},
        .dtypes = kOrdered},
   };
 }

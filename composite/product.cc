@@ -134,52 +134,49 @@ Tensor cumprod_grad_recurrence(const Tensor& g, const Tensor& x, const Attrs& at
   return conj(before) * adjoint_scan(x, attrs.exclusive ? next(g, attrs) : g, attrs);
 }
 
-Rows product_ops() {
+Ops product_ops() {
   return {
       {.name = "cumsum",
-       .signature = "x, dim, exclusive=False, reverse=False",
-       .invoke = bind<scan_with<cumsum>>(),
-       .check = check_alike,
-       .backward = [](Step& s) { s.give(0, sum_over_later(s.grad(), s.attrs())); }},
+       .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumsum>>()},
+       .primitive = {.check = check_alike,
+                     .backward = [](Step& s) { s.give(0, sum_over_later(s.grad(), s.attrs())); }}},
       {.name = "cumprod",
-       .signature = "x, dim, exclusive=False, reverse=False",
-       .invoke = bind<scan_with<cumprod>>(),
-       .check = check_alike,
-       .saves = save_everything,
-       .backward = cumprod_rule},
+       .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumprod>>()},
+       .primitive = {.check = check_alike, .saves = save_everything, .backward = cumprod_rule}},
       {.name = "cumprod_grad",
-       .signature = "g, x, dim, exclusive=False, reverse=False",
-       .invoke = bind<cumprod_grad>(),
+       .function = {"g, x, dim, exclusive=False, reverse=False", bind<cumprod_grad>()},
        .traits = kBackward,
        .dtypes = kInexact,
-       .check = check_alike,
-       .composite = cumprod_grad_composite,
-       .exempt = leaves_normal_range},
+       .primitive = {.check = check_alike,
+                     .composite = cumprod_grad_composite,
+                     .exempt = leaves_normal_range}},
       {.name = "linear_scan",
-       .signature = "a, b, dim, reverse=False",
-       .invoke = bind([](const Tensor& a, const Tensor& b, int64_t dim, bool reverse) {
-         return linear_scan(a, b, dim, {reverse});
-       }),
-       .optional = input_bit(2),
-       .check =
-           [](Inputs in, const Attrs& attrs) {
-             return check_alike({in[0], in[1]}, attrs);
-           },
-       .saves = [](InputMask required) { return save_for_linear_system(required) | input_bit(2); },
-       .backward = linear_scan_rule},
+       .function = {"a, b, dim, reverse=False",
+                    bind([](const Tensor& a, const Tensor& b, int64_t dim, bool reverse) {
+                      return linear_scan(a, b, dim, {reverse});
+                    })},
+       .primitive = {
+           .optional = input_bit(2),
+           .check =
+               [](Inputs in, const Attrs& attrs) {
+                 return check_alike({in[0], in[1]}, attrs);
+               },
+           .saves =
+               [](InputMask required) { return save_for_linear_system(required) | input_bit(2); },
+           .backward = linear_scan_rule}},
       {.name = "prod",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = bind<reduce_with<prod>>(),
-       .check = check_reshaping,
-       .saves = save_inputs,
-       .backward = [](Step& s) { s.give(0, prod_grad(s.grad(), s.input(0), s.attrs().dim)); }},
+       .function = {"x, dim=None, keepdim=False", bind<reduce_with<prod>>()},
+       .primitive = {.check = check_reshaping,
+                     .saves = save_inputs,
+                     .backward =
+                         [](Step& s) {
+                           s.give(0, prod_grad(s.grad(), s.input(0), s.attrs().dim));
+                         }}},
       {.name = "prod_grad",
-       .signature = "g, x, dim",
-       .invoke = bind<prod_grad>(),
+       .function = {"g, x, dim", bind<prod_grad>()},
        .traits = kBackward,
        .dtypes = kInexact,
-       .check = check_prod_grad,
-       .composite = prod_grad_composite},
+       .primitive = {.check = check_prod_grad, .composite = prod_grad_composite}},
   };
 }
 

@@ -2,7 +2,7 @@
 // a cotangent g. docs/products.md derives them.
 #pragma once
 
-#include "twingrad/autograd/op.h"
+#include "twingrad/autograd/op/op.h"
 
 namespace twingrad::detail {
 

@@ -1,5 +1,6 @@
 // The primitive reductions. `prod` is with the other products.
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/sparse/forms.h"
 
 namespace twingrad::detail {
 namespace {
@@ -32,36 +33,36 @@ void extreme_rule(Step& s) {
 }
 
 template <Tensor (*Reduce)(const Tensor&, const Dims&, const ReduceOptions&)>
-Op extreme(const char* name) {
+Op extreme(const char* name, Fold fold) {
   return {.name = name,
-          .signature = "x, dim=None, keepdim=False",
-          .invoke = bind<reduce_with<Reduce>>(),
+          .function = {"x, dim=None, keepdim=False", bind<reduce_with<Reduce>>()},
           .traits = kExact,
           .dtypes = kOrdered,
-          .check = check_reshaping,
-          .saves = save_everything,
-          .backward = extreme_rule};
+          .primitive = {.check = check_reshaping,
+                        .saves = save_everything,
+                        .backward = extreme_rule,
+                        .fusing = {Fusing::kFold, fold}}};
 }
 
 }  // namespace
 
-Rows reduction_ops() {
+Ops reduction_ops() {
   return {
       {.name = "sum",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = bind<reduce_with<sum>>(),
-       .check = check_reshaping,
-       .backward = sum_rule},
-      {.name = "sum_to", .signature = "x, size", .invoke = bind<sum_to>()},
+       .function = {"x, dim=None, keepdim=False", bind<reduce_with<sum>>(), sparse_forms::sum},
+       .primitive = {.check = check_reshaping,
+                     .backward = sum_rule,
+                     .fusing = {Fusing::kFold, Fold::kSum}}},
+      {.name = "sum_to", .function = {"x, size", bind<sum_to>()}},
       {.name = "mean",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = bind<reduce_with<mean>>(),
+       .function = {"x, dim=None, keepdim=False", bind<reduce_with<mean>>()},
        .dtypes = kInexact,
-       .check = check_reshaping,
-       .composite = mean_composite,
-       .backward = mean_rule},
-      extreme<amax>("amax"),
-      extreme<amin>("amin"),
+       .primitive = {.check = check_reshaping,
+                     .composite = mean_composite,
+                     .backward = mean_rule,
+                     .fusing = {.kind = Fusing::kFold, .fold = Fold::kSum, .averages = true}}},
+      extreme<amax>("amax", Fold::kMax),
+      extreme<amin>("amin", Fold::kMin),
   };
 }
 

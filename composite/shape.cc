@@ -218,40 +218,40 @@ Tensor diagonal(const Tensor& x, const DiagonalOptions& options) {
       slice(merged_last(x, dims), -1, start, start + length * (columns + 1), {columns + 1}));
 }
 
-Rows detail::shape_ops() {
+Ops detail::shape_ops() {
   return {
-      {.name = "squeeze", .signature = "x, dim=None", .invoke = bind<squeeze>()},
-      {.name = "unsqueeze", .signature = "x, dim", .invoke = bind<unsqueeze>()},
+      {.name = "squeeze", .function = {"x, dim=None", bind<squeeze>()}},
+      {.name = "unsqueeze", .function = {"x, dim", bind<unsqueeze>()}},
       {.name = "flatten",
-       .signature = "x, start_dim=0, end_dim=-1",
-       .invoke = bind([](const Tensor& x, int64_t first, int64_t last) {
-         return flatten(x, {first, last});
-       })},
-      {.name = "narrow", .signature = "x, dim, start, length", .invoke = bind<narrow>()},
-      {.name = "select", .signature = "x, dim, index", .invoke = bind<select>()},
-      {.name = "split", .signature = "x, split_size_or_sections, dim=0", .invoke = invoke_split},
-      {.name = "stack", .signature = "tensors, dim=0", .invoke = bind<stack>()},
-      {.name = "flip", .signature = "x, dims", .invoke = bind<flip>()},
-      {.name = "roll", .signature = "x, shifts, dims=None", .invoke = bind<roll>()},
+       .function = {"x, start_dim=0, end_dim=-1",
+                    bind([](const Tensor& x, int64_t first, int64_t last) {
+                      return flatten(x, {first, last});
+                    })}},
+      {.name = "narrow", .function = {"x, dim, start, length", bind<narrow>()}},
+      {.name = "select", .function = {"x, dim, index", bind<select>()}},
+      {.name = "split", .function = {"x, split_size_or_sections, dim=0", invoke_split}},
+      {.name = "stack", .function = {"tensors, dim=0", bind<stack>()}},
+      {.name = "flip", .function = {"x, dims", bind<flip>()}},
+      {.name = "roll", .function = {"x, shifts, dims=None", bind<roll>()}},
       {.name = "pad",
-       .signature = "x, pad, mode=\"constant\", value=0",
-       .invoke = bind(
-           [](const Tensor& x, const Shape& widths, const std::string& mode, const Scalar& value) {
-             return pad(x, widths,
-                        {choice<PadMode>("mode", mode,
-                                         {{"constant", PadMode::kConstant},
-                                          {"reflect", PadMode::kReflect},
-                                          {"replicate", PadMode::kReplicate},
-                                          {"circular", PadMode::kCircular}}),
-                         value});
-           })},
-      {.name = "tril", .signature = "x, diagonal=0", .invoke = bind<triangle_with<tril>>()},
-      {.name = "triu", .signature = "x, diagonal=0", .invoke = bind<triangle_with<triu>>()},
+       .function = {"x, pad, mode=\"constant\", value=0",
+                    bind([](const Tensor& x, const Shape& widths, const std::string& mode,
+                            const Scalar& value) {
+                      return pad(x, widths,
+                                 {choice<PadMode>("mode", mode,
+                                                  {{"constant", PadMode::kConstant},
+                                                   {"reflect", PadMode::kReflect},
+                                                   {"replicate", PadMode::kReplicate},
+                                                   {"circular", PadMode::kCircular}}),
+                                  value});
+                    })}},
+      {.name = "tril", .function = {"x, diagonal=0", bind<triangle_with<tril>>()}},
+      {.name = "triu", .function = {"x, diagonal=0", bind<triangle_with<triu>>()}},
       {.name = "diagonal",
-       .signature = "x, offset=0, dim1=0, dim2=1",
-       .invoke = bind([](const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
-         return diagonal(x, {offset, dim1, dim2});
-       })},
+       .function = {"x, offset=0, dim1=0, dim2=1",
+                    bind([](const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
+                      return diagonal(x, {offset, dim1, dim2});
+                    })}},
   };
 }
 

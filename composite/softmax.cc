@@ -7,6 +7,7 @@
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
+#include "twingrad/composite/sparse/forms.h"
 #include "twingrad/composite/statistics.h"
 
 namespace twingrad {
@@ -87,15 +88,13 @@ Tensors logsumexp_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   return {where(is_empty, 0, g) * softmax(where(is_empty, 0, x), -1)};
 }
 
-Op backward_row(const char* name, const char* signature, decltype(Op::check) check,
-                decltype(Op::composite) composite) {
+Op backward_row(const char* name, const char* signature, decltype(Primitive::check) check,
+                decltype(Primitive::composite) composite) {
   return {.name = name,
-          .signature = signature,
-          .invoke = invoke_directly,
+          .function = {signature, invoke_directly},
           .traits = kBackward,
           .dtypes = kFloats,
-          .check = check,
-          .composite = composite};
+          .primitive = {.check = check, .composite = composite}};
 }
 
 template <Name GradName>
@@ -119,37 +118,34 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options
                  reduced_shape(x.shape(), wrapped, options.keepdim));
 }
 
-Rows detail::softmax_ops() {
+Ops detail::softmax_ops() {
   return {
       {.name = "softmax",
-       .signature = "x, dim",
-       .invoke = bind<softmax>(),
+       .function = {"x, dim", bind<softmax>(), sparse_forms::softmax},
        .dtypes = kFloats,
-       .check = check_alike,
-       .composite = softmax_composite,
-       .saves = save_output,
-       .backward = from_output<"softmax_grad">},
+       .primitive = {.check = check_alike,
+                     .composite = softmax_composite,
+                     .saves = save_output,
+                     .backward = from_output<"softmax_grad">}},
       backward_row("softmax_grad", "g, y", check_alike, softmax_grad_composite),
       {.name = "log_softmax",
-       .signature = "x, dim",
-       .invoke = bind<log_softmax>(),
+       .function = {"x, dim", bind<log_softmax>(), sparse_forms::log_softmax},
        .dtypes = kFloats,
-       .check = check_alike,
-       .composite = log_softmax_composite,
-       .saves = save_output,
-       .backward = from_output<"log_softmax_grad">},
+       .primitive = {.check = check_alike,
+                     .composite = log_softmax_composite,
+                     .saves = save_output,
+                     .backward = from_output<"log_softmax_grad">}},
       backward_row("log_softmax_grad", "g, y", check_alike, log_softmax_grad_composite),
       {.name = "logsumexp",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = bind<reduce_with<logsumexp>>(),
+       .function = {"x, dim=None, keepdim=False", bind<reduce_with<logsumexp>>()},
        .dtypes = kFloats,
-       .check = check_logsumexp,
-       .composite = logsumexp_composite,
-       .saves = save_inputs,
-       .backward =
-           [](Step& s) {
-             s.give(0, call(op<"logsumexp_grad">(), {s.grad(), s.input(0)}));
-           }},
+       .primitive = {.check = check_logsumexp,
+                     .composite = logsumexp_composite,
+                     .saves = save_inputs,
+                     .backward =
+                         [](Step& s) {
+                           s.give(0, call(op<"logsumexp_grad">(), {s.grad(), s.input(0)}));
+                         }}},
       backward_row("logsumexp_grad", "g, x", check_logsumexp_grad, logsumexp_grad_composite),
   };
 }

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "twingrad/autograd/primitives/reduction.h"
+#include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/sparse_tensor.h"
 #include "twingrad/composite/unary.h"
 
@@ -71,24 +72,9 @@ inline SparseTensor detach(const SparseTensor& s) { return s.detach(); }
 /// Of two sparse dims, or two dense ones.
 SparseTensor transpose(const SparseTensor& s, std::int64_t dim0, std::int64_t dim1);
 
-// The dense op on the stored values. The result shares the pattern.
+// The dense op on the stored values. The result shares the pattern. `sin`, `sqrt` and the other
+// elementary functions are beside their dense forms, in autograd/primitives/unary.h.
 
-SparseTensor neg(const SparseTensor& s);
-SparseTensor abs(const SparseTensor& s);
-SparseTensor sign(const SparseTensor& s);
-SparseTensor square(const SparseTensor& s);
-SparseTensor sqrt(const SparseTensor& s);
-SparseTensor expm1(const SparseTensor& s);
-SparseTensor log1p(const SparseTensor& s);
-SparseTensor sin(const SparseTensor& s);
-SparseTensor tan(const SparseTensor& s);
-SparseTensor asin(const SparseTensor& s);
-SparseTensor atan(const SparseTensor& s);
-SparseTensor sinh(const SparseTensor& s);
-SparseTensor tanh(const SparseTensor& s);
-SparseTensor asinh(const SparseTensor& s);
-SparseTensor atanh(const SparseTensor& s);
-SparseTensor erf(const SparseTensor& s);
 SparseTensor relu(const SparseTensor& s);
 SparseTensor relu6(const SparseTensor& s);
 SparseTensor leaky_relu(const SparseTensor& s, const LeakyReluOptions& options = {});
@@ -123,7 +109,6 @@ SparseTensor mul(const SparseTensor& a, const Operand& b);
 SparseTensor mul(const Operand& a, const SparseTensor& b);
 SparseTensor div(const SparseTensor& a, const Operand& b);
 
-inline SparseTensor operator-(const SparseTensor& s) { return neg(s); }
 inline SparseTensor operator+(const SparseTensor& a, const SparseTensor& b) { return add(a, b); }
 inline SparseTensor operator-(const SparseTensor& a, const SparseTensor& b) { return sub(a, b); }
 inline Tensor operator+(const SparseTensor& a, const Tensor& b) { return add(a, b); }

@@ -112,35 +112,31 @@ Tensor all(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   return logical_not(any(logical_not(x), dims, options));
 }
 
-Rows detail::statistics_ops() {
+Ops detail::statistics_ops() {
   return {
       {.name = "var",
-       .signature = "x, dim=None, correction=1, keepdim=False, unbiased=True",
-       .invoke = bind<spread_with<var>>(),
+       .function = {"x, dim=None, correction=1, keepdim=False, unbiased=True",
+                    bind<spread_with<var>>()},
        .dtypes = kFloats},
       {.name = "std",
-       .signature = "x, dim=None, correction=1, keepdim=False, unbiased=True",
-       .invoke = bind<spread_with<twingrad::std>>(),
+       .function = {"x, dim=None, correction=1, keepdim=False, unbiased=True",
+                    bind<spread_with<twingrad::std>>()},
        .dtypes = kFloats},
       {.name = "norm",
-       .signature = "x, p=2, dim=None, keepdim=False",
-       .invoke = bind([](const Tensor& x, double p, const Dims& dims, bool keepdim) {
-         return norm(x, p, dims, {keepdim});
-       }),
+       .function = {"x, p=2, dim=None, keepdim=False",
+                    bind([](const Tensor& x, double p, const Dims& dims, bool keepdim) {
+                      return norm(x, p, dims, {keepdim});
+                    })},
        .dtypes = kInexact,
-       .check =
-           [](Inputs in, const Attrs& attrs) {
-             return one_output(attrs.shape, real_type(in[0].dtype()));
-           },
-       .composite = scaled_norm_composite,
-       .saves = save_everything,
-       .backward = scaled_norm_rule},
-      {.name = "any",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = bind<reduce_with<any>>()},
-      {.name = "all",
-       .signature = "x, dim=None, keepdim=False",
-       .invoke = bind<reduce_with<all>>()},
+       .primitive = {.check =
+                         [](Inputs in, const Attrs& attrs) {
+                           return one_output(attrs.shape, real_type(in[0].dtype()));
+                         },
+                     .composite = scaled_norm_composite,
+                     .saves = save_everything,
+                     .backward = scaled_norm_rule}},
+      {.name = "any", .function = {"x, dim=None, keepdim=False", bind<reduce_with<any>>()}},
+      {.name = "all", .function = {"x, dim=None, keepdim=False", bind<reduce_with<all>>()}},
   };
 }
 

@@ -1,11 +1,12 @@
-// Elementwise ops of one tensor. For most, one formula in kernels/math/unary.inc gives the backward
-// kernel and, run on tensors, its composite; finite differences are the independent check.
+// Elementwise ops of one tensor. Most rows are generated from the formulas in
+// kernels/math/unary.inc. One formula gives the backward kernel and, run on tensors, its composite;
+// finite differences are the independent check.
 #include "twingrad/composite/unary.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/sparse/forms.h"
 #include "twingrad/kernels/math/formula.h"
 
 namespace twingrad {
@@ -101,42 +102,99 @@ void unary_rule(Step& s) {
   }
 }
 
-// Adds the rows NAME and, if there is one, NAME_grad, and returns the first.
-template <class F>
-Op& add_unary(Rows& rows, Invoke invoke, const char* signature = "x",
-              const char* grad_signature = nullptr) {
-  constexpr bool kFromOutput = F::kKept == Keeps::kOutput;
-  if (grad_signature == nullptr) grad_signature = kFromOutput ? "g, y" : "g, x";
-  const DTypeSet grad_types = F::kTypes.contains(kComplex64) ? kInexact : kFloats;
-  if (F::kHasGradOp) {
-    rows.push_back(elementwise(F::kGradName.chars, grad_signature, invoke_directly, grad_types,
-                               save_inputs, nullptr, kBackward));
-    rows.back().composite = grad_composite<F>;
-  }
-  return rows.emplace_back(elementwise(F::kName.chars, signature, invoke, F::kTypes,
-                                       kFromOutput ? save_output : save_inputs, unary_rule<F>,
-                                       F::kIsCostly ? kCostly : 0U));
-}
-
-// An activation is a fused op, so its value has a composite too.
-template <class F, class... Signatures>
-void add_activation(Rows& rows, Invoke invoke, Signatures... signatures) {
-  add_unary<F>(rows, invoke, signatures...).composite = value_composite<F>;
-}
-
 // Networks that take derivatives of their inputs spend much of their time in the second derivative
 // of their activation, so the usual ones have a kernel for it: (u, g, kept).
 template <class DoubleGrad>
-void add_double_grad(Rows& rows, std::string_view first, const char* signature) {
-  const auto row =
-      std::find_if(rows.begin(), rows.end(), [&](const Op& r) { return r.name == first; });
-  row->backward = [](Step& s) {
-    if (s.wants(1)) s.give(1, call(op<DoubleGrad::kName>(), {s.grad(), s.input(0), s.input(1)}));
-    if (s.wants(0)) s.give(0, call_over(s.op(), s.take_grad(), s.input(1)));
-  };
-  rows.push_back(elementwise(DoubleGrad::kName.chars, signature, invoke_directly, kFloats,
-                             save_nothing, nullptr, kBackward));
-  rows.back().composite = value_composite<DoubleGrad>;
+void double_grad_rule(Step& s) {
+  if (s.wants(1)) s.give(1, call(op<DoubleGrad::kName>(), {s.grad(), s.input(0), s.input(1)}));
+  if (s.wants(0)) s.give(0, call_over(s.op(), s.take_grad(), s.input(1)));
+}
+
+Argument invoke_unary(const Arguments& arguments) {
+  return call(arguments.op(), {arguments.get<Tensor>(0)});
+}
+
+// A formula's function takes one tensor, unless it is among the overloads below.
+template <class F>
+PublicFunction function_of(F /*formula*/) {
+  return {"x", invoke_unary};
+}
+
+PublicFunction function_of(Softplus /*formula*/) {
+  return {"x, beta=1", bind([](const Tensor& x, double beta) { return softplus(x, {beta}); })};
+}
+
+PublicFunction function_of(LeakyRelu /*formula*/) {
+  return {"x, negative_slope=0.01",
+          bind([](const Tensor& x, double slope) { return leaky_relu(x, {slope}); })};
+}
+
+PublicFunction function_of(Elu /*formula*/) {
+  return {"x, alpha=1", bind([](const Tensor& x, double alpha) { return elu(x, {alpha}); })};
+}
+
+PublicFunction function_of(Gelu /*formula*/) {
+  return {"x, approximate=\"none\"", bind([](const Tensor& x, const std::string& approximate) {
+            return gelu(x, {choice<GeluApproximation>("approximate", approximate,
+                                                      {{"none", GeluApproximation::kNone},
+                                                       {"tanh", GeluApproximation::kTanh}})});
+          })};
+}
+
+template <class F>
+constexpr const char* kGradSignature = F::kKept == Keeps::kOutput ? "g, y" : "g, x";
+template <>
+constexpr const char* kGradSignature<LeakyRelu> = "g, x, negative_slope";
+template <>
+constexpr const char* kGradSignature<Elu> = "g, x, alpha";
+
+Op keeping_zero(Op row) {
+  row.traits |= kKeepsZero;
+  row.function.invoke_sparse = sparse_forms::on_values;
+  return row;
+}
+
+template <class F>
+Op value_row() {
+  Op row = elementwise(F::kName.chars, function_of(F()), F::kTypes,
+                       {.saves = F::kKept == Keeps::kOutput ? save_output : save_inputs,
+                        .backward = unary_rule<F>,
+                        .cost = F::kCost,
+                        .domain = Interval{F::kLow, F::kHigh}});
+  if constexpr (F::kHasComposite) row.primitive.composite = value_composite<F>;
+  return F::kKeepsZero ? keeping_zero(row) : row;
+}
+
+// Adds the row of NAME_grad, and that of its own backward op if it has one.
+template <class F>
+void add_grad_rows(Ops& rows) {
+  constexpr bool kFromOutput = F::kKept == Keeps::kOutput;
+  constexpr Interval kDomain{F::kLow, F::kHigh};
+  Primitive grad{.composite = grad_composite<F>, .saves = save_inputs, .domain = kDomain};
+  using DoubleGrad = typename F::DoubleGrad;
+  if constexpr (!std::is_void_v<DoubleGrad>) {
+    grad.backward = double_grad_rule<DoubleGrad>;
+    rows.push_back(elementwise(
+        DoubleGrad::kName.chars, {kFromOutput ? "u, g, y" : "u, g, x", invoke_directly}, kFloats,
+        {.composite = value_composite<DoubleGrad>, .domain = kDomain}, kBackward));
+  }
+  rows.push_back(elementwise(F::kGradName.chars, {kGradSignature<F>, invoke_directly},
+                             F::kTypes.contains(kComplex64) ? kInexact : kFloats, grad,
+                             kBackward | (F::kSaturates ? kSaturating : 0U)));
+}
+
+// A formula without a `grad` is among `rows_with_own_rules`, or is another one's `DoubleGrad`.
+template <class F>
+void add_rows_of(Ops& rows) {
+  if constexpr (requires { F::kGradName; }) {
+    rows.push_back(value_row<F>());
+    if constexpr (F::kHasGradOp) add_grad_rows<F>(rows);
+  }
+}
+
+template <class... F>
+void add_generated_rows(Ops& rows, FormulaList<F...> /*formulas*/) {
+  (add_rows_of<F>(rows), ...);
 }
 
 void abs_rule(Step& s) {
@@ -151,98 +209,46 @@ Specs check_real_part(Inputs in, const Attrs& /*attrs*/) {
   return one_output(in[0].shape(), real_type(in[0].dtype()));
 }
 
-Op to_real(Op row) {
-  row.check = check_real_part;
-  return row;
-}
-
-Rows rows_with_own_rules() {
+Ops rows_with_own_rules() {
   return {
+      keeping_zero(
+          elementwise("neg", {"x", invoke_unary}, kNumbers,
+                      {.backward = [](Step& s) { s.give(0, -s.grad()); }, .cost = Cost::kTrivial},
+                      kExact | kNegation)),
+      keeping_zero(elementwise(
+          "abs", {"x", invoke_unary}, kNumbers,
+          {.check = check_real_part, .saves = save_inputs, .backward = abs_rule}, kExact)),
+      keeping_zero(elementwise("sign", {"x", invoke_unary}, kReals, {.backward = zero_gradient})),
+      elementwise("conj", {"x", bind<conj>()}, kComplexes,
+                  {.backward = [](Step& s) { s.give(0, conj(s.grad())); }}),
+      elementwise("real", {"x", bind<real>()}, kComplexes,
+                  {.check = check_real_part, .backward = pass_on}),
       elementwise(
-          "neg", "x", bind<neg>(), kNumbers, save_nothing, [](Step& s) { s.give(0, -s.grad()); },
-          kExact),
-      elementwise("conj", "x", bind<conj>(), kComplexes, save_nothing,
-                  [](Step& s) { s.give(0, conj(s.grad())); }),
-      to_real(elementwise("real", "x", bind<real>(), kComplexes, save_nothing, pass_on)),
-      to_real(elementwise("imag", "x", bind<imag>(), kComplexes, save_nothing,
-                          [](Step& s) { s.give(0, complex(0, s.grad())); })),
-      to_real(elementwise("abs", "x", bind<abs>(), kNumbers, save_inputs, abs_rule, kExact)),
-      elementwise("sign", "x", bind<sign>(), kReals, save_nothing, zero_gradient),
-      elementwise("floor", "x", bind<floor>(), kFloats, save_nothing, zero_gradient),
-      elementwise("ceil", "x", bind<ceil>(), kFloats, save_nothing, zero_gradient),
-      elementwise("round", "x", bind<round>(), kFloats, save_nothing, zero_gradient),
+          "imag", {"x", bind<imag>()}, kComplexes,
+          {.check = check_real_part, .backward = [](Step& s) { s.give(0, complex(0, s.grad())); }}),
+      elementwise("floor", {"x", bind<floor>()}, kFloats, {.backward = zero_gradient}),
+      elementwise("ceil", {"x", bind<ceil>()}, kFloats, {.backward = zero_gradient}),
+      elementwise("round", {"x", bind<round>()}, kFloats, {.backward = zero_gradient}),
       predicate("isnan", "x", bind<isnan>(), kAnyType),
       predicate("isinf", "x", bind<isinf>(), kAnyType),
       predicate("isfinite", "x", bind<isfinite>(), kAnyType),
-      {.name = "logical_not", .signature = "x", .invoke = bind<logical_not>()},
+      {.name = "logical_not", .function = {"x", bind<logical_not>()}},
       {.name = "clamp",
-       .signature = "x, min=None, max=None",
-       .invoke = bind([](const Tensor& x, const std::optional<Operand>& min,
-                         const std::optional<Operand>& max) {
-         return clamp(x, min ? min->tensor() : Tensor(), max ? max->tensor() : Tensor());
-       }),
+       .function = {"x, min=None, max=None",
+                    bind([](const Tensor& x, const std::optional<Operand>& min,
+                            const std::optional<Operand>& max) {
+                      return clamp(x, min ? min->tensor() : Tensor(),
+                                   max ? max->tensor() : Tensor());
+                    })},
        .dtypes = kReals},
   };
 }
 
-void add_activations(Rows& rows) {
-  add_activation<Sigmoid>(rows, bind<sigmoid>());
-  add_activation<LogSigmoid>(rows, bind<logsigmoid>());
-  add_activation<Relu>(rows, bind<relu>());
-  add_activation<Relu6>(rows, bind<relu6>());
-  add_activation<Silu>(rows, bind<silu>());
-  add_activation<GeluTanh>(rows, invoke_directly);
-  add_activation<Softplus>(
-      rows, bind([](const Tensor& x, double beta) { return softplus(x, {beta}); }), "x, beta=1");
-  add_activation<LeakyRelu>(
-      rows, bind([](const Tensor& x, double slope) { return leaky_relu(x, {slope}); }),
-      "x, negative_slope=0.01", "g, x, negative_slope");
-  add_activation<Elu>(rows, bind([](const Tensor& x, double alpha) { return elu(x, {alpha}); }),
-                      "x, alpha=1", "g, x, alpha");
-  add_activation<Gelu>(rows, bind([](const Tensor& x, const std::string& approximate) {
-                         return gelu(
-                             x, {choice<GeluApproximation>("approximate", approximate,
-                                                           {{"none", GeluApproximation::kNone},
-                                                            {"tanh", GeluApproximation::kTanh}})});
-                       }),
-                       "x, approximate=\"none\"");
-}
-
 }  // namespace
 
-Rows unary_ops() {
-  Rows rows = rows_with_own_rules();
-  add_activations(rows);
-  add_unary<Reciprocal>(rows, bind<reciprocal>());
-  add_unary<Square>(rows, bind<square>());
-  add_unary<Sqrt>(rows, bind<sqrt>());
-  add_unary<Rsqrt>(rows, bind<rsqrt>());
-  add_unary<Exp>(rows, bind<exp>());
-  add_unary<Expm1>(rows, bind<expm1>());
-  add_unary<Log>(rows, bind<log>());
-  add_unary<Log1p>(rows, bind<log1p>());
-  add_unary<Sin>(rows, bind<sin>());
-  add_unary<Cos>(rows, bind<cos>());
-  add_unary<Tan>(rows, bind<tan>());
-  add_unary<Asin>(rows, bind<asin>());
-  add_unary<Acos>(rows, bind<acos>());
-  add_unary<Atan>(rows, bind<atan>());
-  add_unary<Sinh>(rows, bind<sinh>());
-  add_unary<Cosh>(rows, bind<cosh>());
-  add_unary<Asinh>(rows, bind<asinh>());
-  add_unary<Acosh>(rows, bind<acosh>());
-  add_unary<Atanh>(rows, bind<atanh>());
-  add_unary<Erf>(rows, bind<erf>());
-  add_unary<Erfc>(rows, bind<erfc>());
-  add_unary<Tanh>(rows, bind<tanh>());
-  add_double_grad<TanhDoubleGrad>(rows, "tanh_grad", "u, g, y");
-  add_double_grad<SiluDoubleGrad>(rows, "silu_grad", "u, g, x");
-  for (Op& row : rows) {
-    for (const std::string_view name : {"sigmoid_grad", "silu_grad", "gelu_grad", "gelu_tanh_grad",
-                                        "logsigmoid_grad", "expm1_grad", "elu_grad"}) {
-      if (row.name == name) row.traits |= kSaturating;
-    }
-  }
+Ops unary_ops() {
+  Ops rows = rows_with_own_rules();
+  add_generated_rows(rows, UnaryFormulas{});
   return rows;
 }
 

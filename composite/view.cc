@@ -1,6 +1,7 @@
 // The primitives that rearrange elements. All are linear, and each rule is the op's adjoint:
 // broadcast and sum, slice and unslice.
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/sparse/forms.h"
 
 namespace twingrad::detail {
 namespace {
@@ -29,45 +30,46 @@ Tensor unslice(const Tensor& x, int64_t dim, int64_t start, int64_t size) {
 
 }  // namespace
 
-Rows view_ops() {
+Ops view_ops() {
   return {
       {.name = "reshape",
-       .signature = "x, shape",
-       .invoke = bind<reshape>(),
-       .view = [](const Array& x,
-                  const Attrs& a) { return x.view(a.shape, reshaped_strides(x, a.shape).value()); },
-       .backward = [](Step& s) { s.give(0, reshape(s.grad(), s.input_shape(0))); }},
+       .function = {"x, shape", bind<reshape>()},
+       .primitive = {.view =
+                         [](const Array& x, const Attrs& a) {
+                           return x.view(a.shape, reshaped_strides(x, a.shape).value());
+                         },
+                     .backward = [](Step& s) { s.give(0, reshape(s.grad(), s.input_shape(0))); }}},
       {.name = "permute",
-       .signature = "x, dims",
-       .invoke = bind<permute>(),
-       .view = [](const Array& x, const Attrs& attrs) { return permuted(x, attrs.dims); },
-       .backward = permute_rule},
-      {.name = "transpose", .signature = "x, dim0, dim1", .invoke = bind<transpose>()},
+       .function = {"x, dims", bind<permute>()},
+       .primitive = {.view = [](const Array& x,
+                                const Attrs& attrs) { return permuted(x, attrs.dims); },
+                     .backward = permute_rule}},
+      {.name = "transpose",
+       .function = {"x, dim0, dim1", bind<transpose>(), sparse_forms::transpose}},
       {.name = "broadcast_to",
-       .signature = "x, size",
-       .invoke = bind<broadcast_to>(),
-       .view = [](const Array& x, const Attrs& attrs) { return broadcast(x, attrs.shape); },
-       .backward = pass_on},
+       .function = {"x, size", bind<broadcast_to>()},
+       .primitive = {.view = [](const Array& x,
+                                const Attrs& attrs) { return broadcast(x, attrs.shape); },
+                     .backward = pass_on}},
       {.name = "slice",
-       .signature = "x, dim, start=None, end=None, step=1",
-       .invoke = bind([](const Tensor& x, int64_t dim, std::optional<int64_t> start,
-                         std::optional<int64_t> end, int64_t step) {
-         return slice(x, dim, start.value_or(0), end.value_or(x.size(dim)), {step});
-       }),
-       .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
-       .backward = [](Step& s) { s.give_window(0, s.grad(), s.attrs().windows[0]); }},
+       .function = {"x, dim, start=None, end=None, step=1",
+                    bind([](const Tensor& x, int64_t dim, std::optional<int64_t> start,
+                            std::optional<int64_t> end, int64_t step) {
+                      return slice(x, dim, start.value_or(0), end.value_or(x.size(dim)), {step});
+                    })},
+       .primitive = {
+           .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
+           .backward = [](Step& s) { s.give_window(0, s.grad(), s.attrs().windows[0]); }}},
       // Zeros of `attrs.shape`, with each input added into its window.
       {.name = "unslice",
-       .signature = "x, dim, start, size",
-       .invoke = bind<unslice>(),
-       .check = check_reshaping,
-       .backward = windows_rule},
+       .function = {"x, dim, start, size", bind<unslice>()},
+       .primitive = {.check = check_reshaping, .backward = windows_rule, .fusing = {Fusing::kPad}}},
       {.name = "cat",
-       .signature = "tensors, dim=0",
-       .invoke = bind<cat>(),
+       .function = {"tensors, dim=0", bind<cat>()},
        .traits = kExact,
-       .check = check_from_attrs,
-       .backward = windows_rule},
+       .primitive = {.check = check_from_attrs,
+                     .backward = windows_rule,
+                     .fusing = {Fusing::kJoin}}},
   };
 }
 

@@ -9,10 +9,10 @@
 #include <functional>
 #include <memory>
 
-#include "twingrad/core/allocator.h"
+#include "twingrad/core/containers/ref.h"
 #include "twingrad/core/device.h"
 #include "twingrad/core/dtype.h"
-#include "twingrad/core/ref.h"
+#include "twingrad/core/runtime/allocator.h"
 #include "twingrad/core/scalar.h"
 #include "twingrad/core/shape.h"
 

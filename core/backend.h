@@ -47,6 +47,13 @@ class Backend {
   /// Null if this back end has no kernel for the op.
   virtual const Kernel* find_kernel(std::string_view op) const = 0;
 
+  /// Whether its sums and softmax over groups of floats of this size take the rows as they lie, so
+  /// that the groups need not be sorted.
+  virtual bool takes_unsorted_groups(std::int64_t /*row_bytes*/, std::int64_t /*rows*/,
+                                     std::int64_t /*groups*/) const {
+    return false;
+  }
+
   virtual Fusion fusion() const { return Fusion::kNone; }
   virtual std::shared_ptr<const FusedKernel> fuse(const FusedGroup& /*group*/,
                                                   int /*index*/) const {

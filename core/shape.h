@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "twingrad/core/small_vector.h"
+#include "twingrad/core/containers/small_vector.h"
 
 namespace twingrad {
 

@@ -26,7 +26,7 @@ Array permuted(const Array& array, const Dims& order) {
 Array broadcast(const Array& array, const Shape& shape) {
   Shape strides;
   for (std::int64_t d = 0; d < rank(shape); ++d) {
-    strides.push_back(broadcast_stride(array, d, rank(shape)));
+    strides.push_back(broadcast_stride(array.shape(), array.strides(), d, rank(shape)));
   }
   return array.view(shape, strides);
 }

@@ -14,6 +14,8 @@ struct Window {
   std::int64_t start = 0;
   std::int64_t length = 0;
   std::int64_t step = 1;
+
+  friend bool operator==(const Window&, const Window&) = default;
 };
 
 Array sliced(const Array& array, const Window& window);
@@ -23,10 +25,11 @@ Array broadcast(const Array& array, const Shape& shape);
 /// The strides under which `array`'s elements have `shape` in the same row-major order, if any do.
 std::optional<Shape> reshaped_strides(const Array& array, const Shape& shape);
 
-/// `array`'s stride along dim `dim` of a shape of rank `rank` that it is broadcast to.
-inline std::int64_t broadcast_stride(const Array& array, std::int64_t dim, std::int64_t rank) {
-  const std::int64_t own = dim - (rank - array.rank());
-  return own < 0 || array.shape()[own] == 1 ? 0 : array.strides()[own];
+/// An array's stride along dim `dim` of a shape of rank `rank` that the array is broadcast to.
+inline std::int64_t broadcast_stride(const Shape& shape, const Shape& strides, std::int64_t dim,
+                                     std::int64_t rank) {
+  const std::int64_t own = dim - (rank - std::ssize(shape));
+  return own < 0 || shape[own] == 1 ? 0 : strides[own];
 }
 
 }  // namespace twingrad::detail

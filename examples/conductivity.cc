@@ -11,6 +11,10 @@
 
 #include "common/command_line.h"
 
+ABSL_FLAG(examples::Count, elements, 24, "elements along each side");
+ABSL_FLAG(examples::Count, steps, 500, "optimizer steps");
+ABSL_FLAG(examples::Count, seed, 0, "seed of the loads");
+
 namespace {
 
 namespace tg = twingrad;
@@ -86,16 +90,9 @@ void recover(int n, int steps) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  int elements = 24;
-  int steps = 500;
-  int seed = 0;
   return examples::run_example(
-      argc, argv, "Recovers a plate's conductivity from its temperatures, by finite elements.",
-      {{"elements", &elements, "elements along each side"},
-       {"steps", &steps, "optimizer steps"},
-       {"seed", &seed, "seed of the loads"}},
-      [&] {
-        tg::manual_seed(seed);
-        recover(elements, steps);
+      argc, argv, "Recovers a plate's conductivity from its temperatures, by finite elements.", [] {
+        tg::manual_seed(absl::GetFlag(FLAGS_seed));
+        recover(absl::GetFlag(FLAGS_elements), absl::GetFlag(FLAGS_steps));
       });
 }

@@ -10,6 +10,12 @@
 #include "common/command_line.h"
 #include "common/idx.h"
 
+ABSL_FLAG(std::string, data, "/usr/share/datasets/fashion-mnist",
+          "folder of the four IDX files, gzipped or not");
+ABSL_FLAG(examples::Count, epochs, 5, "passes over the training set");
+ABSL_FLAG(examples::Count, seed, 0, "seed of the weights and the shuffling");
+ABSL_FLAG(twingrad::Backward, backward, twingrad::Backward::kKernel, "kernel, composite or both");
+
 namespace tg = twingrad;
 
 namespace {
@@ -18,10 +24,10 @@ constexpr std::int64_t kClasses = 10;
 constexpr std::int64_t kBatch = 128;
 
 struct Settings {
-  std::string data = "/usr/share/datasets/fashion-mnist";
-  int epochs = 5;
-  int seed = 0;
-  tg::Backward backward = tg::Backward::kKernel;
+  std::string data = absl::GetFlag(FLAGS_data);
+  int epochs = absl::GetFlag(FLAGS_epochs);
+  int seed = absl::GetFlag(FLAGS_seed);
+  tg::Backward backward = absl::GetFlag(FLAGS_backward);
 };
 
 struct Split {
@@ -93,12 +99,7 @@ void train(const Settings& settings) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Settings settings;
   return examples::run_example(
       argc, argv, "Trains a classifier on Fashion-MNIST. The folder may be given without --data.",
-      {{"data", &settings.data, "folder of the four IDX files, gzipped or not"},
-       {"epochs", &settings.epochs, "passes over the training set"},
-       {"seed", &settings.seed, "seed of the weights and the shuffling"},
-       {"backward", &settings.backward, "kernel, composite or both"}},
-      [&] { train(settings); }, &settings.data);
+      [] { train(Settings()); }, &FLAGS_data);
 }

@@ -8,6 +8,10 @@
 #include "common/clusters.h"
 #include "common/command_line.h"
 
+ABSL_FLAG(examples::Count, steps, 1500, "training steps");
+ABSL_FLAG(examples::Count, seed, 0, "seed of the clusters and the weights");
+ABSL_FLAG(twingrad::Backward, backward, twingrad::Backward::kKernel, "kernel, composite or both");
+
 namespace tg = twingrad;
 
 namespace {
@@ -120,17 +124,11 @@ void train(int steps) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  int steps = 1500;
-  int seed = 0;
-  tg::Backward backward = tg::Backward::kKernel;
   return examples::run_example(
       argc, argv, "Fits a message-passing potential to Lennard-Jones clusters that it generates.",
-      {{"steps", &steps, "training steps"},
-       {"seed", &seed, "seed of the clusters and the weights"},
-       {"backward", &backward, "kernel, composite or both"}},
-      [&] {
-        tg::manual_seed(seed);
-        const tg::BackwardGuard path(backward);
-        train(steps);
+      [] {
+        tg::manual_seed(absl::GetFlag(FLAGS_seed));
+        const tg::BackwardGuard path(absl::GetFlag(FLAGS_backward));
+        train(absl::GetFlag(FLAGS_steps));
       });
 }

@@ -10,6 +10,16 @@
 #include "common/graph_data.h"
 #include "common/run_folder.h"
 
+ABSL_FLAG(std::string, data, "",
+          "folder of adjacency.mtx, features.mtx, labels.npy and split.npy (0 training, 1 "
+          "validation, 2 test)");
+ABSL_FLAG(examples::Count, epochs, 200, "epochs of each run");
+ABSL_FLAG(examples::Count, runs, 1, "runs to average, with consecutive seeds");
+ABSL_FLAG(examples::Count, seed, 0, "seed of the first run");
+ABSL_FLAG(std::string, out, "runs/gcn",
+          "folder for the log and checkpoint; the last run moves to previous/");
+ABSL_FLAG(bool, resume, false, "continue from the checkpoint in the folder --out");
+
 namespace tg = twingrad;
 
 namespace {
@@ -21,12 +31,12 @@ constexpr int64_t kHidden = 16;
 constexpr int64_t kEpochsPerCheckpoint = 50;
 
 struct Settings {
-  std::string data;
-  int epochs = 200;
-  int runs = 1;
-  int seed = 0;
-  std::string out = "runs/gcn";
-  bool resume = false;
+  std::string data = absl::GetFlag(FLAGS_data);
+  int epochs = absl::GetFlag(FLAGS_epochs);
+  int runs = absl::GetFlag(FLAGS_runs);
+  int seed = absl::GetFlag(FLAGS_seed);
+  std::string out = absl::GetFlag(FLAGS_out);
+  bool resume = absl::GetFlag(FLAGS_resume);
 };
 
 struct Gcn : tg::Module {
@@ -139,17 +149,8 @@ void train(const Settings& settings) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Settings settings;
   return examples::run_example(
       argc, argv,
       "Trains a graph convolutional network to classify nodes, by default of a generated graph.",
-      {{"data", &settings.data,
-        "folder of adjacency.mtx, features.mtx, labels.npy and split.npy (0 training, 1 "
-        "validation, 2 test)"},
-       {"epochs", &settings.epochs, "epochs of each run"},
-       {"runs", &settings.runs, "runs to average, with consecutive seeds"},
-       {"seed", &settings.seed, "seed of the first run"},
-       {"out", &settings.out, "folder for the log and checkpoint; the last run moves to previous/"},
-       {"resume", &settings.resume, "continue from the checkpoint in that folder"}},
-      [&] { train(settings); });
+      [] { train(Settings()); });
 }

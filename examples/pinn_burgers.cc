@@ -14,6 +14,15 @@
 #include "common/run_folder.h"
 #include "common/svg_plot.h"
 
+ABSL_FLAG(examples::Count, adam_steps, 500, "steps of Adam, which come first");
+ABSL_FLAG(examples::Count, lbfgs_steps, 5500, "iterations of L-BFGS");
+ABSL_FLAG(examples::Count, points, 10000, "collocation points");
+ABSL_FLAG(examples::Count, seed, 0, "seed of the points and the weights");
+ABSL_FLAG(examples::Count, history, 1000, "moves that L-BFGS remembers");
+ABSL_FLAG(std::string, out, "runs/pinn_burgers",
+          "folder for the log, checkpoint and plot; the last run moves to previous/");
+ABSL_FLAG(bool, resume, false, "continue from the checkpoint in the folder --out");
+
 namespace tg = twingrad;
 
 namespace {
@@ -24,13 +33,13 @@ constexpr int64_t kStepsPerRecord = 50;
 constexpr int64_t kStepsPerCheckpoint = 500;
 
 struct Settings {
-  int adam_steps = 500;
-  int lbfgs_steps = 5500;
-  int points = 10'000;
-  int seed = 0;
-  int history = 1000;
-  std::string out = "runs/pinn_burgers";
-  bool resume = false;
+  int adam_steps = absl::GetFlag(FLAGS_adam_steps);
+  int lbfgs_steps = absl::GetFlag(FLAGS_lbfgs_steps);
+  int points = absl::GetFlag(FLAGS_points);
+  int seed = absl::GetFlag(FLAGS_seed);
+  int history = absl::GetFlag(FLAGS_history);
+  std::string out = absl::GetFlag(FLAGS_out);
+  bool resume = absl::GetFlag(FLAGS_resume);
 };
 
 struct Network : tg::Module {
@@ -182,17 +191,8 @@ void train(const Settings& settings, const examples::Ranks& ranks) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Settings settings;
   return examples::run_example(
       argc, argv,
       "Solves Burgers' equation with a physics-informed network. It also runs under mpirun.",
-      {{"adam-steps", &settings.adam_steps, "steps of Adam, which come first"},
-       {"lbfgs-steps", &settings.lbfgs_steps, "iterations of L-BFGS"},
-       {"points", &settings.points, "collocation points"},
-       {"seed", &settings.seed, "seed of the points and the weights"},
-       {"history", &settings.history, "moves that L-BFGS remembers"},
-       {"out", &settings.out,
-        "folder for the log, checkpoint and plot; the last run moves to previous/"},
-       {"resume", &settings.resume, "continue from the checkpoint in that folder"}},
-      [&] { examples::Ranks::run([&](const examples::Ranks& ranks) { train(settings, ranks); }); });
+      [] { examples::Ranks::run([](const examples::Ranks& ranks) { train(Settings(), ranks); }); });
 }

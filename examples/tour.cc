@@ -9,6 +9,8 @@
 
 #include "common/command_line.h"
 
+ABSL_FLAG(examples::Count, steps, 3000, "training steps of the network");
+
 namespace tg = twingrad;
 
 namespace {
@@ -75,11 +77,9 @@ void train_physics_informed_network(int steps) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  int steps = 3000;
-  return examples::run_example(argc, argv, "A short tour of twingrad. It needs no data.",
-                               {{"steps", &steps, "training steps of the network"}}, [&] {
-                                 show_gradient_at_zeros();
-                                 show_verifier();
-                                 train_physics_informed_network(steps);
-                               });
+  return examples::run_example(argc, argv, "A short tour of twingrad. It needs no data.", [] {
+    show_gradient_at_zeros();
+    show_verifier();
+    train_physics_informed_network(absl::GetFlag(FLAGS_steps));
+  });
 }

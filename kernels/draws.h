@@ -7,7 +7,7 @@ namespace twingrad::detail {
 
 /// Counters are claimed when a random kernel runs, so running it again draws new numbers.
 inline RandomState claim_draws(const Attrs& attrs, std::int64_t count) {
-  Generator generator = attrs.object_as<Generator>();
+  Generator generator = attrs.payload.as<Generator>();
   return generator.advance(count);
 }
 

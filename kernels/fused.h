@@ -10,6 +10,7 @@
 
 #include "twingrad/core/dtype.h"
 #include "twingrad/core/shape.h"
+#include "twingrad/kernels/op_facts.h"
 
 namespace twingrad::detail {
 
@@ -48,7 +49,7 @@ struct FusedStep {
     kConvert,   ///< A copy in the output's dtype.
     kJoin,      ///< Input i in the columns from `starts[i]` on.
     kPad,       ///< Zeros, with input i added to the columns from `starts[i]` on.
-    kFold,      ///< The "sum", "amax" or "amin" of each row, over `divisor`.
+    kFold,      ///< The `fold` of each row, over `divisor`.
     kProduct,   ///< (a, whole b, optional whole bias): each row of a times b.
     kGather,    ///< (whole source, index): the source's rows. One past the last is zeros.
     kSumRows,   ///< The sum of the rows or, if the output has one column, of all; over `divisor`.
@@ -68,6 +69,7 @@ struct FusedStep {
   /// Arrays, or negative for an output that is not wanted.
   std::vector<std::int32_t> outputs{};
   Shape starts{};
+  Fold fold = Fold::kSum;
   std::int64_t divisor = 1;
 };
 

@@ -1,41 +1,22 @@
 // What every back end's kernels look like: arrays and attributes in, arrays out.
 #pragma once
 
-#include <cstdint>
-#include <memory>
-
 #include "twingrad/core/array.h"
-#include "twingrad/core/operands.h"
-#include "twingrad/core/views.h"
+#include "twingrad/core/containers/operands.h"
+#include "twingrad/kernels/attrs.h"
 
 namespace twingrad::detail {
 
-/// The arguments of an op that are not tensors. Each op reads the few that it needs.
-struct Attrs {
-  std::int64_t dim = 0;
-  std::int64_t size = 0;
-  Dims dims{};
-  Shape shape{};
-  SmallVector<Window, 1> windows{};
-  DType dtype = kFloat32;
-  Device device{};
-  bool exclusive = false;
-  bool reverse = false;
-  /// Bit i asks for output i. An output that is not wanted is not allocated or computed.
-  std::uint32_t wanted = ~std::uint32_t{0};
-  /// Anything larger, such as a generator. The op knows its type.
-  std::shared_ptr<const void> object{};
-
-  bool wants(std::size_t output) const { return output >= 32 || (wanted >> output & 1U) != 0; }
-  template <class T>
-  const T& object_as() const {
-    return *static_cast<const T*>(object.get());
-  }
-};
-
-inline const Attrs kNoAttrs{};
-
 using Arrays = Operands<Array>;
+
+/// The operand whose dtype an elementwise kernel computes in: the last that `is_tensor` accepts, or
+/// else the first. After promotion, only C++ numbers and a leading condition have another dtype.
+template <class List, class IsTensor>
+const auto& deciding_operand(const List& operands, const IsTensor& is_tensor) {
+  std::size_t k = operands.size() - 1;
+  while (k > 0 && !is_tensor(operands[k])) --k;
+  return operands[k];
+}
 
 class Kernel {
  public:

@@ -11,7 +11,8 @@ MergedDims merged_dims(const Shape& shape, Arrays arrays) {
     MergedDim dim{shape[d]};
     bool continues = !dims.empty();
     for (std::size_t k = 0; k < arrays.size(); ++k) {
-      if (arrays[k].defined()) dim.strides[k] = broadcast_stride(arrays[k], d, rank(shape));
+      if (arrays[k].defined())
+        dim.strides[k] = broadcast_stride(arrays[k].shape(), arrays[k].strides(), d, rank(shape));
       continues = continues && dim.strides[k] == dims.back().strides[k] * dims.back().size;
     }
     if (continues) {

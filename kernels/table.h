@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "twingrad/core/backend.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/kernels/kernel.h"
 
@@ -20,11 +21,19 @@ inline constexpr DTypeSet kComputeNumbers = kComputeInexact | kIntegers;
 /// Of scans and groups, for which narrower integers have been widened.
 inline constexpr DTypeSet kAccumulated = kComputeInexact | DTypeSet{kInt64};
 
-/// After promotion, the operands share one dtype, apart from weak numbers and a leading condition.
 inline DType elementwise_type(Arrays in) {
-  std::size_t k = in.size() - 1;
-  while (k > 0 && (!in[k].defined() || in[k].is_weak())) --k;
-  return in[k].dtype();
+  return deciding_operand(in, [](const Array& x) { return x.defined() && !x.is_weak(); }).dtype();
+}
+
+/// Input i is added to window i of zeros, by the `add` of the output's back end.
+template <void (*Clear)(const Array&)>
+void unslice_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  const Kernel& add = *out[0].device().backend().find_kernel("add");
+  Clear(out[0]);
+  for (std::size_t i = 0; i < in.size(); ++i) {
+    const Array window = sliced(out[0], attrs.windows[i]);
+    add.run({window, in[i]}, {window}, kNoAttrs);
+  }
 }
 
 class KernelTable {

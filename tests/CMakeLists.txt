@@ -1,38 +1,49 @@
-find_package(GTest CONFIG REQUIRED)
+twingrad_require(GTest)
+twingrad_require(dlpack)
 
 include(manual/blocks.cmake)
-include_directories(${manual_dir})
-
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(faults|fuzz|mpi|cuda/on_host|cuda/toolkit)/")
-twingrad_executable(twingrad_tests ${test_sources})
-target_include_directories(twingrad_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(twingrad_tests PRIVATE twingrad_cli GTest::gmock absl::hash
-                                             Eigen3::Eigen hwy::hwy Threads::Threads)
+include_directories(${manual_dir} ${PROJECT_SOURCE_DIR})
 
 # The tests spend their time in the library, so their own code is built for a quick compile.
-target_compile_options(twingrad_tests PRIVATE -O0)
+add_compile_options(-O0)
+
+add_library(twingrad_test_support STATIC)
+twingrad_sources(twingrad_test_support SOURCES support/support.cc support/device_flag.cc)
+twingrad_configure(twingrad_test_support)
+target_link_libraries(twingrad_test_support PUBLIC twingrad_device_loader GTest::gmock
+                                                   absl::flags_parse)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
+list(FILTER test_sources EXCLUDE REGEX "/tests/(faults|fuzz|mpi|support|cuda/on_host|cuda/toolkit)/")
+twingrad_executable(twingrad_tests ${test_sources})
+target_link_libraries(twingrad_tests PRIVATE twingrad_cli twingrad_test_support absl::hash
+                                             dlpack::dlpack Eigen3::Eigen hwy::hwy Threads::Threads)
 
 include(GoogleTest)
 gtest_discover_tests(twingrad_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER -Gpu*
                      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 
-twingrad_executable(twingrad_fault_tests faults/faults_test.cc faults/injection.cc support.cc)
-target_include_directories(twingrad_fault_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(twingrad_fault_tests PRIVATE GTest::gmock GTest::gtest_main)
-target_compile_options(twingrad_fault_tests PRIVATE -O0)
+twingrad_executable(twingrad_fault_tests faults/faults_test.cc faults/injection.cc)
+target_link_libraries(twingrad_fault_tests PRIVATE twingrad_test_support GTest::gtest_main)
 gtest_discover_tests(twingrad_fault_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 # For the compiler's warnings and the linter; fuzz/CMakeLists.txt makes the program.
-add_library(twingrad_fuzz_targets OBJECT fuzz/targets.cc)
-twingrad_configure(twingrad_fuzz_targets)
-target_link_libraries(twingrad_fuzz_targets PRIVATE twingrad_cli)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_library(twingrad_fuzz_targets OBJECT fuzz/targets.cc)
+  twingrad_configure(twingrad_fuzz_targets)
+  target_link_libraries(twingrad_fuzz_targets PRIVATE twingrad_cli)
+endif()
 
-# The kernels again on each narrower SIMD target; see main.cc.
+# The kernels again on each narrower SIMD target. The other dtypes mostly reach the SIMD code through
+# float32 and float64, so their sweeps have the label `thorough`, which `make test` leaves to .ci/run.
 foreach(target IN ITEMS AVX2 SSE4 Scalar)
-  add_test(NAME kernels_on_${target} COMMAND twingrad_tests --simd=${target}
-                                             --gtest_filter=*Kernel*:*OpSweep*-Gpu*)
+  add_test(NAME kernels_on_${target}
+           COMMAND twingrad_tests --simd=${target}
+                   --gtest_filter=*Kernel*:*OpSweep*/float32:*OpSweep*/float64-Gpu*)
+  add_test(NAME kernels_on_${target}_other_dtypes
+           COMMAND twingrad_tests --simd=${target} --gtest_filter=*OpSweep*-*/float32:*/float64)
   set_tests_properties(kernels_on_${target} PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(kernels_on_${target}_other_dtypes PROPERTIES SKIP_RETURN_CODE 77 LABELS thorough)
 endforeach()
 
 # Two ranks that talk through shared memory and loopback. Open MPI leaks by design.
@@ -42,10 +53,8 @@ set(mpi_environment
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
     OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_plm=isolated LSAN_OPTIONS=detect_leaks=0)
 if(TARGET twingrad::mpi)
-  twingrad_executable(twingrad_mpi_tests mpi/data_parallel_test.cc support.cc)
-  target_include_directories(twingrad_mpi_tests PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(twingrad_mpi_tests PRIVATE twingrad::mpi twingrad_device_loader GTest::gmock)
-  target_compile_options(twingrad_mpi_tests PRIVATE -O0)
+  twingrad_executable(twingrad_mpi_tests mpi/data_parallel_test.cc)
+  target_link_libraries(twingrad_mpi_tests PRIVATE twingrad::mpi twingrad_test_support)
   add_test(NAME mpi COMMAND ${two_ranks} $<TARGET_FILE:twingrad_mpi_tests>)
   set_tests_properties(mpi PROPERTIES ENVIRONMENT "${mpi_environment}" PROCESSORS 2 TIMEOUT 120)
 endif()
@@ -83,6 +92,8 @@ if(TWINGRAD_BUILD_EXAMPLES)
   add_test(NAME example_conductivity COMMAND conductivity)
   set_tests_properties(example_conductivity PROPERTIES PASS_REGULAR_EXPRESSION
                        "conductivity error: 0\\.00[0-9]+\n$")
+endif()
+if(TARGET fashion_mnist)
   foreach(path IN ITEMS kernel composite)
     add_test(NAME example_fashion_mnist_${path} COMMAND fashion_mnist --backward ${path})
     set_tests_properties(

@@ -1,13 +1,16 @@
-// `--simd=AVX2`, `SSE4` or `Scalar` runs the tests as on a machine that has no better target.
-// `--device=cuda` runs them with that as the default device.
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
+#include <iostream>
 #include <map>
 #include <string>
 
-#include "tests/device_flag.h"
+#include "absl/flags/flag.h"
+#include "tests/support/device_flag.h"
 #include "twingrad/core/random.h"
+
+ABSL_FLAG(std::string, simd, "",
+          "AVX2, SSE4 or Scalar: runs as on a machine with no better target");
 
 namespace {
 
@@ -24,13 +27,15 @@ int main(int argc, char** argv) {
   const std::optional<twingrad::Device> device = twingrad::device_under_test(argc, argv);
   if (!device) return twingrad::kSkipped;
   const twingrad::DeviceGuard on_device(*device);
-  if (argc > 1 && device->is_cpu()) {
+  if (const std::string name = absl::GetFlag(FLAGS_simd); !name.empty()) {
     const std::map<std::string, std::int64_t> targets = {
-        {"--simd=AVX2", HWY_AVX2}, {"--simd=SSE4", HWY_SSE4}, {"--simd=Scalar", HWY_STATIC_TARGET}};
-    constexpr int kUsage = 2;
-    if (!targets.contains(argv[1])) return kUsage;
-    if ((hwy::SupportedTargets() & targets.at(argv[1])) == 0) return twingrad::kSkipped;
-    hwy::SetSupportedTargetsForTest(targets.at(argv[1]));
+        {"AVX2", HWY_AVX2}, {"SSE4", HWY_SSE4}, {"Scalar", HWY_SCALAR | HWY_EMU128}};
+    if (!targets.contains(name)) {
+      std::cerr << "--simd must be AVX2, SSE4 or Scalar, got " << name << "\n";
+      return 2;
+    }
+    if ((hwy::SupportedTargets() & targets.at(name)) == 0) return twingrad::kSkipped;
+    hwy::SetSupportedTargetsForTest(targets.at(name));
   }
   return RUN_ALL_TESTS();
 }

@@ -3,8 +3,8 @@
 #include <memory>
 #include <type_traits>
 
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/math/step_constants.h"
@@ -167,7 +167,7 @@ void FirstOrder<Options>::step() {
     const Options& options = options_[group_of(i)];
     slot.buffers.insert(slot.buffers.end(), made[i].begin(), made[i].end());
     const auto constants = F::constants(options, ++slot.steps, !made[i].empty());
-    update_in_place(F::step_op(), {.object = std::make_shared<decltype(constants)>(constants)},
+    update_in_place(F::step_op(), {.payload = std::make_shared<decltype(constants)>(constants)},
                     parameters()[i], gradient,
                     std::span(slot.buffers).first(F::buffer_count(options)));
   }

@@ -3,12 +3,12 @@
 #include <cmath>
 #include <set>
 
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/leaf_grad.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/unary.h"
-#include "twingrad/autograd/promotion.h"
+#include "twingrad/autograd/tape/leaf_grad.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/statistics.h"
 #include "twingrad/composite/unary.h"

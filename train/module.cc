@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/functional/function_ref.h"
-#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"

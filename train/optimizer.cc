@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/train/gradients.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "twingrad/autograd/grad.h"
-#include "twingrad/core/lifeline.h"
+#include "twingrad/core/runtime/lifeline.h"
 #include "twingrad/train/state.h"
 
 namespace twingrad {

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <utility>
 
-#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/core/fail.h"
 #include "twingrad/train/parameters.h"
 

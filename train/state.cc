@@ -7,7 +7,7 @@
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/io/file.h"
-#include "twingrad/core/threads.h"
+#include "twingrad/core/runtime/threads.h"
 #include "twingrad/train/state_transfer.h"
 
 namespace twingrad {

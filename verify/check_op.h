@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "twingrad/autograd/arguments.h"
+#include "twingrad/autograd/op/arguments.h"
 #include "twingrad/verify/cross_checks.h"
 #include "twingrad/verify/gradcheck.h"
 

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
-#include "twingrad/autograd/lists.h"
+#include "twingrad/autograd/observe/twin_check.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/transforms.h"
-#include "twingrad/autograd/twins.h"
 #include "twingrad/core/random.h"
 #include "twingrad/verify/draws.h"
 #include "twingrad/verify/findings.h"

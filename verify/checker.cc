@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "twingrad/autograd/twins.h"
+#include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/verify/differences.h"
 #include "twingrad/verify/witness.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "twingrad/autograd/compile/compile.h"
-#include "twingrad/autograd/linear_maps.h"
-#include "twingrad/autograd/lists.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/core/random.h"
 #include "twingrad/verify/tower.h"

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "twingrad/autograd/twins.h"
+#include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/verify/stencil.h"
 
 namespace twingrad::detail {

@@ -1,8 +1,8 @@
 #include <utility>
 
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/observer.h"
-#include "twingrad/core/hash_tables.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/core/containers/hash_tables.h"
 #include "twingrad/verify/checker.h"
 #include "twingrad/verify/tower.h"
 
@@ -18,7 +18,7 @@ struct Suspect {
   Attrs attrs;
 };
 
-class Recorder final : public Observer {
+class CallLog final : public Observer {
  public:
   std::vector<Suspect> suspects;
 
@@ -57,9 +57,9 @@ void find_op_at_fault(const Function& f, const std::vector<Tensor>& inputs,
   if (!finding.op.empty()) return;
   std::vector<Suspect> suspects;
   {
-    Recorder recorder;
+    CallLog log;
     Tower(f, inputs.size(), variables_of(inputs, options), options.seed).evaluate(inputs, 0);
-    suspects = std::move(recorder.suspects);
+    suspects = std::move(log.suspects);
   }
   CheckOptions alone = options;
   alone.order = std::max(finding.order, 1);

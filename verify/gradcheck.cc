@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "twingrad/autograd/lists.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/verify/checker.h"
 #include "twingrad/verify/stored_function.h"

@@ -3,7 +3,7 @@
 #include <ostream>
 
 #include "absl/strings/str_format.h"
-#include "twingrad/autograd/twins.h"
+#include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/verify/findings.h"
 
 namespace twingrad {

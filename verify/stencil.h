@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/functional/function_ref.h"
-#include "twingrad/autograd/rounding.h"
+#include "twingrad/autograd/observe/rounding.h"
 
 namespace twingrad::detail {
 

@@ -1,6 +1,6 @@
 #include "twingrad/verify/stored_function.h"
 
-#include "twingrad/autograd/lists.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/entries.h"
 
 namespace twingrad::detail {

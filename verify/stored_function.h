@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "twingrad/autograd/function.h"
-#include "twingrad/autograd/lists.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/verify/report.h"
 
 namespace twingrad::detail {

@@ -1,7 +1,7 @@
 #include "twingrad/verify/tower.h"
 
-#include "twingrad/autograd/linear_maps.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/core/random.h"
 

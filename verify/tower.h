@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "twingrad/autograd/function.h"
-#include "twingrad/autograd/rounding.h"
+#include "twingrad/autograd/observe/rounding.h"
 
 namespace twingrad::detail {
 

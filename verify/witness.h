@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string>
 
-#include "twingrad/autograd/observer.h"
-#include "twingrad/autograd/rounding.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/observe/rounding.h"
 
 namespace twingrad::detail {
 
@@ -30,14 +30,14 @@ class Witness final : public Observer {
     };
     std::for_each(call.inputs.begin(), call.inputs.end(), see);
     std::for_each(call.outputs.begin(), call.outputs.end(), see);
-    saw_custom_rule =
-        saw_custom_rule || (call.op.function != nullptr && call.op.backward != nullptr);
+    saw_custom_rule = saw_custom_rule || (call.op.primitive.custom_kernel != nullptr &&
+                                          call.op.primitive.backward != nullptr);
     if (backward_kernel.empty() && call.op.has(kBackward) && !call.composed) {
       backward_kernel = call.op.name;
     }
-    if (exempt_op.empty() && call.op.exempt != nullptr) {
+    if (exempt_op.empty() && call.op.primitive.exempt != nullptr) {
       const NoGradGuard no_grad;
-      const Numbers exempt = numbers_of(call.op.exempt(call.inputs, call.attrs));
+      const Numbers exempt = numbers_of(call.op.primitive.exempt(call.inputs, call.attrs));
       if (std::count(exempt.begin(), exempt.end(), 1.0) > 0) exempt_op = call.op.name;
     }
   }

@@ -5,11 +5,11 @@
 #include <atomic>
 #include <shared_mutex>
 
-#include "twingrad/autograd/compile/check.h"
-#include "twingrad/autograd/compile/listing.h"
 #include "twingrad/autograd/compile/passes/passes.h"
-#include "twingrad/autograd/compile/recorder.h"
-#include "twingrad/autograd/thread_state.h"
+#include "twingrad/autograd/compile/record/recorder.h"
+#include "twingrad/autograd/compile/run/check.h"
+#include "twingrad/autograd/compile/run/listing.h"
+#include "twingrad/autograd/op/thread_state.h"
 
 namespace twingrad::detail {
 
@@ -51,11 +51,12 @@ bool must_run_eagerly(const std::vector<Value>& arguments) {
 // Without it, a gradient would silently miss their part.
 void bar_gradients(const Entry& entry, const std::vector<Value>& arguments,
                    const std::vector<Value>& results) {
-  static const Op kBarrier{.name = "a compiled function", .backward = [](Step& /*step*/) {
+  static const Op kBarrier{.name = "a compiled function",
+                           .primitive = {.backward = [](Step& /*step*/) {
                              fail(ErrorCode::kNoGradient,
                                   "the results of a compiled function cannot be differentiated; ",
                                   "call grad or backward inside it, or detach its results");
-                           }};
+                           }}};
   Ref<Node> node;
   std::uint64_t latest = thread_state.clock;
   const auto add_input = [&](const Tensor& x) {

@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "twingrad/autograd/op.h"
+#include "twingrad/autograd/op/op.h"
 #include "twingrad/autograd/sparse_tensor.h"
-#include "twingrad/core/hash_tables.h"
+#include "twingrad/core/containers/hash_tables.h"
 
 namespace twingrad::detail::compiler {
 
@@ -77,21 +77,21 @@ struct Statement {
   /// Those from `kWrite` on are effects, and nothing moves across one.
   enum Kind : std::uint8_t {
     kKernel,      ///< The op's kernel makes the outputs.
-    kFused,       ///< The `FusedGroup` in `attrs.object` does.
+    kFused,       ///< The `FusedGroup` in `attrs.payload` does.
     kWrite,       ///< The op's kernel writes over its one output.
     kCustom,      ///< A user's kernel makes the outputs.
     kAccumulate,  ///< The input joins the gradient of `leaf`, and then is that gradient.
     kAssign,      ///< The input, which may be absent, becomes the gradient of `leaf`.
-    kHost,        ///< Calls the `Capture::Action` in `attrs.object`.
+    kHost,        ///< Calls the `Capture::Action` in `attrs.payload`.
   };
 
   bool is_effect() const { return kind >= kWrite; }
   /// Whether its outputs follow from its inputs alone.
   bool is_pure() const { return kind == kKernel && !op->has(kRandom); }
-  bool is(const Op& other) const { return kind == kKernel && op == &other; }
+  bool has(Trait trait) const { return kind == kKernel && op->has(trait); }
   /// A copy, which broadcasts and converts.
-  bool is_copy() const { return is(detail::op<"cast">()) || is(detail::op<"full">()); }
-  bool is_elementwise() const { return is_copy() || (kind == kKernel && op->has(kElementwise)); }
+  bool is_copy() const { return kind == kKernel && op->primitive.fusing.kind == Fusing::kCopy; }
+  bool is_elementwise() const { return is_copy() || has(kElementwise); }
   /// The first one that is wanted.
   const View& output() const;
 

@@ -1,9 +1,9 @@
 #include "twingrad/autograd/primitives/binary.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/unary.h"
-#include "twingrad/autograd/promotion.h"
 
 namespace twingrad {
 

@@ -1,5 +1,5 @@
 // Memory that is shared with the host, in either direction.
-#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"

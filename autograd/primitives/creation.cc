@@ -3,12 +3,12 @@
 #include <cmath>
 #include <numbers>
 
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/promotion.h"
 #include "twingrad/core/backend.h"
 #include "twingrad/core/random.h"
 #include "twingrad/core/shape_rules.h"
@@ -39,7 +39,7 @@ Tensor iota(std::int64_t count, const TensorOptions& options) {
 Tensor draw(const Op& op, Inputs bounds, const Shape& shape, DType dtype,
             const TensorOptions& options) {
   Attrs attrs = placement(shape, dtype, options);
-  attrs.object = std::make_shared<Generator>(default_generator());
+  attrs.payload = std::make_shared<Generator>(default_generator());
   return call(op, bounds, attrs);
 }
 

@@ -1,11 +1,11 @@
 #include "twingrad/autograd/primitives/entries.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/index.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/promotion.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/core/sparse/merge.h"
 #include "twingrad/core/transfer.h"

@@ -1,9 +1,9 @@
 #include "twingrad/autograd/primitives/groups.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/step.h"
+#include "twingrad/autograd/tape/step.h"
 
 namespace twingrad::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "twingrad/autograd/op.h"
+#include "twingrad/autograd/op/op.h"
 
 namespace twingrad::detail {
 

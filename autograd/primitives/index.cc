@@ -1,6 +1,6 @@
 #include "twingrad/autograd/primitives/index.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/core/shape_rules.h"

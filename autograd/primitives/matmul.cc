@@ -1,6 +1,6 @@
 #include "twingrad/autograd/primitives/matmul.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/core/shape_rules.h"
 

@@ -1,10 +1,10 @@
 #include "twingrad/autograd/primitives/reduction.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/promotion.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad {

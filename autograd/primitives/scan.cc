@@ -1,9 +1,9 @@
 #include "twingrad/autograd/primitives/scan.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/promotion.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/core/shape_rules.h"

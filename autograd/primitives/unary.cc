@@ -1,8 +1,9 @@
 #include "twingrad/autograd/primitives/unary.h"
 
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/entries.h"
 
 namespace twingrad {
 
@@ -16,6 +17,11 @@ Tensor rounded(const Op& op, const Tensor& x) {
 }
 
 bool is_real(const Tensor& x) { return x.defined() && !is_complex(array_of(x).dtype()); }
+
+SparseTensor on_stored(const Op& op, const SparseTensor& s) {
+  const CallScope scope(op.name);
+  return holding(s, call(op, {s.values()}));
+}
 
 }  // namespace
 
@@ -61,5 +67,22 @@ Tensor logical_not(const Tensor& x) {
 Tensor conj(const Tensor& x) { return is_real(x) ? x : call(op<"conj">(), {x}); }
 Tensor real(const Tensor& x) { return is_real(x) ? x : call(op<"real">(), {x}); }
 Tensor imag(const Tensor& x) { return call(op<"imag">(), {x}); }
+
+SparseTensor neg(const SparseTensor& s) { return on_stored(op<"neg">(), s); }
+SparseTensor abs(const SparseTensor& s) { return on_stored(op<"abs">(), s); }
+SparseTensor sign(const SparseTensor& s) { return on_stored(op<"sign">(), s); }
+SparseTensor square(const SparseTensor& s) { return on_stored(op<"square">(), s); }
+SparseTensor sqrt(const SparseTensor& s) { return on_stored(op<"sqrt">(), s); }
+SparseTensor expm1(const SparseTensor& s) { return on_stored(op<"expm1">(), s); }
+SparseTensor log1p(const SparseTensor& s) { return on_stored(op<"log1p">(), s); }
+SparseTensor sin(const SparseTensor& s) { return on_stored(op<"sin">(), s); }
+SparseTensor tan(const SparseTensor& s) { return on_stored(op<"tan">(), s); }
+SparseTensor asin(const SparseTensor& s) { return on_stored(op<"asin">(), s); }
+SparseTensor atan(const SparseTensor& s) { return on_stored(op<"atan">(), s); }
+SparseTensor sinh(const SparseTensor& s) { return on_stored(op<"sinh">(), s); }
+SparseTensor tanh(const SparseTensor& s) { return on_stored(op<"tanh">(), s); }
+SparseTensor asinh(const SparseTensor& s) { return on_stored(op<"asinh">(), s); }
+SparseTensor atanh(const SparseTensor& s) { return on_stored(op<"atanh">(), s); }
+SparseTensor erf(const SparseTensor& s) { return on_stored(op<"erf">(), s); }
 
 }  // namespace twingrad

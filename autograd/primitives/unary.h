@@ -2,6 +2,7 @@
 // Complex tensors are taken by neg, abs, reciprocal, square, sqrt, exp, log, sin and cos.
 #pragma once
 
+#include "twingrad/autograd/sparse_tensor.h"
 #include "twingrad/autograd/tensor.h"
 
 namespace twingrad {
@@ -47,6 +48,26 @@ Tensor conj(const Tensor& x);
 Tensor real(const Tensor& x);
 Tensor imag(const Tensor& x);
 
+// For f(0) = 0, the function on the stored values. The result shares the pattern.
+
+SparseTensor neg(const SparseTensor& s);
+SparseTensor abs(const SparseTensor& s);
+SparseTensor sign(const SparseTensor& s);
+SparseTensor square(const SparseTensor& s);
+SparseTensor sqrt(const SparseTensor& s);
+SparseTensor expm1(const SparseTensor& s);
+SparseTensor log1p(const SparseTensor& s);
+SparseTensor sin(const SparseTensor& s);
+SparseTensor tan(const SparseTensor& s);
+SparseTensor asin(const SparseTensor& s);
+SparseTensor atan(const SparseTensor& s);
+SparseTensor sinh(const SparseTensor& s);
+SparseTensor tanh(const SparseTensor& s);
+SparseTensor asinh(const SparseTensor& s);
+SparseTensor atanh(const SparseTensor& s);
+SparseTensor erf(const SparseTensor& s);
+
+inline SparseTensor operator-(const SparseTensor& s) { return neg(s); }
 inline Tensor operator-(const Tensor& x) { return neg(x); }
 inline Tensor operator!(const Tensor& x) { return logical_not(x); }
 

@@ -43,22 +43,6 @@ Tensor dense_beside(const char* name, const SparseTensor& s, const Tensor& partn
 
 }  // namespace
 
-SparseTensor neg(const SparseTensor& s) { return on_values("neg", s, neg); }
-SparseTensor abs(const SparseTensor& s) { return on_values("abs", s, abs); }
-SparseTensor sign(const SparseTensor& s) { return on_values("sign", s, sign); }
-SparseTensor square(const SparseTensor& s) { return on_values("square", s, square); }
-SparseTensor sqrt(const SparseTensor& s) { return on_values("sqrt", s, sqrt); }
-SparseTensor expm1(const SparseTensor& s) { return on_values("expm1", s, expm1); }
-SparseTensor log1p(const SparseTensor& s) { return on_values("log1p", s, log1p); }
-SparseTensor sin(const SparseTensor& s) { return on_values("sin", s, sin); }
-SparseTensor tan(const SparseTensor& s) { return on_values("tan", s, tan); }
-SparseTensor asin(const SparseTensor& s) { return on_values("asin", s, asin); }
-SparseTensor atan(const SparseTensor& s) { return on_values("atan", s, atan); }
-SparseTensor sinh(const SparseTensor& s) { return on_values("sinh", s, sinh); }
-SparseTensor tanh(const SparseTensor& s) { return on_values("tanh", s, tanh); }
-SparseTensor asinh(const SparseTensor& s) { return on_values("asinh", s, asinh); }
-SparseTensor atanh(const SparseTensor& s) { return on_values("atanh", s, atanh); }
-SparseTensor erf(const SparseTensor& s) { return on_values("erf", s, erf); }
 SparseTensor relu(const SparseTensor& s) { return on_values("relu", s, relu); }
 SparseTensor relu6(const SparseTensor& s) { return on_values("relu6", s, relu6); }
 

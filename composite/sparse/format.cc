@@ -1,8 +1,8 @@
 // Making, converting and taking apart sparse tensors.
 #include <algorithm>
 
-#include "twingrad/autograd/capture.h"
-#include "twingrad/autograd/copies.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/copies.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/index.h"
@@ -227,7 +227,7 @@ SparseTensor transpose(const SparseTensor& s, int64_t dim0, int64_t dim1) {
       s.layout());
 }
 
-Rows detail::sparse_format_ops() {
+Ops detail::sparse_format_ops() {
   const Invoke take = bind([](const Tensor& x, const Tensor& index) {
     return take_rows(x, distinct_positions(index, x.size(0)));
   });
@@ -237,22 +237,17 @@ Rows detail::sparse_format_ops() {
   });
   const auto on_sparse = [](const char* name, const char* signature, Invoke invoke,
                             std::uint32_t traits = 0) {
-    return Op{.name = name,
-              .signature = signature,
-              .invoke = invoke,
-              .invoke_sparse = invoke,
-              .traits = traits};
+    return Op{.name = name, .function = {signature, invoke, invoke}, .traits = traits};
   };
   return {
-      indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">),
+      indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">,
+               {Fusing::kGather}),
       indexing("put_rows", "x, index, size", put, kAnyType, adjoint_rule<"take_rows">),
       {.name = "sparse_coo",
-       .signature = "indices, values, shape",
-       .invoke = bind<sparse_coo>(),
+       .function = {"indices, values, shape", bind<sparse_coo>()},
        .traits = kOnHost},
       {.name = "sparse_csr",
-       .signature = "crow_indices, col_indices, values, shape",
-       .invoke = bind<sparse_csr>(),
+       .function = {"crow_indices, col_indices, values, shape", bind<sparse_csr>()},
        .traits = kOnHost},
       on_sparse("to_sparse_coo", "x, sparse_dim=None", bind([](const Value& x, MaybeSize dims) {
                   if (!x.is_sparse()) return to_sparse_coo(x.dense(), {dims});

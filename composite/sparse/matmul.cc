@@ -22,14 +22,14 @@ namespace {
 
 Tensor times(const MatrixPattern& matrix, const Tensor& values, const Tensor& x) {
   return call(op<"sparse_matmul">(), {values, x},
-              {.object = std::make_shared<MatrixPattern>(matrix)});
+              {.payload = std::make_shared<MatrixPattern>(matrix)});
 }
 
 Tensor sampled(const MatrixPattern& matrix, const Tensor& a, const Tensor& b) {
-  return call(op<"masked_matmul">(), {a, b}, {.object = std::make_shared<MatrixPattern>(matrix)});
+  return call(op<"masked_matmul">(), {a, b}, {.payload = std::make_shared<MatrixPattern>(matrix)});
 }
 
-const MatrixPattern& matrix_in(const Attrs& attrs) { return attrs.object_as<MatrixPattern>(); }
+const MatrixPattern& matrix_in(const Attrs& attrs) { return attrs.payload.as<MatrixPattern>(); }
 
 // The rows or the columns of the entries, on the device of the op.
 Tensor placed(const MatrixPattern& m, const Array& own, Inputs in) {
@@ -81,7 +81,7 @@ void solve_rule(Step& s) {
   Attrs adjoint = s.attrs();
   adjoint.reverse = !adjoint.reverse;
   const Tensor db = call(s.op(), {widened(s.input(0)), widened(s.grad())}, adjoint);
-  const MatrixPattern& m = s.attrs().object_as<SparseSystem>().matrix;
+  const MatrixPattern& m = s.attrs().payload.as<SparseSystem>().matrix;
   if (s.wants(0))
     s.give(0, -sampled(s.attrs().reverse ? m.transposed() : m, db, widened(s.output())));
   s.give(1, db);
@@ -140,7 +140,7 @@ Tensor solve_for_matrices(const SparseTensor& a, const Tensor& b) {
   shape.append(b.shape().end() - 2, b.shape().end());
   const auto solve_blocks = [&](const MatrixPattern& matrix, const Tensor& rows) {
     return call(op<"sparse_solve">(), {a.values(), rows},
-                {.object = std::make_shared<SparseSystem>(matrix)});
+                {.payload = std::make_shared<SparseSystem>(matrix)});
   };
   return contiguous(over_batches(a, false, broadcast_to(b, shape), solve_blocks));
 }
@@ -198,37 +198,31 @@ Tensor solve(const SparseTensor& a, const Tensor& b) {
   return solve_for_matrices(a, b);
 }
 
-Rows detail::sparse_matmul_ops() {
+Ops detail::sparse_matmul_ops() {
   const Invoke multiply = bind([](const SparseTensor& s, const Tensor& x) { return matmul(s, x); });
   const Invoke divide = bind([](const SparseTensor& a, const Tensor& b) { return solve(a, b); });
   return {
       {.name = "sparse_matmul",
-       .signature = "s, x",
-       .invoke = multiply,
-       .invoke_sparse = multiply,
+       .function = {"s, x", multiply, multiply},
        .dtypes = kNumbers,
-       .check = check_times,
-       .composite = times_composite,
-       .saves = save_other_factor,
-       .backward = times_rule},
+       .primitive = {.check = check_times,
+                     .composite = times_composite,
+                     .saves = save_other_factor,
+                     .backward = times_rule}},
       {.name = "masked_matmul",
-       .signature = "a, b, s",
-       .invoke = bind<masked_matmul>(),
-       .invoke_sparse = bind<masked_matmul>(),
+       .function = {"a, b, s", bind<masked_matmul>(), bind<masked_matmul>()},
        .dtypes = kNumbers,
-       .check = check_sampled,
-       .composite = sampled_composite,
-       .saves = save_other_factor,
-       .backward = sampled_rule},
+       .primitive = {.check = check_sampled,
+                     .composite = sampled_composite,
+                     .saves = save_other_factor,
+                     .backward = sampled_rule}},
       {.name = "sparse_solve",
-       .signature = "a, b",
-       .invoke = divide,
-       .invoke_sparse = divide,
+       .function = {"a, b", divide, divide},
        .traits = kRefusing | kOnHost,
        .dtypes = kFloats,
-       .check = check_solve,
-       .saves = save_for_linear_system,
-       .backward = solve_rule},
+       .primitive = {.check = check_solve,
+                     .saves = save_for_linear_system,
+                     .backward = solve_rule}},
   };
 }
 

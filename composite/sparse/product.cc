@@ -14,11 +14,11 @@ using namespace detail;
 namespace {
 
 Attrs attrs_for(const ProductPatterns& patterns) {
-  return {.object = std::make_shared<ProductPatterns>(patterns)};
+  return {.payload = std::make_shared<ProductPatterns>(patterns)};
 }
 
 const ProductPatterns& patterns_in(const Attrs& attrs) {
-  return attrs.object_as<ProductPatterns>();
+  return attrs.payload.as<ProductPatterns>();
 }
 
 // a b
@@ -82,26 +82,22 @@ SparseTensor matmul(const SparseTensor& a, const SparseTensor& b) {
   return make_sparse(patterns.c, product(a.values(), b.values(), attrs_for(patterns)), a.layout());
 }
 
-Rows detail::sparse_product_ops() {
+Ops detail::sparse_product_ops() {
   const Invoke multiply =
       bind([](const SparseTensor& a, const SparseTensor& b) { return matmul(a, b); });
   return {
       {.name = "sparse_product",
-       .signature = "a, b",
-       .invoke = multiply,
-       .invoke_sparse = multiply,
+       .function = {"a, b", multiply, multiply},
        .dtypes = kNumbers,
-       .check = check_product<&ProductPatterns::c>,
-       .saves = save_other_factor,
-       .backward = product_rule},
+       .primitive = {.check = check_product<&ProductPatterns::c>,
+                     .saves = save_other_factor,
+                     .backward = product_rule}},
       {.name = "sparse_product_adjoint",
-       .signature = "g, a, b",
-       .invoke = bind<adjoint_of>(),
-       .invoke_sparse = bind<adjoint_of>(),
+       .function = {"g, a, b", bind<adjoint_of>(), bind<adjoint_of>()},
        .dtypes = kNumbers,
-       .check = check_product<&ProductPatterns::a>,
-       .saves = save_other_factor,
-       .backward = left_factor_rule},
+       .primitive = {.check = check_product<&ProductPatterns::a>,
+                     .saves = save_other_factor,
+                     .backward = left_factor_rule}},
   };
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <system_error>
@@ -13,6 +14,9 @@
 
 namespace twingrad::detail {
 namespace {
+
+// macOS refuses a single read or write of 2 GiB or more.
+constexpr std::uint64_t kMostBytesAtOnce = 1 << 30;
 
 [[noreturn]] void fail_to(const char* action, const std::filesystem::path& path,
                           int error = errno) {
@@ -68,8 +72,9 @@ std::string InputFile::read(std::uint64_t offset, std::uint64_t bytes,
 
 void InputFile::read_into(void* to, std::uint64_t offset, std::uint64_t bytes) const {
   for (std::uint64_t done = 0; done < bytes;) {
-    const ssize_t count = pread(descriptor_, static_cast<char*>(to) + done, bytes - done,
-                                static_cast<off_t>(offset + done));
+    const ssize_t count =
+        pread(descriptor_, static_cast<char*>(to) + done, std::min(bytes - done, kMostBytesAtOnce),
+              static_cast<off_t>(offset + done));
     if (count == 0) fail_in(path_, "it was truncated while it was being read");
     if (count < 0 && errno != EINTR) fail_to("read", path_);
     if (count > 0) done += count;
@@ -98,7 +103,8 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(const void* data, std::size_t bytes) {
   for (std::size_t done = 0; done < bytes;) {
-    const ssize_t count = ::write(descriptor_, static_cast<const char*>(data) + done, bytes - done);
+    const ssize_t count = ::write(descriptor_, static_cast<const char*>(data) + done,
+                                  std::min<std::uint64_t>(bytes - done, kMostBytesAtOnce));
     if (count < 0 && errno != EINTR) fail_to("write", path_);
     if (count > 0) done += count;
   }

@@ -13,12 +13,12 @@ namespace twingrad::detail {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::uint64_t kLongestHeader = 1 << 20;
+constexpr std::uint64_t kLongestNpyHeader = 1 << 20;
 
 // {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }, with its keys in any order.
-class Header {
+class NpyHeader {
  public:
-  Header(const InputFile& file, std::string_view content) : file_(file), rest_(content) {
+  NpyHeader(const InputFile& file, std::string_view content) : file_(file), rest_(content) {
     expect("{");
     while (!accept("}")) {
       read_entry();
@@ -133,10 +133,10 @@ Array read_npy(const InputFile& file) {
   const std::uint64_t length =
       from_little_endian(file.read(8, header_at - 8, "the header's length"));
   file.require(header_at, length, "the header");
-  if (length > kLongestHeader)
+  if (length > kLongestNpyHeader)
     fail_in(file.path(), "its header of ", length, " bytes is over 1 MiB");
   const std::string content = file.read(header_at, length, "the header");
-  const Header header(file, content);
+  const NpyHeader header(file, content);
 
   const StoredType& type = type_of(file, *header.descr);
   Shape shape = *header.shape;

@@ -4,12 +4,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
+#include "twingrad/core/io/text.h"
 
 namespace twingrad::detail {
 namespace {
 
-bool ends_line(char c) { return c == '\n' || c == '\r'; }
 bool is_space(char c) { return absl::ascii_isspace(c); }
 
 std::string with_c_exponent(std::string_view word) {
@@ -27,13 +26,9 @@ std::string with_c_exponent(std::string_view word) {
 }  // namespace
 
 TextLines::TextLines(const InputFile& file)
-    : file_(file), content_(file.read(0, file.size(), "its text")) {
-  absl::StrReplaceAll({{"\xC2\xA0", " "}}, &content_);  // No-break spaces, as from a web page.
-  rest_ = content_;
-  if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
-  if (rest_.starts_with("\xFF\xFE") || rest_.starts_with("\xFE\xFF")) {
-    fail_in(file.path(), "it is in UTF-16; save it as UTF-8");
-  }
+    : file_(file),
+      content_(plain_text(file.path(), file.read(0, file.size(), "its text"))),
+      rest_(content_) {
   if (rest_.starts_with("\x1F\x8B"))
     fail_in(file.path(), "it is compressed; unpack it with gunzip");
 }
@@ -43,9 +38,8 @@ bool TextLines::next(std::string_view comment) {
   while (words_.empty() && !rest_.empty()) {
     ++line_number_;
     const char* at = rest_.data();
-    const char* const end = std::find_if(at, at + rest_.size(), ends_line);
-    rest_.remove_prefix(end - at);
-    rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<std::size_t>(rest_.size(), 1));
+    const char* const end = std::find(at, at + rest_.size(), '\n');
+    rest_.remove_prefix(std::min<std::size_t>(end - at + 1, rest_.size()));
     while ((at = std::find_if_not(at, end, is_space)) != end) {
       const std::string_view word(at, std::find_if(at, end, is_space));
       if (!comment.empty() && word.starts_with(comment)) break;

@@ -4,13 +4,13 @@
 #include <string>
 #include <string_view>
 
+#include "twingrad/core/containers/small_vector.h"
 #include "twingrad/core/io/file.h"
-#include "twingrad/core/small_vector.h"
 
 namespace twingrad::detail {
 
-/// A text file as lines of words. A line ends in LF, CRLF, CR or the end of the file, and a UTF-8
-/// byte-order mark is skipped. Numbers read the same in every locale.
+/// A text file as lines of words. See `plain_text` for what it accepts. Numbers read the same in
+/// every locale.
 class TextLines {
  public:
   using Words = SmallVector<std::string_view, 6>;

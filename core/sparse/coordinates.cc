@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "twingrad/core/scratch.h"
+#include "twingrad/core/runtime/scratch.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "twingrad/core/integer_map.h"
-#include "twingrad/core/parallel.h"
+#include "twingrad/core/containers/integer_map.h"
+#include "twingrad/core/runtime/parallel.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {

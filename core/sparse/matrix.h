@@ -1,4 +1,4 @@
-// Patterns as matrices: what the sparse products and `solve` carry in `Attrs::object`.
+// Patterns as matrices: what the sparse products and `solve` carry in `Attrs::payload`.
 #pragma once
 
 #include <cstdint>

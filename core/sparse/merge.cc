@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "twingrad/core/parallel.h"
+#include "twingrad/core/runtime/parallel.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "twingrad/core/fail.h"
-#include "twingrad/core/scratch.h"
+#include "twingrad/core/runtime/scratch.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/core/transfer.h"
 

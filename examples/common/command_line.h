@@ -1,26 +1,38 @@
+// What the examples share to read their flags, which they define with Abseil's `ABSL_FLAG`.
 #pragma once
 
 #include <twingrad/twingrad.h>
 
 #include <functional>
 #include <string>
-#include <variant>
-#include <vector>
+
+#include "absl/flags/flag.h"
+
+namespace twingrad {
+
+/// These let a flag be a `Backward`.
+bool AbslParseFlag(absl::string_view text, Backward* path, std::string* error);
+inline std::string AbslUnparseFlag(Backward path) { return to_string(path); }
+
+}  // namespace twingrad
 
 namespace examples {
 
-/// `--name VALUE`, stored through `target`, whose present value is the default. A bool takes no
-/// value.
-struct Flag {
-  const char* name;
-  std::variant<bool*, int*, std::string*, twingrad::Backward*> target;
-  const char* help;
+/// The type of a flag that is a whole number, 0 or more.
+struct Count {
+  constexpr Count(int number = 0) : value(number) {}
+  constexpr operator int() const { return value; }
+
+  int value;
 };
 
+bool AbslParseFlag(absl::string_view text, Count* count, std::string* error);
+inline std::string AbslUnparseFlag(Count count) { return std::to_string(count.value); }
+
 /// The whole of an example's `main`: reads the flags, answers `--help`, and runs `body` on
-/// `--device`. Returns the exit status, which is 2 after bad usage or an exception. If `positional`
-/// is given, one argument without a flag goes there.
-int run_example(int argc, char** argv, const char* summary, std::vector<Flag> flags,
-                const std::function<void()>& body, std::string* positional = nullptr);
+/// `--device`. Returns the exit status, which is 2 after an exception. If `positional` is given,
+/// one argument without a name sets that flag.
+int run_example(int argc, char** argv, const char* summary, const std::function<void()>& body,
+                absl::Flag<std::string>* positional = nullptr);
 
 }  // namespace examples

@@ -2,10 +2,11 @@
 
 #include <cstring>
 
-#include "twingrad/core/allocator.h"
-#include "twingrad/kernels/cpu/copy.h"
+#include "twingrad/core/runtime/allocator.h"
+#include "twingrad/kernels/cpu/elementwise/copy.h"
 #include "twingrad/kernels/cpu/fused/fuse.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/scatter/group_tasks.h"
 
 namespace twingrad::detail {
 namespace cpu {
@@ -45,6 +46,10 @@ class CpuBackend final : public Backend {
     std::memcpy(to, from, bytes);
   }
   const Kernel* find_kernel(std::string_view op) const override { return kernels_.find(op); }
+  bool takes_unsorted_groups(std::int64_t row_bytes, std::int64_t rows,
+                             std::int64_t groups) const override {
+    return takes_in_memory_order(row_bytes, rows, groups);
+  }
   Fusion fusion() const override { return Fusion::kRows; }
   std::shared_ptr<const FusedKernel> fuse(const FusedGroup& group, int /*index*/) const override {
     return cpu::fuse(group);

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "twingrad/kernels/cuda/fuse.h"
+#include "twingrad/kernels/cuda/fused/fuse.h"
 #include "twingrad/kernels/cuda/kernels.h"
 #include "twingrad/kernels/cuda/scope.h"
 #include "twingrad/kernels/cuda/toolkit.h"

@@ -1,7 +1,7 @@
-// Kernels that check indices, and turn them into groups of rows as kernels/cpu/grouping.cc does. A
-// check waits for the device, so that the error comes from the call that caused it.
+// Kernels that check indices, and turn them into groups of rows as kernels/cpu/scatter/grouping.cc
+// does. A check waits for the device, so that the error comes from the call that caused it.
 #include "twingrad/core/transfer.h"
-#include "twingrad/kernels/cuda/lines.h"
+#include "twingrad/kernels/cuda/lines/lines.h"
 
 namespace twingrad::detail::gpu {
 namespace {

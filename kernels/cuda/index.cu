@@ -1,6 +1,6 @@
 // Kernels that read or write at checked positions along `attrs.dim`. An index has one entry for
 // each position along it (`index_select`), or one for each element (`gather`).
-#include "twingrad/kernels/cuda/states.h"
+#include "twingrad/kernels/cuda/lines/states.h"
 
 namespace twingrad::detail::gpu {
 namespace {

@@ -1,5 +1,5 @@
 // Batched matrix products. cuBLAS is column-major, so it gets cᵀ = bᵀ aᵀ, which is the same memory.
-#include "twingrad/kernels/cuda/lines.h"
+#include "twingrad/kernels/cuda/lines/lines.h"
 
 namespace twingrad::detail::gpu {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/core/sparse/matrix.h"
-#include "twingrad/kernels/cuda/states.h"
+#include "twingrad/kernels/cuda/lines/states.h"
 
 namespace twingrad::detail::gpu {
 namespace {
@@ -26,7 +26,7 @@ bool has_distinct_entries(const MatrixPattern& matrix) {
 struct SparseMatmul {
   template <class T>
   static void run(Arrays in, Arrays out, const Attrs& attrs) {
-    const auto& matrix = attrs.object_as<MatrixPattern>();
+    const auto& matrix = attrs.payload.as<MatrixPattern>();
     const Pattern& pattern = matrix.entries();
     const int64_t entries = pattern.count();
     if (entries == 0) return clear(out[0]);
@@ -69,7 +69,7 @@ struct MaskedMatmul {
   template <class T>
   static void run(Arrays in, Arrays out, const Attrs& attrs) {
     using State = Sum<Wide<T>>;
-    const auto& matrix = attrs.object_as<MatrixPattern>();
+    const auto& matrix = attrs.payload.as<MatrixPattern>();
     const auto* const rows = on_device(matrix.entries(), matrix.rows());
     const auto* const columns = on_device(matrix.entries(), matrix.columns());
     const int64_t width = in[0].shape()[1];
@@ -111,7 +111,7 @@ struct Entries {
 struct SparseProduct {
   template <class T>
   static void run(Arrays in, Arrays out, const Attrs& attrs) {
-    const auto& patterns = attrs.object_as<ProductPatterns>();
+    const auto& patterns = attrs.payload.as<ProductPatterns>();
     const Entries in_a(patterns.a), in_b(patterns.b), in_c(patterns.c);
     const T* const a = data<T>(in[0]);
     const T* const b = data<T>(in[1]);
@@ -132,7 +132,7 @@ struct SparseProduct {
 struct SparseProductAdjoint {
   template <class T>
   static void run(Arrays in, Arrays out, const Attrs& attrs) {
-    const auto& patterns = attrs.object_as<ProductPatterns>();
+    const auto& patterns = attrs.payload.as<ProductPatterns>();
     const Entries in_a(patterns.a), in_b(patterns.b), in_c(patterns.c);
     const T* const c = data<T>(in[0]);
     const T* const b = data<T>(in[1]);

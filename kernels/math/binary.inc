@@ -2,6 +2,7 @@
 
 // Arithmetic on bool goes through int, so that add is "or" and mul is "and".
 struct Add : Formula<"add", kAnyType> {
+  static constexpr char kOperator = '+';
   template <class T> TG_DEVICE static T value(T a, T b) {
     return T(Wrapping<T>(a) + Wrapping<T>(b));
   }
@@ -14,16 +15,19 @@ struct AddScaled : Formula<"add_scaled", kNumbers> {
 };
 
 struct Sub : Formula<"sub", kNumbers> {
+  static constexpr char kOperator = '-';
   template <class T> TG_DEVICE static T value(T a, T b) {
     return T(Wrapping<T>(a) - Wrapping<T>(b));
   }
 };
 
 struct Mul : Formula<"mul", kAnyType> {
+  static constexpr char kOperator = '*';
   template <class T> TG_DEVICE static T value(T a, T b) { return product(a, b); }
 };
 
 struct Div : Formula<"div", kInexact> {
+  static constexpr char kOperator = '/';
   template <class T> TG_DEVICE static T value(T x, T y) { return x / y; }
 };
 

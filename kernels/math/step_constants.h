@@ -1,4 +1,4 @@
-// What the optimizers' ops carry in `Attrs::object`. steps.inc has the formulas.
+// What the optimizers' ops carry in `Attrs::payload`. steps.inc has the formulas.
 #pragma once
 
 #include <cmath>

@@ -43,23 +43,27 @@ struct Imag : Formula<"imag", kComplexes> {
 };
 
 struct Reciprocal : Unary<"reciprocal", kInexact, Keeps::kOutput> {
-  static constexpr bool kIsCostly = false;
+  static constexpr Cost kCost = Cost::kOrdinary;
   template <class T> TG_DEVICE static T value(T x) { return reciprocal(x); }
   template <class T> TG_DEVICE static T grad(T g, T y) { return -(g * conj(y)) * conj(y); }
 };
 
 struct Square : Unary<"square", kNumbers, Keeps::kInput> {
-  static constexpr bool kIsCostly = false;
+  static constexpr bool kKeepsZero = true;
+  static constexpr Cost kCost = Cost::kTrivial;
   template <class T> TG_DEVICE static T value(T x) { return T(Wrapping<T>(x) * Wrapping<T>(x)); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return (g + g) * conj(x); }
 };
 
 struct Sqrt : Unary<"sqrt", kInexact, Keeps::kOutput> {
+  static constexpr double kLow = 0;
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return sqrt(x); }
   template <class T> TG_DEVICE static T grad(T g, T y) { return g / conj(y + y); }
 };
 
 struct Rsqrt : Unary<"rsqrt", kFloats, Keeps::kOutput> {
+  static constexpr double kLow = 0;
   template <class T> TG_DEVICE static T value(T x) { return reciprocal(sqrt(x)); }
   template <class T> TG_DEVICE static T grad(T g, T y) { return -0.5 * g * y * y * y; }
 };
@@ -72,22 +76,28 @@ struct Exp : Unary<"exp", kInexact, Keeps::kOutput> {
 
 // The output would do as y + 1, but that cancels for negative x.
 struct Expm1 : Unary<"expm1", kFloats, Keeps::kInput> {
+  static constexpr bool kKeepsZero = true;
+  static constexpr bool kSaturates = true;
   template <class T> TG_DEVICE static T value(T x) { return expm1(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g * exp(x); }
 };
 
 struct Log : Unary<"log", kInexact, Keeps::kInput> {
+  static constexpr double kLow = 0;
   static constexpr bool kHasGradOp = false;
   template <class T> TG_DEVICE static T value(T x) { return log(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g / conj(x); }
 };
 
 struct Log1p : Unary<"log1p", kFloats, Keeps::kInput> {
+  static constexpr double kLow = -1;
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return log1p(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g / (1 + x); }
 };
 
 struct Sin : Unary<"sin", kInexact, Keeps::kInput> {
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return sin(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g * conj(cos(x)); }
 };
@@ -98,16 +108,23 @@ struct Cos : Unary<"cos", kInexact, Keeps::kInput> {
 };
 
 struct Tan : Unary<"tan", kFloats, Keeps::kOutput> {
-  template <class T> TG_DEVICE static T value(T x) { return tan(x); }
+  static constexpr double kLow = -1, kHigh = 1;
+  static constexpr bool kKeepsZero = true;
+  template <class T> TG_DEVICE static T value(T x) {
+    return by_lane(x, [](auto lane) { return ::tan(lane); });
+  }
   template <class T> TG_DEVICE static T grad(T g, T y) { return g * (1 + y * y); }
 };
 
 struct Asin : Unary<"asin", kFloats, Keeps::kInput> {
+  static constexpr double kLow = -1, kHigh = 1;
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return asin(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g / sqrt((1 - x) * (1 + x)); }
 };
 
 struct Acos : Unary<"acos", kFloats, Keeps::kInput> {
+  static constexpr double kLow = -1, kHigh = 1;
   template <class T> TG_DEVICE static T value(T x) { return acos(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return -Asin::grad(g, x); }
 };
@@ -123,6 +140,7 @@ template <class T> struct OnePlusSquare {
 };
 
 struct Atan : Unary<"atan", kFloats, Keeps::kInput> {
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return atan(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const OnePlusSquare<T> sum(x);
@@ -131,6 +149,7 @@ struct Atan : Unary<"atan", kFloats, Keeps::kInput> {
 };
 
 struct Sinh : Unary<"sinh", kFloats, Keeps::kInput> {
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return sinh(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g * cosh(x); }
 };
@@ -141,6 +160,8 @@ struct Cosh : Unary<"cosh", kFloats, Keeps::kInput> {
 };
 
 struct Tanh : Unary<"tanh", kFloats, Keeps::kOutput> {
+  using DoubleGrad = struct TanhDoubleGrad;
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return tanh(x); }
   template <class T> TG_DEVICE static T grad(T g, T y) { return g * ((1 - y) * (1 + y)); }
 };
@@ -151,7 +172,10 @@ struct TanhDoubleGrad : Formula<"tanh_double_grad", kFloats> {
 };
 
 struct Asinh : Unary<"asinh", kFloats, Keeps::kInput> {
-  template <class T> TG_DEVICE static T value(T x) { return asinh(x); }
+  static constexpr bool kKeepsZero = true;
+  template <class T> TG_DEVICE static T value(T x) {
+    return by_lane(x, [](auto lane) { return ::asinh(lane); });
+  }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const OnePlusSquare<T> sum(x);
     return g / sum.scale / sqrt(sum.scaled);
@@ -159,16 +183,24 @@ struct Asinh : Unary<"asinh", kFloats, Keeps::kInput> {
 };
 
 struct Acosh : Unary<"acosh", kFloats, Keeps::kInput> {
-  template <class T> TG_DEVICE static T value(T x) { return acosh(x); }
+  static constexpr double kLow = 1;
+  template <class T> TG_DEVICE static T value(T x) {
+    return by_lane(x, [](auto lane) { return ::acosh(lane); });
+  }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g / sqrt(x - 1) / sqrt(x + 1); }
 };
 
 struct Atanh : Unary<"atanh", kFloats, Keeps::kInput> {
-  template <class T> TG_DEVICE static T value(T x) { return atanh(x); }
+  static constexpr double kLow = -1, kHigh = 1;
+  static constexpr bool kKeepsZero = true;
+  template <class T> TG_DEVICE static T value(T x) {
+    return by_lane(x, [](auto lane) { return ::atanh(lane); });
+  }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g / ((1 - x) * (1 + x)); }
 };
 
 struct Erf : Unary<"erf", kFloats, Keeps::kInput> {
+  static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return erf(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     return g * (2 * std::numbers::inv_sqrtpi * exp(-(x * x)));
@@ -199,7 +231,8 @@ template <class T> struct Sigmoids {
 };
 
 // y (1 - y) would lose the whole derivative once y rounds to 1.
-struct Sigmoid : Unary<"sigmoid", kFloats, Keeps::kInput> {
+struct Sigmoid : Activation<"sigmoid", kFloats, Keeps::kInput> {
+  static constexpr bool kSaturates = true;
   template <class T> TG_DEVICE static T value(T x) {
     const T small = exp(-abs(x));
     return where(x < 0, small, 1) / (1 + small);
@@ -210,42 +243,47 @@ struct Sigmoid : Unary<"sigmoid", kFloats, Keeps::kInput> {
   }
 };
 
-struct Softplus : Unary<"softplus", kFloats, Keeps::kInput> {
+struct Softplus : Activation<"softplus", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T value(T x) {
     return where(x < 0, 0, x) + log1p(exp(-abs(x)));
   }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g * sigmoid(x); }
 };
 
-struct LogSigmoid : Unary<"logsigmoid", kFloats, Keeps::kInput> {
+struct LogSigmoid : Activation<"logsigmoid", kFloats, Keeps::kInput> {
+  static constexpr bool kSaturates = true;
   template <class T> TG_DEVICE static T value(T x) { return -Softplus::value(-x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return g * sigmoid(-x); }
 };
 
 // Each comparison is false for NaN, which so passes through.
-struct Relu : Unary<"relu", kReals, Keeps::kOutput> {
-  static constexpr bool kIsCostly = false;
+struct Relu : Activation<"relu", kReals, Keeps::kOutput> {
+  static constexpr bool kKeepsZero = true;
+  static constexpr Cost kCost = Cost::kOrdinary;
   template <class T> TG_DEVICE static T value(T x) { return where(x <= 0, 0, x); }
   template <class T> TG_DEVICE static T grad(T g, T y) { return where(y <= 0, 0, g); }
 };
 
-struct Relu6 : Unary<"relu6", kReals, Keeps::kOutput> {
-  static constexpr bool kIsCostly = false;
+struct Relu6 : Activation<"relu6", kReals, Keeps::kOutput> {
+  static constexpr bool kKeepsZero = true;
+  static constexpr Cost kCost = Cost::kOrdinary;
   template <class T> TG_DEVICE static T value(T x) { return where(x >= 6, 6, Relu::value(x)); }
   template <class T> TG_DEVICE static T grad(T g, T y) {
     return where(y >= 6, 0, Relu::grad(g, y));
   }
 };
 
-struct LeakyRelu : Unary<"leaky_relu", kFloats, Keeps::kInput> {
-  static constexpr bool kIsCostly = false;
+struct LeakyRelu : Activation<"leaky_relu", kFloats, Keeps::kInput> {
+  static constexpr bool kKeepsZero = true;
+  static constexpr Cost kCost = Cost::kOrdinary;
   template <class T> TG_DEVICE static T value(T x, T slope) { return where(x > 0, x, x * slope); }
   template <class T> TG_DEVICE static T grad(T g, T x, T slope) {
     return where(x > 0, g, g * slope);
   }
 };
 
-struct Elu : Unary<"elu", kFloats, Keeps::kInput> {
+struct Elu : Activation<"elu", kFloats, Keeps::kInput> {
+  static constexpr bool kSaturates = true;
   template <class T> TG_DEVICE static T value(T x, T alpha) {
     return where(x > 0, x, alpha * expm1(x));
   }
@@ -275,7 +313,9 @@ template <class F, class T> TG_DEVICE T refined_below(double start, T x, T value
   }
 }
 
-struct Silu : Unary<"silu", kFloats, Keeps::kInput> {
+struct Silu : Activation<"silu", kFloats, Keeps::kInput> {
+  using DoubleGrad = struct SiluDoubleGrad;
+  static constexpr bool kSaturates = true;
   template <class T> TG_DEVICE static T wide(T x) { return x * sigmoid(x); }
   template <class T> TG_DEVICE static T value(T x) {
     return refined_below<Silu>(-80, x, where(x < 0, within_tails(x), x) * sigmoid(x));
@@ -297,7 +337,8 @@ struct SiluDoubleGrad : Formula<"silu_double_grad", kFloats> {
 };
 
 // x Φ(x). Through erfc, Φ keeps its digits for negative x.
-struct Gelu : Unary<"gelu", kFloats, Keeps::kInput> {
+struct Gelu : Activation<"gelu", kFloats, Keeps::kInput> {
+  static constexpr bool kSaturates = true;
   static constexpr double kRootHalf = std::numbers::sqrt2 / 2;
 
   template <class T> TG_DEVICE static T cdf(T x) { return 0.5 * erfc(-kRootHalf * x); }
@@ -321,7 +362,8 @@ struct Gelu : Unary<"gelu", kFloats, Keeps::kInput> {
 };
 
 // x (1 + tanh(u / 2)) / 2 = x σ(u), with u = √(8/π) (x + 0.044715 x³).
-struct GeluTanh : Unary<"gelu_tanh", kFloats, Keeps::kInput> {
+struct GeluTanh : Activation<"gelu_tanh", kFloats, Keeps::kInput> {
+  static constexpr bool kSaturates = true;
   static constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   static constexpr double kCubic = 0.044715 * kLinear;
 

@@ -1,4 +1,4 @@
-#include "tests/support.h"
+#include "tests/support/support.h"
 #include "twingrad/autograd/bridges/dlpack.h"
 #include "twingrad/autograd/bridges/eigen.h"
 #include "twingrad/composite/bridges/eigen_sparse.h"

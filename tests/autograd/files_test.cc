@@ -3,8 +3,8 @@
 
 #include <csignal>
 
-#include "tests/folder.h"
-#include "tests/support.h"
+#include "tests/support/folder.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -6,8 +6,8 @@
 #include <locale>
 #include <thread>
 
-#include "tests/folder.h"
-#include "tests/support.h"
+#include "tests/support/folder.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {
@@ -53,12 +53,14 @@ TEST_F(Host, ThreadsShareParametersPatternsAndRecordingsFromTheirFirstUse) {
 TEST_F(Host, ATapeIsFreedByWhicheverThreadLetsGoLast) {
   const std::int64_t before = memory_stats().allocated_bytes;
   for (int round = 0; round < 20; ++round) {
-    std::vector<std::jthread> holders;
+    std::vector<std::thread> holders;
     Tensor y = weight;
     for (int i = 0; i < 4; ++i) {
       y = tanh(y);
       holders.emplace_back([y]() mutable { y = y * 2; });
     }
+    y = Tensor();
+    for (std::thread& holder : holders) holder.join();
   }
   EXPECT_EQ(memory_stats().allocated_bytes, before);
 }

@@ -1,7 +1,7 @@
 #include <locale>
 
-#include "tests/folder.h"
-#include "tests/support.h"
+#include "tests/support/folder.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

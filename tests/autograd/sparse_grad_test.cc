@@ -1,5 +1,5 @@
 // Sparse tensors as inputs and outputs of grad, backward, gradcheck and custom ops.
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <thread>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

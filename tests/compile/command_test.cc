@@ -1,6 +1,6 @@
 #include "tests/verify/command.h"
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -1,7 +1,7 @@
 // What a compiled function returns, when it records, and what it refuses.
 #include <thread>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {
@@ -342,7 +342,7 @@ TEST(Compile, ServesSeveralThreadsAtOnce) {
         return y;
       },
       {.check_every = 7, .cache_size = 2});
-  std::vector<std::jthread> threads;
+  std::vector<std::thread> threads;
   for (int t = 0; t < kThreads; ++t) {
     threads.emplace_back([&, t] {
       for (int call = 0; call < kCalls; ++call) {
@@ -351,7 +351,7 @@ TEST(Compile, ServesSeveralThreadsAtOnce) {
       }
     });
   }
-  threads.clear();
+  for (std::thread& thread : threads) thread.join();
   EXPECT_TRUE(has_values(w.grad(), {kCalls * (3 + 5 + 7 + 9)}));
 }
 

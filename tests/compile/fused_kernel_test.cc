@@ -1,5 +1,5 @@
 // Fused groups at their edges: every dtype, odd layouts and sizes, extreme values, and threads.
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

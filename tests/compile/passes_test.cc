@@ -1,10 +1,10 @@
 // Each pass by itself: what it leaves of a trace, and that the trace still does the same.
 #include "twingrad/autograd/compile/passes/passes.h"
 
-#include "tests/support.h"
-#include "twingrad/autograd/compile/program.h"
-#include "twingrad/autograd/compile/recorder.h"
-#include "twingrad/autograd/lists.h"
+#include "tests/support/support.h"
+#include "twingrad/autograd/compile/record/recorder.h"
+#include "twingrad/autograd/compile/run/program.h"
+#include "twingrad/autograd/op/lists.h"
 
 namespace twingrad {
 namespace {
@@ -31,7 +31,7 @@ std::string after(const std::function<void(Trace&)>& pass, const Body& f, const 
       continue;
     }
     const char* opening = " [";
-    for (const auto& step : s.attrs.object_as<detail::FusedGroup>().steps)
+    for (const auto& step : s.attrs.payload.as<detail::FusedGroup>().steps)
       names += detail::text(std::exchange(opening, " "), step.op);
     names += "]";
   }
@@ -206,8 +206,8 @@ TEST(Fusion, GoesOnAfterARowSumButWaitsForATotal) {
   const auto centred = [](std::int64_t dim) {
     return [dim](const List& x) { return exp(x[0] - mean(sin(x[0]), dim, {.keepdim = true})); };
   };
-  EXPECT_EQ(after(fuse, centred(1), {uniform({300, 5})}, 1e-14), "[sin sum sub exp]");
-  EXPECT_EQ(after(fuse, centred(0), {uniform({300, 5})}, 1e-14), "[sin sum] [sub exp]");
+  EXPECT_EQ(after(fuse, centred(1), {uniform({300, 5})}, 1e-14), "[sin mean sub exp]");
+  EXPECT_EQ(after(fuse, centred(0), {uniform({300, 5})}, 1e-14), "[sin mean] [sub exp]");
 }
 
 TEST(Fusion, TakesRowsFromAGatherThroughProductsIntoAScatter) {

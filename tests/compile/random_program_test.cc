@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

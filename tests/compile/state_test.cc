@@ -1,7 +1,7 @@
 // What a replay takes from, and does to, the state outside the function.
 #include <map>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

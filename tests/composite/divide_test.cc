@@ -1,5 +1,5 @@
-#include "tests/support.h"
-#include "twingrad/autograd/dispatch.h"
+#include "tests/support/support.h"
+#include "twingrad/autograd/op/dispatch.h"
 
 namespace twingrad {
 namespace {

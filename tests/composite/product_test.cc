@@ -1,6 +1,6 @@
 #include "twingrad/composite/product.h"
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -1,7 +1,7 @@
 #include <array>
 #include <cmath>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -1,7 +1,7 @@
 // The answers at singular points and extreme magnitudes, where finite differences cannot judge.
 #include <cmath>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

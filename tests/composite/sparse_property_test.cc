@@ -2,7 +2,7 @@
 // pattern, and the first two derivatives.
 #include <random>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "tests/support.h"
-#include "twingrad/autograd/observer.h"
+#include "tests/support/support.h"
+#include "twingrad/autograd/observe/observer.h"
 #include "twingrad/core/sparse/matrix.h"
 
 namespace twingrad {
@@ -228,7 +228,7 @@ TEST(SparseSolve, EveryOrderUsesTheFirstFactors) {
     void observe(const detail::Call& call) override {
       if (call.op.name != std::string_view("sparse_solve")) return;
       ++count;
-      factors.insert(call.attrs.object_as<detail::SparseSystem>().factors);
+      factors.insert(call.attrs.payload.as<detail::SparseSystem>().factors);
     }
   } solves;
   const SparseTensor one = to_sparse_coo(tensor({{1.0}}));

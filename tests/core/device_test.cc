@@ -60,10 +60,12 @@ TEST(Device, AGuardPlacesNewTensorsAndACompiledFunctionFollowsIt) {
 TEST(Device, WorkOnTheCpuLoadsNoPartOfCuda) {
   EXPECT_EQ(command({"eval", "ones([2])", "--device", "cpu"}).out, "tensor([1, 1], float32)\n");
   EXPECT_TRUE(is_refused({"eval", "1", "--device", "gpu"}, "must be cpu, cuda or cuda:N"));
+#ifdef __linux__
   std::ifstream maps("/proc/self/maps");
   const std::string mapped{std::istreambuf_iterator<char>(maps), {}};
   EXPECT_THAT(mapped, testing::HasSubstr("libc."));
   EXPECT_THAT(mapped, testing::Not(testing::ContainsRegex("libcu|libnv|libtwingrad_cuda")));
+#endif
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "twingrad/core/integer_map.h"
+#include "twingrad/core/containers/integer_map.h"
 
 #include <gtest/gtest.h>
 

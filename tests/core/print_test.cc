@@ -1,7 +1,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 #include "twingrad/core/philox.h"
 
 namespace twingrad {

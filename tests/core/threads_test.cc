@@ -8,9 +8,9 @@
 #include <set>
 #include <thread>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 #include "twingrad/core/fail.h"
-#include "twingrad/core/parallel.h"
+#include "twingrad/core/runtime/parallel.h"
 
 namespace twingrad {
 namespace {
@@ -50,6 +50,12 @@ class ThreadsDeathTest : public testing::Test {
   }
 }
 
+TEST_F(ThreadsDeathTest, TheEnvironmentSetsTheDefault) {
+  EXPECT_EXIT(exit_with_thread_count("5"), testing::ExitedWithCode(5), "");
+  EXPECT_EXIT(exit_with_thread_count("many"), testing::ExitedWithCode(0), "TWINGRAD_NUM_THREADS");
+}
+
+#ifdef __linux__
 void keep_one_cpu() {
   cpu_set_t one;
   CPU_ZERO(&one);
@@ -57,14 +63,10 @@ void keep_one_cpu() {
   sched_setaffinity(0, sizeof(one), &one);
 }
 
-TEST_F(ThreadsDeathTest, TheEnvironmentSetsTheDefault) {
-  EXPECT_EXIT(exit_with_thread_count("5"), testing::ExitedWithCode(5), "");
-  EXPECT_EXIT(exit_with_thread_count("many"), testing::ExitedWithCode(0), "TWINGRAD_NUM_THREADS");
-}
-
 TEST_F(ThreadsDeathTest, OtherwiseItIsTheCpusThatTheProcessMayUse) {
   EXPECT_EXIT((keep_one_cpu(), exit_with_thread_count("")), testing::ExitedWithCode(1), "");
 }
+#endif
 
 TEST(ParallelFor, CoversEachItemOnceOnSeveralThreads) {
   const ThreadsGuard threads(3);

@@ -1,19 +1,21 @@
 if(NOT TARGET twingrad_cuda_common)
-  add_test(NAME cuda COMMAND ${CMAKE_COMMAND} -E echo "Skipped: there is no CUDA Toolkit")
+  add_test(NAME cuda COMMAND ${CMAKE_COMMAND} -E echo "Skipped: the CUDA back end was left out")
   set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION Skipped LABELS "cuda-on-host;gpu")
   return()
 endif()
 
 # The back end again, with the kernels built for Thrust's host system.
 file(GLOB adapter_sources CONFIGURE_DEPENDS on_host/*.cc)
-add_library(twingrad_cuda_on_host MODULE ${twingrad_cuda_kernel_sources} ${adapter_sources}
-                                         $<TARGET_OBJECTS:twingrad_cuda_common>)
-set_source_files_properties(${twingrad_cuda_kernel_sources} PROPERTIES LANGUAGE CXX)
+add_library(twingrad_cuda_on_host MODULE $<TARGET_OBJECTS:twingrad_cuda_common>)
+twingrad_sources(twingrad_cuda_on_host SOURCES ${adapter_sources})
 # Thrust passes its empty tags as references to null. Only this file calls it on the host.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/algorithms.cu
-                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=null)
+set(with_thrust ${PROJECT_SOURCE_DIR}/kernels/cuda/algorithms.cu)
+target_sources(twingrad_cuda_on_host PRIVATE ${with_thrust})
+set_source_files_properties(${with_thrust} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -fno-sanitize=null)
+list(REMOVE_ITEM twingrad_cuda_kernel_sources ${with_thrust})
+twingrad_sources(twingrad_cuda_on_host SOURCES ${twingrad_cuda_kernel_sources} LANGUAGE CXX)
 twingrad_configure(twingrad_cuda_on_host)
-target_include_directories(twingrad_cuda_on_host PRIVATE ${twingrad_include_dir} ${PROJECT_SOURCE_DIR})
+target_include_directories(twingrad_cuda_on_host PRIVATE ${twingrad_include_dir})
 target_include_directories(twingrad_cuda_on_host SYSTEM PRIVATE ${TWINGRAD_CCCL_INCLUDE_DIR})
 target_compile_definitions(twingrad_cuda_on_host PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
                                                          HOST_COMPILER="${CMAKE_CXX_COMPILER}")
@@ -47,6 +49,7 @@ file(STRINGS cpu_only.txt cpu_only REGEX "^[^#]")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cpu_only.txt)
 list(JOIN cpu_only ":" cpu_only)
 add_device_test(suite "" ${on_device} --gtest_filter=-Gpu*:*OpSweep*:${cpu_only})
+set_property(TEST cuda_on_host_suite APPEND PROPERTY LABELS thorough)
 
 if(TWINGRAD_BUILD_EXAMPLES)
   add_device_test(example "" $<TARGET_FILE:force_field> --device cuda --steps 3)
@@ -60,11 +63,9 @@ endif()
 
 # The parts of the real adapter that only a program which links it can reach.
 if(TARGET twingrad::cuda)
-  twingrad_executable(twingrad_toolkit_tests toolkit/toolkit_test.cc ../support.cc)
-  target_include_directories(twingrad_toolkit_tests PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(twingrad_toolkit_tests PRIVATE twingrad::cuda CUDA::cudart GTest::gmock
+  twingrad_executable(twingrad_toolkit_tests toolkit/toolkit_test.cc)
+  target_link_libraries(twingrad_toolkit_tests PRIVATE twingrad::cuda CUDA::cudart twingrad_test_support
                                                        GTest::gtest_main)
-  target_compile_options(twingrad_toolkit_tests PRIVATE -O0)
   gtest_discover_tests(twingrad_toolkit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS gpu)
 
   twingrad_group(gpu_programs twingrad_cuda_module twingrad_command twingrad_tests

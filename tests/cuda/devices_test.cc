@@ -22,7 +22,7 @@ class GpuAndCpu : public Gpu {
 TEST_F(GpuAndCpu, HasAKernelForEachOfTheCpusThatDoesNotGoThroughTheHost) {
   for (const detail::Op& op : detail::op_table()) {
     EXPECT_EQ(gpu.backend().find_kernel(op.name) != nullptr,
-              op.kernel != nullptr && !op.has(detail::kOnHost))
+              op.primitive.kernel != nullptr && !op.has(detail::kOnHost))
         << op.name;
   }
 }

@@ -1,7 +1,7 @@
 // Suites whose names start with Gpu need `--device=cuda`.
 #pragma once
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 

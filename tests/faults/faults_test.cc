@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "tests/faults/injection.h"
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

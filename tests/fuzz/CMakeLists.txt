@@ -9,7 +9,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB sources CONFIGURE_DEPENDS ${root}/core/io/*.cc)
-foreach(name IN ITEMS core/allocator core/array core/shape core/sparse/coordinates core/sparse/formats
+foreach(name IN ITEMS core/runtime/allocator core/array core/shape core/sparse/coordinates core/sparse/formats
                       verify/cli/functions verify/cli/lexer verify/cli/parser verify/cli/refusal
                       verify/cli/source)
   list(APPEND sources ${root}/${name}.cc)

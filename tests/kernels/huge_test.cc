@@ -1,5 +1,5 @@
 // Tensors of more than 2³¹ elements. These need 18 GB, and so only `.ci/slow huge` runs them.
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

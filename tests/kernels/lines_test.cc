@@ -2,7 +2,7 @@
 // change method. The expected values come from plain loops.
 #include <cmath>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

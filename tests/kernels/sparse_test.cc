@@ -1,7 +1,7 @@
 // Sparse kernels at sizes where their strips, pieces and threads come into play.
 #include <thread>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -4,8 +4,8 @@
 #include <iostream>
 #include <sstream>
 
-#include "tests/folder.h"
-#include "tests/support.h"
+#include "tests/support/folder.h"
+#include "tests/support/support.h"
 #include "tests/verify/command.h"
 
 namespace tg = twingrad;

@@ -1,8 +1,8 @@
 // Both ranks of `mpirun -n 2` run each test.
 #include "twingrad/train/mpi/data_parallel.h"
 
-#include "tests/device_flag.h"
-#include "tests/support.h"
+#include "tests/support/device_flag.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

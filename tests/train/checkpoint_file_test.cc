@@ -4,8 +4,8 @@
 #include <csignal>
 #include <utility>
 
-#include "tests/folder.h"
-#include "tests/support.h"
+#include "tests/support/folder.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <memory>
 
-#include "tests/folder.h"
-#include "tests/support.h"
+#include "tests/support/folder.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

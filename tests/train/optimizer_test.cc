@@ -2,7 +2,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace twingrad {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <sstream>
 
-#include "tests/folder.h"
-#include "tests/support.h"
+#include "tests/support/folder.h"
+#include "tests/support/support.h"
 #include "twingrad/verify/cli/commands.h"
 
 namespace twingrad {

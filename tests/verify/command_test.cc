@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "twingrad/autograd/op.h"
+#include "twingrad/autograd/op/op.h"
 
 namespace twingrad {
 namespace {

@@ -1,7 +1,7 @@
 // The verifier must reject and name wrong rules, and accept right ones.
-#include "tests/support.h"
-#include "twingrad/autograd/dispatch.h"
-#include "twingrad/autograd/step.h"
+#include "tests/support/support.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/tape/step.h"
 #include "twingrad/composite/product.h"
 
 namespace twingrad {
@@ -15,8 +15,8 @@ using testing::HasSubstr;
 Op with_rule(const char* name, const char* original, void (*rule)(Step&)) {
   Op op = detail::op_named(original);
   op.name = name;
-  op.saves = detail::save_everything;
-  op.backward = rule;
+  op.primitive.saves = detail::save_everything;
+  op.primitive.backward = rule;
   return op;
 }
 
@@ -111,7 +111,7 @@ const Op& tanh_with_wrong_kernel() {
   static const Op backward = [] {
     Op op = detail::op_named("tanh_grad");
     op.name = "bad_grad";
-    op.kernel = detail::op_named("mul").kernel;
+    op.primitive.kernel = detail::op_named("mul").primitive.kernel;
     return op;
   }();
   static const Op forward = with_rule("bad", "tanh", [](Step& s) {

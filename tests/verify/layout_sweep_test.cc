@@ -2,9 +2,9 @@
 #include <limits>
 #include <numeric>
 
-#include "tests/support.h"
-#include "twingrad/autograd/linear_maps.h"
-#include "twingrad/autograd/lists.h"
+#include "tests/support/support.h"
+#include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/verify/check_op.h"
 #include "twingrad/verify/samples/sample.h"
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <functional>
 
-#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/observe/observer.h"
 #include "twingrad/verify/check_op.h"
 #include "twingrad/verify/samples/sample.h"
 
@@ -38,7 +38,7 @@ INSTANTIATE_TEST_SUITE_P(AllDTypes, OpSweep,
 
 TEST(OpTable, EveryOpHasSamplesAndEverySampleAnOp) {
   for (const Op& op : op_table()) {
-    EXPECT_TRUE(sample_table().contains(op.name)) << op.name;
+    EXPECT_TRUE(sample_table().contains(op.name) || op.primitive.domain) << op.name;
     EXPECT_TRUE(has_samples_in(op, kFloat64) || has_samples_in(op, kComplex128)) << op.name;
   }
   for (const auto& [name, samples] : sample_table()) EXPECT_NE(find_op(name), nullptr) << name;
@@ -46,7 +46,7 @@ TEST(OpTable, EveryOpHasSamplesAndEverySampleAnOp) {
 
 TEST(OpTable, EveryOpThatTakesSparseTensorsHasASampleWithOne) {
   for (const Op& op : op_table()) {
-    if (op.invoke_sparse == nullptr) continue;
+    if (op.function.invoke_sparse == nullptr) continue;
     const std::vector<Value> inputs = [&] {
       const Samples samples = samples_for(op, kFloat64, 0);
       return Argument(List(samples.begin(), samples.end())).tensors();
@@ -78,14 +78,16 @@ TEST(OpTable, NamesAreUnique) {
 TEST(OpTable, EveryBackwardOpHasBothTwins) {
   for (const Op& op : op_table()) {
     if (!op.has(kBackward)) continue;
-    EXPECT_NE(op.kernel, nullptr) << op.name;
-    EXPECT_NE(op.composite, nullptr) << op.name;
+    EXPECT_NE(op.primitive.kernel, nullptr) << op.name;
+    EXPECT_NE(op.primitive.composite, nullptr) << op.name;
   }
 }
 
 TEST(OpTable, EveryKernelHasACheckAndEveryCheckAWayToRun) {
   for (const Op& op : op_table()) {
-    EXPECT_EQ(op.kernel != nullptr || op.composite != nullptr, op.check != nullptr) << op.name;
+    EXPECT_EQ(op.primitive.kernel != nullptr || op.primitive.composite != nullptr,
+              op.primitive.check != nullptr)
+        << op.name;
   }
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "twingrad/autograd/capture.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/tensor_impl.h"

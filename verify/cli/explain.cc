@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "twingrad/autograd/linear_maps.h"
-#include "twingrad/autograd/lists.h"
-#include "twingrad/autograd/observer.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/verify/cli/commands.h"
 #include "twingrad/verify/cli/compiled.h"
@@ -29,7 +29,7 @@ struct Event {
   std::vector<Array> saved;
 };
 
-class Recorder final : public detail::Observer {
+class EventLog final : public detail::Observer {
  public:
   std::vector<Event> events;
 
@@ -71,9 +71,9 @@ class Explanation {
     for (const auto& [name, x] : inputs_) give_name(x, name);
     std::vector<Tensor> outputs;
     {
-      Recorder recorder;
+      EventLog log;
       outputs = detail::stored_in(program.run(variables).tensors());
-      forward_ = std::move(recorder.events);
+      forward_ = std::move(log.events);
     }
     for (const auto& [name, value] : variables) {
       if (const Value x = value.as_value(); x.defined()) give_name(x.stored(), name);
@@ -148,9 +148,9 @@ class Explanation {
     }
     std::vector<Tensor> variables;
     for (const auto& [name, x] : inputs_) variables.push_back(x);
-    Recorder recorder;
+    EventLog log;
     const std::vector<Tensor> gradients = detail::pull_back(outputs, variables, cotangents_, false);
-    backward_ = std::move(recorder.events);
+    backward_ = std::move(log.events);
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) gradients_.emplace_back(inputs_[i].first, gradients[i]);
     }

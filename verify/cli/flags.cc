@@ -80,10 +80,9 @@ double Flags::tolerance(const std::string& name) const {
 
 Backward Flags::path() const {
   const std::string name = one("backward").value_or("kernel");
-  if (name == "kernel") return Backward::kKernel;
-  if (name == "composite") return Backward::kComposite;
-  if (name != "both") refuse("--backward must be kernel, composite or both, got ", name);
-  return Backward::kBoth;
+  const std::optional<Backward> path = backward_named(name);
+  if (!path) refuse("--backward must be kernel, composite or both, got ", name);
+  return *path;
 }
 
 }  // namespace twingrad::cli

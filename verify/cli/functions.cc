@@ -1,10 +1,10 @@
 #include "twingrad/verify/cli/functions.h"
 
-#include "twingrad/autograd/arguments.h"
-#include "twingrad/autograd/linear_maps.h"
-#include "twingrad/autograd/lists.h"
+#include "twingrad/autograd/op/arguments.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
+#include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/verify/cli/refusal.h"
 
@@ -73,16 +73,12 @@ Argument invoke_jvp(const Arguments& a) {
 
 std::span<const Op> tape_functions() {
   static const Op kRows[] = {
-      {.name = "detach", .signature = "x", .invoke = invoke_detach, .invoke_sparse = invoke_detach},
+      {.name = "detach", .function = {"x", invoke_detach, invoke_detach}},
       {.name = "grad",
-       .signature = "y, x, grad_output=None, create_graph=False",
-       .invoke = invoke_grad,
-       .invoke_sparse = invoke_grad,
+       .function = {"y, x, grad_output=None, create_graph=False", invoke_grad, invoke_grad},
        .dtypes = detail::kInexact},
       {.name = "jvp",
-       .signature = "y, x, tangent",
-       .invoke = invoke_jvp,
-       .invoke_sparse = invoke_jvp,
+       .function = {"y, x, tangent", invoke_jvp, invoke_jvp},
        .dtypes = detail::kInexact},
   };
   return kRows;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "twingrad/autograd/op.h"
+#include "twingrad/autograd/op/op.h"
 
 namespace twingrad::cli {
 

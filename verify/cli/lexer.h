@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "twingrad/autograd/arguments.h"
+#include "twingrad/autograd/op/arguments.h"
 #include "twingrad/verify/cli/source.h"
 
 namespace twingrad::cli {

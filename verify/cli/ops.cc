@@ -15,10 +15,10 @@ using Names = std::vector<std::string>;
 // A row with no more than a function is defined from other ops, which is what a composite is.
 Names paths_of(const Op& op) {
   Names paths;
-  if (op.view != nullptr) paths.emplace_back("view");
-  if (op.has_kernel()) paths.emplace_back("kernel");
-  if (op.composite != nullptr || paths.empty()) paths.emplace_back("composite");
-  if (op.backward != nullptr) paths.emplace_back("backward");
+  if (op.primitive.view != nullptr) paths.emplace_back("view");
+  if (op.primitive.has_kernel()) paths.emplace_back("kernel");
+  if (op.primitive.composite != nullptr || paths.empty()) paths.emplace_back("composite");
+  if (op.primitive.backward != nullptr) paths.emplace_back("backward");
   return paths;
 }
 
@@ -71,10 +71,10 @@ ExitStatus ops(const Flags& flags, const Console& console) {
   Json listed = Json::array();
   for (const auto rows : {detail::op_table(), tape_functions()}) {
     for (const Op& op : rows) {
-      const std::string signature = text(op.name, "(", op.signature, ")");
+      const std::string signature = text(op.name, "(", op.function.signature, ")");
       const Names paths = detail::find_op(op.name) != nullptr ? paths_of(op) : Names{"tape"};
       const Names devices = {"cpu", op.has(detail::kOnHost) ? "cuda-via-host" : "cuda"};
-      const bool sparse = op.invoke_sparse != nullptr;
+      const bool sparse = op.function.invoke_sparse != nullptr;
       table.add({absl::StrJoin(paths, ","), absl::StrJoin(kinds_of(op), ","),
                  absl::StrJoin(devices, ","), sparse ? "yes" : "", signature});
       reference += text("| `", signature, "` | ", absl::StrJoin(paths, ", "), " | ",

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <iterator>
 
+#include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/autograd/primitives/creation.h"
-#include "twingrad/autograd/twins.h"
 #include "twingrad/verify/cli/functions.h"
 
 namespace twingrad::cli {

@@ -5,6 +5,8 @@
 #include <fstream>
 #include <system_error>
 
+#include "twingrad/core/io/text.h"
+
 namespace twingrad::cli {
 namespace {
 
@@ -18,16 +20,9 @@ std::size_t characters(std::string_view part) {
 
 }  // namespace
 
-Source::Source(std::string name, std::string content) : name_(std::move(name)) {
+Source::Source(std::string name, std::string_view content) : name_(std::move(name)) {
   if (content.size() > kLongestProgram) refuse(name_, " is over the limit of 1 MiB");
-  if (content.starts_with("\xFF\xFE") || content.starts_with("\xFE\xFF")) {
-    refuse(name_, " is UTF-16; save it as UTF-8");
-  }
-  // Every kind of line end becomes one newline.
-  for (std::size_t i = content.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < content.size(); ++i) {
-    if (content[i] != '\r' || content[i + 1] != '\n')
-      content_ += content[i] == '\r' ? '\n' : content[i];
-  }
+  content_ = detail::plain_text(name_, content);
 }
 
 // A stream, so that a pipe or /dev/stdin will do.

@@ -9,8 +9,8 @@ namespace twingrad::cli {
 /// A program's text, which can point at a place in itself.
 class Source {
  public:
-  /// `name` stands before positions in errors. A UTF-8 byte-order mark is dropped.
-  Source(std::string name, std::string content);
+  /// `name` stands before positions in errors. The content goes through `plain_text`.
+  Source(std::string name, std::string_view content);
   /// The text itself, or "@FILE".
   static Source from_argument(const std::string& argument);
 

@@ -1,3 +1,8 @@
+#include <algorithm>
+#include <cmath>
+
+#include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/verify/samples/sample.h"
 
 namespace twingrad::detail {
@@ -25,14 +30,7 @@ Samples apart(Maker& m) {
 }
 
 void add_unary_samples(SampleTable& table) {
-  add(table,
-      "neg abs sign reciprocal square exp expm1 sin cos atan sinh cosh tanh asinh erf erfc conj "
-      "real imag isnan isinf isfinite logical_not sigmoid logsigmoid relu silu gelu_tanh",
-      one_operand);
-  add(table, "sqrt rsqrt log log1p", [](Maker& m) -> Samples { return {{m.positive({19})}}; });
-  add(table, "tan asin acos atanh",
-      [](Maker& m) -> Samples { return {{m.within({19}, -0.8, 0.8)}}; });
-  add(table, "acosh", [](Maker& m) -> Samples { return {{m.within({19}, 1.3, 4)}}; });
+  add(table, "neg abs sign conj real imag isnan isinf isfinite logical_not", one_operand);
   add(table, "floor ceil round relu6", [](Maker& m) -> Samples { return {{off_grid(m)}}; });
   add(table, "softplus leaky_relu elu", [](Maker& m) -> Samples {
     return {{m.any({19})}, {m.strided({2, 3}), 0.3}};
@@ -47,25 +45,9 @@ void add_unary_samples(SampleTable& table) {
 }
 
 void add_unary_grad_samples(SampleTable& table) {
-  add(table,
-      "reciprocal_grad square_grad sqrt_grad rsqrt_grad expm1_grad sin_grad "
-      "cos_grad tan_grad atan_grad sinh_grad cosh_grad tanh_grad asinh_grad erf_grad erfc_grad "
-      "sigmoid_grad logsigmoid_grad softplus_grad relu_grad silu_grad gelu_grad gelu_tanh_grad",
-      [](Maker& m) -> Samples {
-        return {{m.any({19}), m.any({19})}, {m.any({}), m.any({3})}};
-      });
-  add(table, "log1p_grad asin_grad acos_grad atanh_grad", [](Maker& m) -> Samples {
-    return {{m.any({19}), m.within({19}, -0.8, 0.8)}};
-  });
-  add(table, "acosh_grad", [](Maker& m) -> Samples {
-    return {{m.any({19}), m.within({19}, 1.3, 4)}};
-  });
   add(table, "relu6_grad", [](Maker& m) -> Samples { return {{m.any({2, 3}), off_grid(m)}}; });
   add(table, "leaky_relu_grad elu_grad", [](Maker& m) -> Samples {
     return {{m.any({19}), m.any({19}), 0.3}};
-  });
-  add(table, "tanh_double_grad silu_double_grad", [](Maker& m) -> Samples {
-    return {{m.any({19}), m.any({19}), m.any({19})}};
   });
 }
 
@@ -111,6 +93,31 @@ void add_binary_samples(SampleTable& table) {
 }
 
 }  // namespace
+
+Samples generated_samples(const Op& op, Maker& m) {
+  const double low = op.primitive.domain->low;
+  const double high = op.primitive.domain->high;
+  const auto inside = [&](const Shape& shape) {
+    if (std::isinf(low) && std::isinf(high)) return m.any(shape);
+    if (std::isinf(high)) return m.positive(shape) + low;
+    if (std::isinf(low)) return high - m.positive(shape);
+    const double margin = (high - low) / 10;
+    return m.within(shape, low + margin, high - margin);
+  };
+  if (!op.has(kBackward)) {
+    return {{inside({})}, {inside({19})}, {transpose(inside({3, 2}), 0, 1)}, {inside({0, 2})}};
+  }
+  // A backward op takes its cotangents first.
+  const std::string_view signature = op.function.signature;
+  Samples samples(2);
+  for (auto count = std::count(signature.begin(), signature.end(), ','); count > 0; --count) {
+    samples[0].push_back(m.any({19}));
+    samples[1].push_back(m.any({}));
+  }
+  samples[0].push_back(inside({19}));
+  samples[1].push_back(inside({3}));
+  return samples;
+}
 
 void add_elementwise_samples(SampleTable& table) {
   add_unary_samples(table);

@@ -81,12 +81,13 @@ const SampleTable& sample_table() {
 
 Samples samples_for(const Op& op, DType dtype, std::uint64_t seed) {
   const auto [first, last] = sample_table().equal_range(op.name);
-  if (first == last) fail(ErrorCode::kInternal, op.name, " has no samples");
+  if (first == last && !op.primitive.domain) fail(ErrorCode::kInternal, op.name, " has no samples");
   Maker maker(dtype, seed);
-  Samples samples;
+  Samples samples = first == last ? generated_samples(op, maker) : Samples();
   for (auto entry = first; entry != last; ++entry) {
     for (List& sample : entry->second(maker)) samples.push_back(std::move(sample));
   }
+  if (op.has(kKeepsZero)) samples.push_back(sparse_sample_from(samples));
   return samples;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "twingrad/autograd/arguments.h"
+#include "twingrad/autograd/op/arguments.h"
 #include "twingrad/verify/draws.h"
 
 namespace twingrad::detail {
@@ -58,7 +58,13 @@ void add_scatter_samples(SampleTable& table);
 void add_shape_samples(SampleTable& table);
 void add_sparse_samples(SampleTable& table);
 
+/// For an op that has a `domain`, and no entry in the table.
+Samples generated_samples(const Op& op, Maker& m);
+/// For an op with the trait `kKeepsZero`: its largest sample, with a sparse first argument.
+List sparse_sample_from(const Samples& dense);
+
 const SampleTable& sample_table();
+/// Throws if the op has none.
 Samples samples_for(const Op& op, DType dtype, std::uint64_t seed);
 
 }  // namespace twingrad::detail

@@ -11,7 +11,7 @@ Tensor sorted_lines() { return tensor({{0, 0, 2, 2}, {1, 1, 1, 3}}); }
 // The first and last elements of five are in no segment.
 Tensor pointer_lines() { return tensor({{1, 3, 3, 4}, {0, 0, 2, 4}}); }
 // Zeros in the first column: one in the first group and two in the third.
-Tensor rows_with_zeros(Maker& m) { return m.with_zeros({1, 6, 2}, {0, 2, 6}); }
+Tensor grouped_zeros(Maker& m) { return m.with_zeros({1, 6, 2}, {0, 2, 6}); }
 
 Samples scattered(Maker& m) {
   return {{m.any({6}), unsorted()},
@@ -39,11 +39,9 @@ void add_group_samples(SampleTable& table) {
   add(table, "group_spread", [](Maker& m) -> Samples {
     return {{m.any({2, 4, 2}), unsorted(), 4}};
   });
-  add(table, "group_prod", [](Maker& m) -> Samples {
-    return {{rows_with_zeros(m), unsorted(), 4}};
-  });
+  add(table, "group_prod", [](Maker& m) -> Samples { return {{grouped_zeros(m), unsorted(), 4}}; });
   add(table, "group_prod_grad", [](Maker& m) -> Samples {
-    return {{m.any({1, 4, 2}), rows_with_zeros(m), unsorted(), 4}};
+    return {{m.any({1, 4, 2}), grouped_zeros(m), unsorted(), 4}};
   });
   add(table, "group_extreme_grad group_logsumexp_grad", [](Maker& m) -> Samples {
     return {{m.any({1, 4, 2}), m.any({1, 6, 2}), unsorted(), 4}};
@@ -62,7 +60,7 @@ void add_scatter_samples(SampleTable& table) {
       scattered);
   add(table, "scatter_mul", [](Maker& m) {
     Samples samples = scattered_with_initial(m);
-    samples.push_back({rows_with_zeros(m), unsorted(), 1});
+    samples.push_back({grouped_zeros(m), unsorted(), 1});
     return samples;
   });
   add(table, "scatter", [](Maker& m) -> Samples {

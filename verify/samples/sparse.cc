@@ -1,7 +1,10 @@
 // Sparse ops, and the sparse forms of dense ones.
-#include "twingrad/composite/sparse.h"
+#include <algorithm>
+
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/composite/sparse.h"
 #include "twingrad/verify/samples/sample.h"
 
 namespace twingrad::detail {
@@ -28,10 +31,6 @@ SparseTensor batch(Maker& m) {
 SparseTensor regular(Maker& m) {
   return sparse_coo(tensor({{0, 1, 2, 0, 2}, {0, 1, 2, 1, 0}}),
                     m.any({5}) + m.values({5}, {5, -5, 5, 0, 0}), {3, 3});
-}
-
-Samples unary(Maker& m, double low, double high) {
-  return {{with_values(other(m), m.within({3}, low, high))}};
 }
 
 Samples pairs(Maker& m) {
@@ -91,13 +90,18 @@ void add_product_samples(SampleTable& table) {
 
 }  // namespace
 
+List sparse_sample_from(const Samples& dense) {
+  const auto size = [](const List& sample) { return sample[0].get<Tensor>()->numel(); };
+  List sample = *std::max_element(dense.begin(), dense.end(),
+                                  [&](const List& a, const List& b) { return size(a) < size(b); });
+  const Tensor values = reshape(slice(reshape(*sample[0].get<Tensor>(), {-1}), 0, 0, 6), {3, 2});
+  sample[0] = sparse_coo(tensor({{0, 1, 2}, {1, 2, 3}}), values, {3, 4, 2});
+  return sample;
+}
+
 void add_sparse_samples(SampleTable& table) {
   add_format_samples(table);
   add_product_samples(table);
-  add(table, "neg abs sign square expm1 sin atan sinh tanh asinh erf relu relu6 leaky_relu",
-      [](Maker& m) -> Samples { return {{hybrid(m)}}; });
-  add(table, "sqrt log1p", [](Maker& m) { return unary(m, 0.3, 1.7); });
-  add(table, "tan asin atanh", [](Maker& m) { return unary(m, -0.7, 0.7); });
   add(table, "pow", [](Maker& m) -> Samples { return {{matrix(m), 4}}; });
   add(table, "add sub", pairs);
   add(table, "mul", [](Maker& m) {

@@ -38,7 +38,7 @@ class Simplifier {
       renames_.add(s.output(), s.inputs[0]);
       return false;
     }
-    if (s.is(op<"neg">()) && trace_[s.output()].is_steady())
+    if (s.has(kNegation) && trace_[s.output()].is_steady())
       negations_[s.output().buffer] = {s.inputs[0], effects_};
     return true;
   }
@@ -69,22 +69,21 @@ class Simplifier {
   }
 
   void absorb_negation(Statement& s) const {
-    const bool adds = s.is(op<"add">());
-    if (!adds && !s.is(op<"sub">())) return;
-    if (adds && !negated(s.inputs[1]) && negated(s.inputs[0])) std::swap(s.inputs[0], s.inputs[1]);
+    if (s.op->primitive.opposite == nullptr) return;
+    if (s.has(kCommutative) && !negated(s.inputs[1]) && negated(s.inputs[0]))
+      std::swap(s.inputs[0], s.inputs[1]);
     if (const std::optional<View> source = negated(s.inputs[1])) {
-      s.op = adds ? &op<"sub">() : &op<"add">();
+      s.op = &s.op->primitive.opposite();
       s.inputs[1] = *source;
     }
   }
 
   std::optional<View> unchanged_operand(const Statement& s) const {
-    if (s.is(op<"neg">())) return negated(s.inputs[0]);
-    const bool commutes = s.is(op<"mul">()) || s.is(op<"add">());
-    if (!commutes && !s.is(op<"div">()) && !s.is(op<"sub">())) return {};
-    const double neutral = s.is(op<"add">()) ? -0.0 : s.is(op<"sub">()) ? 0.0 : 1.0;
-    if (is_number(s.inputs[1], neutral)) return s.inputs[0];
-    if (commutes && is_number(s.inputs[0], neutral)) return s.inputs[1];
+    if (s.has(kNegation)) return negated(s.inputs[0]);
+    const std::optional<double>& neutral = s.op->primitive.neutral;
+    if (!neutral) return {};
+    if (is_number(s.inputs[1], *neutral)) return s.inputs[0];
+    if (s.has(kCommutative) && is_number(s.inputs[0], *neutral)) return s.inputs[1];
     return {};
   }
 

@@ -2,7 +2,7 @@
 
 #include "twingrad/autograd/compile/passes/passes.h"
 #include "twingrad/autograd/compile/passes/rewrite.h"
-#include "twingrad/autograd/dispatch.h"
+#include "twingrad/autograd/op/dispatch.h"
 
 namespace twingrad::detail::compiler {
 namespace {

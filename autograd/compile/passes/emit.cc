@@ -1,7 +1,7 @@
 #include <memory>
 
 #include "twingrad/autograd/compile/passes/groups.h"
-#include "twingrad/core/hash_tables.h"
+#include "twingrad/core/containers/hash_tables.h"
 
 namespace twingrad::detail::compiler {
 namespace {
@@ -26,7 +26,7 @@ std::vector<bool> read_elsewhere(const std::vector<Group>& groups, const Trace& 
 Statement fused(Group& members, const std::vector<bool>& is_stored, const Trace& trace) {
   const auto group = std::make_shared<FusedGroup>(FusedGroup{members[0].form->rows});
   Statement statement{
-      .kind = Statement::kFused, .attrs = {.object = group}, .call = members[0].statement.call};
+      .kind = Statement::kFused, .attrs = {.payload = group}, .call = members[0].statement.call};
   HashMap<BufferId, std::int32_t> arrays;
   HashSet<View> read;
   const auto array_for = [&](BufferId id) {

@@ -19,15 +19,15 @@ constexpr int64_t kLargestFactor = 128 * 128;
 // A fused scatter adds to its sums in the order of the rows, so they must stay in cache.
 constexpr int64_t kMostSums = 1 << 16;
 
-// `x`, broadcast to `shape`, with the dims before `split` as its rows. Empty if the other dims do
-// not step through memory evenly.
+// `x`, broadcast to `shape`, with the dims before `split` as its rows. Empty if `x` has no
+// element, or the other dims do not step through memory evenly.
 std::optional<FusedOperand> as_rows(const View& x, const Shape& shape, int64_t split) {
   if (!x.defined()) return FusedOperand{};
+  if (x.numel() == 0) return {};
   const auto merge = [&](int64_t first, int64_t last, Shape& sizes, Shape& strides) {
     for (int64_t d = first; d < last; ++d) {
       if (shape[d] == 1) continue;
-      const int64_t own = d - (rank(shape) - rank(x.shape));
-      const int64_t stride = own < 0 || x.shape[own] == 1 ? 0 : x.strides[own];
+      const int64_t stride = broadcast_stride(x.shape, x.strides, d, rank(shape));
       if (sizes.empty() || strides.back() != stride * shape[d]) {
         sizes.push_back(1);
         strides.push_back(0);
@@ -77,19 +77,32 @@ class Finder {
     if (fusion == Fusion::kElementwise && s_.is_elementwise() && !has_complex())
       maps({rank(y_.shape)});
     if (fusion != Fusion::kRows) return std::move(forms_);
+    const Fusing& fusing = s_.op->primitive.fusing;
     const bool is_real = dtype_ == kFloat32 || dtype_ == kFloat64;
-    if (s_.is_elementwise()) maps(splits_of(y_.shape));
-    if (s_.is(op<"cat">())) joins(FusedStep::kJoin);
-    if (s_.is(op<"index_select">()) || s_.is(op<"take_rows">())) gather(s_.attrs.dim);
-    if (s_.is(op<"group_spread">())) gather(1);
-    if (!is_real) return std::move(forms_);
-    if (s_.is(op<"unslice">())) joins(FusedStep::kPad);
-    if (s_.is(op<"sum">()) || s_.is(op<"mean">())) reductions("sum");
-    if (s_.is(op<"amax">()) || s_.is(op<"amin">())) reductions(s_.op->name);
-    if (s_.is(op<"matmul">()) && rank(y_.shape) == 2) products(s_.inputs[1], {});
-    if (s_.is(op<"linear">())) products(transposed(s_.inputs[1]), s_.inputs[2]);
-    if (s_.is(op<"index_select_adjoint">())) scatter(s_.attrs.dim);
-    if (s_.is(op<"group_sum">())) scatter(1);
+    switch (fusing.kind) {
+      case Fusing::kNone:
+      case Fusing::kCopy:
+        if (s_.is_elementwise()) maps(splits_of(y_.shape));
+        break;
+      case Fusing::kJoin:
+        joins(FusedStep::kJoin);
+        break;
+      case Fusing::kPad:
+        if (is_real) joins(FusedStep::kPad);
+        break;
+      case Fusing::kFold:
+        if (is_real) reductions(fusing.fold, fusing.averages ? s_.attrs.size : 1);
+        break;
+      case Fusing::kProduct:
+        if (is_real && rank(y_.shape) == 2) products(fusing.transposes);
+        break;
+      case Fusing::kGather:
+        gather(fusing.dim.value_or(s_.attrs.dim));
+        break;
+      case Fusing::kScatter:
+        if (is_real) scatter(fusing.dim.value_or(s_.attrs.dim));
+        break;
+    }
     return std::move(forms_);
   }
 
@@ -107,11 +120,9 @@ class Finder {
     forms_.push_back({std::move(step), rows, output_rows, width});
   }
 
-  // As in a kernel, the last input that is no weak number decides.
   DType computed_in() const {
-    std::size_t k = s_.inputs.size() - 1;
-    while (k > 0 && (!s_.inputs[k].defined() || trace_[s_.inputs[k]].is_weak())) --k;
-    return trace_[s_.inputs[k]].dtype;
+    const auto is_tensor = [this](const View& x) { return x.defined() && !trace_[x].is_weak(); };
+    return trace_[deciding_operand(s_.inputs, is_tensor)].dtype;
   }
 
   bool has_complex() const {
@@ -144,7 +155,7 @@ class Finder {
     offer(step, operands, rows, rows);
   }
 
-  void reductions(std::string_view fold) {
+  void reductions(Fold fold, int64_t divisor) {
     const View& x = s_.inputs[0];
     const Dims& dims = s_.attrs.dims;
     const auto all_are = [&](bool reduced, int64_t first, int64_t last) {
@@ -153,14 +164,14 @@ class Finder {
       }
       return true;
     };
-    FusedStep step{.op = fold, .dtype = dtype_, .divisor = s_.is(op<"mean">()) ? s_.attrs.size : 1};
+    FusedStep step{.op = s_.op->name, .dtype = dtype_, .fold = fold, .divisor = divisor};
     for (const int64_t split : splits_of(x.shape)) {
       const int64_t rows = extent(x.shape, 0, split);
       const bool whole_rows = all_are(true, split, rank(x.shape));
       if (whole_rows && all_are(false, 0, split)) {
         step.kind = FusedStep::kFold;
         offer(step, {as_rows(x, split)}, rows, rows);
-      } else if (fold == "sum" && all_are(true, 0, split) &&
+      } else if (fold == Fold::kSum && all_are(true, 0, split) &&
                  (whole_rows || all_are(false, split, rank(x.shape)))) {
         step.kind = FusedStep::kSumRows;
         offer(step, {as_rows(x, split)}, rows, 1);
@@ -168,8 +179,10 @@ class Finder {
     }
   }
 
-  void products(const View& b, const View& bias) {
+  void products(bool transposes) {
     const View& a = s_.inputs[0];
+    const View b = transposes ? transposed(s_.inputs[1]) : s_.inputs[1];
+    const View bias = s_.inputs.size() > 2 ? s_.inputs[2] : View();
     const int64_t m = a.shape[0];
     const int64_t k = a.shape[1];
     const int64_t n = b.shape[1];
@@ -228,13 +241,9 @@ bool Form::follows(const Form& maker, BufferId buffer) const {
 }
 
 std::vector<Form> forms_of(const Statement& s, const Trace& trace) {
-  const auto is_empty = [](const View& x) { return x.defined() && x.numel() == 0; };
-  // The last input of these is the order of the groups, which no form reads and which may be empty.
-  const bool has_order = s.is(op<"group_sum">()) || s.is(op<"group_spread">());
   if (!s.is_pure() || trace.may_refuse(s) ||
       std::none_of(s.outputs.begin(), s.outputs.end(), std::mem_fn(&View::defined)) ||
-      is_empty(s.output()) ||
-      std::any_of(s.inputs.begin(), s.inputs.end() - (has_order ? 1 : 0), is_empty)) {
+      s.output().numel() == 0) {
     return {};
   }
   return Finder(s, trace).find();

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "twingrad/core/parallel.h"
-#include "twingrad/core/scratch.h"
+#include "twingrad/core/runtime/parallel.h"
+#include "twingrad/core/runtime/scratch.h"
+#include "twingrad/core/runtime/threads.h"
 #include "twingrad/core/shape_rules.h"
-#include "twingrad/core/threads.h"
-#include "twingrad/kernels/cpu/blocks.h"
+#include "twingrad/kernels/cpu/elementwise/blocks.h"
 #include "twingrad/kernels/cpu/fused/tile_program.h"
-#include "twingrad/kernels/cpu/lookahead.h"
+#include "twingrad/kernels/cpu/simd/lookahead.h"
 
 namespace twingrad::detail::cpu {
 namespace {

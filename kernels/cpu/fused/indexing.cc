@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <span>
 
-#include "twingrad/kernels/cpu/convert.h"
-#include "twingrad/kernels/cpu/fused/lowering.h"
-#include "twingrad/kernels/cpu/indexed_rows.h"
+#include "twingrad/kernels/cpu/elementwise/convert.h"
+#include "twingrad/kernels/cpu/fused/builder.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/scatter/indexed_rows.h"
 
 namespace twingrad::detail::cpu {
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "twingrad/kernels/cpu/blocks.h"
-#include "twingrad/kernels/cpu/convert.h"
-#include "twingrad/kernels/cpu/fused/lowering.h"
+#include "twingrad/kernels/cpu/elementwise/blocks.h"
+#include "twingrad/kernels/cpu/elementwise/convert.h"
+#include "twingrad/kernels/cpu/fused/builder.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 
 namespace twingrad::detail::cpu {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "twingrad/core/allocator.h"
-#include "twingrad/core/hash_tables.h"
+#include "twingrad/core/containers/hash_tables.h"
+#include "twingrad/core/runtime/allocator.h"
 #include "twingrad/kernels/cpu/fused/tile_program.h"
 
 namespace twingrad::detail::cpu {

@@ -2,10 +2,10 @@
 #include <cstring>
 
 #include "twingrad/core/shape_rules.h"
-#include "twingrad/kernels/cpu/convert.h"
-#include "twingrad/kernels/cpu/fused/lowering.h"
-#include "twingrad/kernels/cpu/gemm.h"
+#include "twingrad/kernels/cpu/elementwise/convert.h"
+#include "twingrad/kernels/cpu/fused/builder.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/linalg/gemm.h"
 
 namespace twingrad::detail::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <complex>
 #include <cstring>
 
-#include "twingrad/core/scratch.h"
+#include "twingrad/core/runtime/scratch.h"
 #include "twingrad/kernels/cpu/fused/fuse.h"
 #include "twingrad/kernels/cpu/fused/scalar_program.h"
 

@@ -1,5 +1,5 @@
 #include "twingrad/kernels/cpu/fused/scalar_program.h"
-#include "twingrad/core/hash_tables.h"
+#include "twingrad/core/containers/hash_tables.h"
 
 #include <algorithm>
 #include <tuple>
@@ -32,8 +32,9 @@ class Builder {
 
  private:
   Operation operation_for(const BlockKernel& kernel, const ScalarProgram::Call& call) {
-    constexpr std::array<std::string_view, 4> kInline = {"add", "sub", "mul", "div"};
-    const auto code = std::find(kInline.begin(), kInline.end(), kernel.op) - kInline.begin();
+    constexpr std::string_view kInline = "+-*/";  // In the order of `Code`.
+    const auto code =
+        std::find(kInline.begin(), kInline.end(), kernel.operator_symbol) - kInline.begin();
     const bool is_wide = kernel.dtype == kFloat64;
     if (code < std::ssize(kInline) && is_floating(kernel.dtype)) {
       return {static_cast<Code>(code + (is_wide ? std::ssize(kInline) : 0)), call.in[0], call.in[1],

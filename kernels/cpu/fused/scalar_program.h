@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "twingrad/kernels/cpu/blocks.h"
-#include "twingrad/kernels/cpu/convert.h"
+#include "twingrad/kernels/cpu/elementwise/blocks.h"
+#include "twingrad/kernels/cpu/elementwise/convert.h"
 #include "twingrad/kernels/fused.h"
 
 namespace twingrad::detail::cpu {

@@ -1,11 +1,12 @@
-// Reductions in a fused group. As in reduce.cc, a sum must not overflow where its result would not,
-// so one that is not finite is taken again from terms that a power of two has made small.
+// Reductions in a fused group. As in eager execution, a sum does not overflow where its result
+// would not; see `divide_sums`.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
-#include "twingrad/kernels/cpu/folds.h"
-#include "twingrad/kernels/cpu/fused/lowering.h"
+#include "twingrad/kernels/cpu/fused/builder.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/reduce/folds.h"
 
 namespace twingrad::detail::cpu {
 namespace {
@@ -15,16 +16,9 @@ using std::int64_t;
 constexpr double kShrink = 0x1p-64;
 
 template <class T>
-double shrunk_sum(const T* x, int64_t count, int64_t stride) {
-  double sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += x[i * stride] * kShrink;
-  return sum;
-}
-
-template <class T>
-FoldLoops<T> loops_for(std::string_view op) {
+FoldLoops<T> fold_loops_of(const FusedStep& step) {
   FoldLoops<T> loops;
-  simd_fold_loops(op == "sum" ? Fold::kSum : op == "amax" ? Fold::kMax : Fold::kMin, loops);
+  simd_fold_loops(step.fold, loops);
   return loops;
 }
 
@@ -42,17 +36,6 @@ void sum_each_row(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t w
   }
 }
 
-template <class T>
-void divide_sums(const T* x, int64_t rows, int64_t width, int64_t divisor, T* y) {
-  const bool finite = all_finite(y, rows);
-  for (int64_t r = 0; divisor != 1 && r < rows; ++r) y[r] /= static_cast<T>(divisor);
-  for (int64_t r = 0; !finite && r < rows; ++r) {
-    if (std::isfinite(y[r])) continue;
-    y[r] = static_cast<T>(shrunk_sum(x + r * width, width, 1) / static_cast<double>(divisor) /
-                          kShrink);
-  }
-}
-
 // The partial total is `columns` sums, and then the same sums shrunk.
 template <class T>
 void add_tile(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t columns, T* sums,
@@ -62,11 +45,14 @@ void add_tile(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t colum
   } else {
     loops.columns(x, rows, columns, columns, sums);
   }
-  const bool finite = all_finite(sums, columns);
   for (int64_t c = 0; c < columns; ++c) partial[c] += sums[c];
-  for (int64_t c = 0; c < columns; ++c) {
-    partial[columns + c] += finite ? sums[c] * kShrink : shrunk_sum(x + c, rows, columns);
+  double shrink = kShrink;
+  if (!all_finite(sums, columns)) {
+    const auto divisor = static_cast<int64_t>(std::bit_ceil<std::uint64_t>(rows));
+    divide_sums(x, {rows, columns}, {0}, divisor, std::span(sums, columns));
+    shrink *= static_cast<double>(divisor);
   }
+  for (int64_t c = 0; c < columns; ++c) partial[columns + c] += sums[c] * shrink;
 }
 
 }  // namespace
@@ -76,11 +62,12 @@ void lower_fold(const FusedStep& step, Lowering& to) {
   const RegisterId x = to.tile_of(step.inputs[0], step.dtype);
   const RegisterId y = to.home_of(step.outputs[0]);
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
-    const auto run = [=, loops = loops_for<T>(step.op), sums = step.op == "sum",
+    const auto run = [=, loops = fold_loops_of<T>(step), sums = step.fold == Fold::kSum,
                       divisor = step.divisor](const Rows& rows) {
       if (!sums) return loops.rows(rows.at<T>(x), rows.count, width, rows.at<T>(y));
       sum_each_row(loops, rows.at<T>(x), rows.count, width, rows.at<T>(y));
-      divide_sums(rows.at<T>(x), rows.count, width, divisor, rows.at<T>(y));
+      divide_sums(rows.at<T>(x), {rows.count, width}, {1}, divisor,
+                  std::span(rows.at<T>(y), rows.count));
     };
     to.emit({run, {x}, {y}}, width + 4);
   });
@@ -95,7 +82,7 @@ void lower_sum_rows(const FusedStep& step, Lowering& to) {
   const RegisterId partial =
       to.program.add({Register::kPartial, 0, 2 * columns * itemsize(kFloat64)});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
-    const auto run = [=, loops = loops_for<T>("sum")](const Rows& rows) {
+    const auto run = [=, loops = fold_loops_of<T>(step)](const Rows& rows) {
       // The loop over columns has four accumulators.
       const int64_t piece = columns == 1 ? rows.count : 4 * kTermsPerAccumulator;
       for (int64_t r = 0; r < rows.count; r += piece) {

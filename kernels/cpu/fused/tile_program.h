@@ -7,8 +7,8 @@
 #include <functional>
 #include <vector>
 
-#include "twingrad/core/small_vector.h"
-#include "twingrad/kernels/cpu/lookahead.h"
+#include "twingrad/core/containers/small_vector.h"
+#include "twingrad/kernels/cpu/simd/lookahead.h"
 #include "twingrad/kernels/fused.h"
 
 namespace twingrad::detail::cpu {

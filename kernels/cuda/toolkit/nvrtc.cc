@@ -41,7 +41,7 @@ std::string cubin_for(const std::string& source, std::size_t word_count, int cap
   const std::string whole = text(source, "struct Words { ", words, "; };", kEntry);
   const std::string architecture = text("--gpu-architecture=sm_", capability);
   const char* const options[] = {architecture.c_str(), "--std=c++20", "--fmad=false",
-                                 "-DTG_DEVICE=__device__"};
+                                 "--device-as-default-execution-space", "-DTG_DEVICE=__device__"};
 
   nvrtcProgram program = nullptr;
   require(nvrtcCreateProgram(&program, whole.c_str(), "fused.cu", 0, nullptr, nullptr),

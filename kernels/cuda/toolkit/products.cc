@@ -17,6 +17,8 @@ namespace {
 
 constinit thread_local bool allows_tf32 = false;
 
+using toolkit::require;
+
 void require(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::kOutOfMemory : ErrorCode::kDevice, call,

@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "tests/cuda/on_host/launcher.h"
-#include "tests/temporary_folder.h"
+#include "tests/support/temporary_folder.h"
 #include "twingrad/core/fail.h"
 #include "twingrad/kernels/cuda/toolkit.h"
 #include "twingrad/kernels/cuda/toolkit/nvrtc.h"

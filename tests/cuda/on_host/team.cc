@@ -5,7 +5,7 @@
 #include <list>
 #include <thread>
 
-#include "tests/temporary_folder.h"
+#include "tests/support/temporary_folder.h"
 #include "twingrad/core/fail.h"
 #include "twingrad/core/transfer.h"
 #include "twingrad/kernels/cuda/toolkit.h"

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 #include "twingrad/kernels/cuda/cuda.h"
 
 namespace twingrad {

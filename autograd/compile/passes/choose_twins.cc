@@ -1,0 +1,171 @@
+// A backward kernel is one pass, but works out every part of its formula anew. Its composite can
+// share those parts, as cos(x) between the first and the second derivative of sin(x).
+//
+// The composite of an elementwise op is recorded once, on single numbers. Values are then told
+// apart by hashes of their expressions; a collision could only make the choice a slower one.
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "absl/hash/hash.h"
+#include "twingrad/autograd/compile/passes/passes.h"
+#include "twingrad/autograd/compile/passes/rewrite.h"
+#include "twingrad/autograd/compile/record/recorder.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/core/containers/hash_tables.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad::detail::compiler {
+namespace {
+
+using Hash = std::size_t;
+
+// In passes of a plain op over a tile.
+constexpr double kCostlyOp = 8;
+constexpr double kScalarSlack = 3;
+
+double cost_of(const Statement& s) { return s.op->primitive.cost == Cost::kCostly ? kCostlyOp : 1; }
+
+bool has_a_choice(const Statement& s, const Trace& trace) {
+  if (!s.is_elementwise() || !s.op->has(kBackward) || s.op->primitive.composite == nullptr ||
+      s.outputs.size() != 1)
+    return false;
+  const DType dtype = trace[s.output()].dtype;
+  return (dtype == kFloat32 || dtype == kFloat64) && trace[s.output()].device.is_cpu() &&
+         std::all_of(s.inputs.begin(), s.inputs.end(),
+                     [&](const View& x) { return x.defined() && !trace[x].is_weak(); });
+}
+
+Trace recipe_for(const Statement& s, DType dtype) {
+  const NoGradGuard no_grad;
+  const auto composite = [&](const std::vector<Value>& arguments) {
+    const std::vector<Tensor> inputs = stored_in(arguments);
+    return std::vector<Value>{run_composite(*s.op, borrow_all(inputs), s.attrs, Device::cpu())[0]};
+  };
+  Trace recipe =
+      record(composite, std::vector<Value>(s.inputs.size(), ones({}, {dtype, Device::cpu()})))
+          .trace;
+  fold_constants(recipe);
+  merge_common_subexpressions(recipe);
+  return recipe;
+}
+
+class Chooser {
+ public:
+  explicit Chooser(Trace& trace) : trace_(trace) {
+    for (const Statement& s : trace.statements) {
+      if (!s.is_elementwise() || s.outputs.size() != 1) continue;
+      if (has_a_choice(s, trace)) {
+        for (const Hash part : parts_of(s)) ++demand_[part];
+      }
+      computed_.insert(hashes_[s.output().buffer] =
+                           hash_of(s, [&](const View& x) { return hash_of(x); }));
+    }
+  }
+
+  bool expands(const Statement& s) { return has_a_choice(s, trace_) && composite_is_cheaper(s); }
+
+  void add(Statement s) {
+    if (expands(s)) return expand(s);
+    trace_.statements.push_back(std::move(s));
+  }
+
+ private:
+  const Trace& recipe(const Statement& s) {
+    const DType dtype = trace_[s.output()].dtype;
+    std::optional<Trace>& known = recipes_[{s.op, dtype}];
+    if (!known) known = recipe_for(s, dtype);
+    return *known;
+  }
+
+  Hash hash_of(const View& x) const {
+    const auto found = hashes_.find(x.buffer);
+    return found != hashes_.end() && trace_.is_whole(x) ? found->second : absl::Hash<View>()(x);
+  }
+
+  template <class HashInput>
+  static Hash hash_of(const Statement& s, const HashInput& hash_input) {
+    Hash hash = absl::Hash<const Op*>()(s.op);
+    for (const View& x : s.inputs)
+      hash = absl::Hash<std::pair<Hash, Hash>>()({hash, hash_input(x)});
+    return hash;
+  }
+
+  // The recipe's view in this trace. `made` has the recipe's own results.
+  View translated(const View& x, const Statement& s, const std::map<BufferId, View>& made) {
+    if (!x.defined()) return x;
+    const Buffer& buffer = recipe(s)[x];
+    if (buffer.source == Buffer::kArgument) return s.inputs[buffer.index];
+    return buffer.is_computed() ? made.at(x.buffer) : trace_.add_constant(buffer.array);
+  }
+
+  // The hash of each statement of the composite.
+  std::vector<Hash> parts_of(const Statement& s) {
+    std::vector<Hash> parts;
+    std::map<BufferId, Hash> made;
+    for (const Statement& part : recipe(s).statements) {
+      parts.push_back(hash_of(part, [&](const View& x) {
+        return made.contains(x.buffer) ? made[x.buffer] : hash_of(translated(x, s, {}));
+      }));
+      made[part.output().buffer] = parts.back();
+    }
+    return parts;
+  }
+
+  bool composite_is_cheaper(const Statement& s) {
+    const std::vector<Statement>& statements = recipe(s).statements;
+    const std::vector<Hash> parts = parts_of(s);
+    double kernel = 1;
+    double composite = 0;
+    HashSet<const Op*> counted;
+    for (std::size_t k = 0; k < parts.size(); ++k) {
+      // A kernel takes f(x) and f(-x) from one evaluation.
+      if (counted.insert(statements[k].op).second) kernel += cost_of(statements[k]) - 1;
+      // Reading a shared part back costs as much as a plain op.
+      if (!computed_.contains(parts[k]))
+        composite += std::max(1.0, cost_of(statements[k]) / demand_[parts[k]]);
+    }
+    // On single numbers, a costly part that does not wait for the cotangent can share a SIMD pack.
+    const double slack = s.output().numel() == 1 ? kScalarSlack : 0;
+    return kernel > 1 && composite < kernel + slack;
+  }
+
+  // Each part has the shape that its own inputs broadcast to, so that it can equal another's.
+  void expand(const Statement& s) {
+    std::map<BufferId, View> made;
+    for (Statement part : recipe(s).statements) {
+      Shape shape;
+      for (View& x : part.inputs) {
+        x = translated(x, s, made);
+        shape = broadcast_shapes(shape, x.shape);
+      }
+      View& y = part.outputs[0];
+      y = made[y.buffer] = trace_.add_computed(shape, recipe(s)[y].dtype, Device::cpu());
+      part.call = s.call;
+      trace_.statements.push_back(std::move(part));
+    }
+    trace_.statements.push_back(
+        copy_statement(s, translated(recipe(s).results[0].view, s, made), s.output()));
+  }
+
+  Trace& trace_;
+  std::map<std::pair<const Op*, DType>, std::optional<Trace>> recipes_;
+  HashMap<BufferId, Hash> hashes_;
+  HashSet<Hash> computed_;
+  HashMap<Hash, int> demand_;  // How many composites have each part.
+};
+
+}  // namespace
+
+bool choose_twins(Trace& trace) {
+  Chooser chooser(trace);
+  if (std::none_of(trace.statements.begin(), trace.statements.end(),
+                   [&](const Statement& s) { return chooser.expands(s); }))
+    return false;
+  for (Statement& s : take_statements(trace)) chooser.add(std::move(s));
+  return true;
+}
+
+}  // namespace twingrad::detail::compiler

@@ -1,0 +1,165 @@
+// An array that passes between groups is written to memory and read back. A group that has the
+// inputs at hand can often make it again for less. Costs are in bytes of such traffic.
+#include <algorithm>
+
+#include "twingrad/autograd/compile/passes/groups.h"
+#include "twingrad/autograd/compile/passes/rewrite.h"
+#include "twingrad/core/containers/hash_tables.h"
+
+namespace twingrad::detail::compiler {
+namespace {
+
+// An array up to this size waits in cache.
+constexpr std::int64_t kCachedBytes = 1 << 20;
+// For each byte of a step's result.
+constexpr double kMapCost = 0.15;
+constexpr double kGatherCost = 0.25;
+constexpr int kLongestChain = 4;
+
+class Repeater {
+ public:
+  Repeater(std::vector<Group>& groups, Trace& trace) : groups_(groups), trace_(trace) {}
+
+  // Returns whether anything was repeated.
+  bool run() {
+    const std::size_t buffers = trace_.buffers.size();
+    for (Group& group : groups_) {
+      if (group.size() > 1) rewrite(group);
+      for (const Member& member : group) note(member);
+    }
+    return trace_.buffers.size() > buffers;
+  }
+
+ private:
+  struct Maker {
+    Member member;
+    std::size_t effects;  // Before it.
+  };
+
+  void note(const Member& member) {
+    const Statement& s = member.statement;
+    if (s.is_effect()) ++effects_;
+    if (!member.form || s.outputs.size() != 1 || !trace_[s.output()].is_steady() ||
+        trace_.bytes_of(s.output()) <= kCachedBytes || cost_per_byte(member) == 0) {
+      return;
+    }
+    makers_.emplace(s.output().buffer, Maker{member, effects_});
+  }
+
+  // 0 for a step that is never worth repeating.
+  double cost_per_byte(const Member& member) const {
+    const Statement& s = member.statement;
+    if (member.form->step.kind == FusedStep::kGather)
+      return trace_.bytes_of(s.inputs[0]) <= kCachedBytes ? kGatherCost : 0;
+    return s.op->primitive.cost == Cost::kTrivial ? kMapCost : 0;
+  }
+
+  // Null unless the reader could follow it, and it would give the same values now.
+  const Member* maker_for(const Member& reader, const View& x) const {
+    const auto found = makers_.find(x.buffer);
+    if (found == makers_.end()) return nullptr;
+    const auto& [maker, effects] = found->second;
+    const std::vector<View>& inputs = maker.statement.inputs;
+    const bool is_current =
+        effects == effects_ || std::all_of(inputs.begin(), inputs.end(), [&](const View& input) {
+          return !input.defined() || trace_[input].is_steady();
+        });
+    return is_current && reader.form->follows(*maker.form, x.buffer) ? &maker : nullptr;
+  }
+
+  double cost_to_read(const View& x) const {
+    const std::int64_t bytes = x.distinct_elements() * itemsize(trace_[x].dtype);
+    return at_hand_.contains(x.buffer) || bytes <= kCachedBytes ? 0 : static_cast<double>(bytes);
+  }
+
+  double cost_to_make(const Member& maker, int chain) const {
+    double cost =
+        cost_per_byte(maker) * static_cast<double>(trace_.bytes_of(maker.statement.output()));
+    for (const View& x : maker.statement.inputs) {
+      if (!x.defined() || copies_.contains(x.buffer)) continue;
+      const Member* const earlier = chain > 1 ? maker_for(maker, x) : nullptr;
+      cost += earlier != nullptr ? std::min(cost_to_read(x), cost_to_make(*earlier, chain - 1))
+                                 : cost_to_read(x);
+    }
+    return cost;
+  }
+
+  const Member* cheaper_maker(const Member& reader, const View& x, int chain) const {
+    const Member* const maker = chain > 0 ? maker_for(reader, x) : nullptr;
+    return maker != nullptr && cost_to_make(*maker, chain) < cost_to_read(x) ? maker : nullptr;
+  }
+
+  void rewrite(Group& group) {
+    at_hand_.clear();
+    copies_.clear();
+    // What cannot be repeated is read in any case.
+    for (const Member& member : group) {
+      for (const View& x : member.statement.inputs) {
+        if (x.defined() && maker_for(member, x) == nullptr) at_hand_.insert(x.buffer);
+      }
+    }
+    for (Member& member : std::exchange(group, {})) append(std::move(member), kLongestChain, group);
+  }
+
+  // Adds the member to the group, after whatever is repeated for it.
+  void append(Member member, int chain, Group& group) {
+    const Member as_given = member;
+    for (std::size_t k = 0; k < member.statement.inputs.size(); ++k) {
+      View& x = member.statement.inputs[k];
+      if (!x.defined()) continue;
+      const bool is_copied = copies_.contains(x.buffer) && maker_for(as_given, x) != nullptr;
+      if (!is_copied) {
+        const Member* const maker = cheaper_maker(as_given, x, chain);
+        if (maker == nullptr) {
+          at_hand_.insert(x.buffer);
+          continue;
+        }
+        append(copy_of(*maker), chain - 1, group);
+      }
+      x.buffer = member.form->step.inputs[k].array = copies_.at(x.buffer);
+    }
+    group.push_back(std::move(member));
+  }
+
+  Member copy_of(Member maker) {
+    View& y = maker.statement.outputs[0];
+    const Buffer like = trace_[y];
+    const BufferId fresh = trace_.add_computed(like.shape, like.dtype, like.device).buffer;
+    y.buffer = maker.form->step.outputs[0] = copies_[y.buffer] = fresh;
+    return maker;
+  }
+
+  std::vector<Group>& groups_;
+  Trace& trace_;
+  HashMap<BufferId, Maker> makers_;
+  std::size_t effects_ = 0;
+  // For the group at hand: the buffers that it reads, and those that it makes again.
+  HashSet<BufferId> at_hand_;
+  HashMap<BufferId, BufferId> copies_;
+};
+
+// Of the members that have a form, and so are pure and cannot refuse.
+void drop_unread(std::vector<Group>& groups, const Trace& trace) {
+  Liveness live(trace);
+  for (std::size_t k = groups.size(); k-- > 0;) {
+    Group& group = groups[k];
+    Group kept;
+    for (std::size_t i = group.size(); i-- > 0;) {
+      Member& member = group[i];
+      const Statement& s = member.statement;
+      if (member.form && !live.needs_outputs_of(s)) continue;
+      live.keep(s);
+      kept.push_back(std::move(member));
+    }
+    group.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+  }
+  std::erase_if(groups, [](const Group& group) { return group.empty(); });
+}
+
+}  // namespace
+
+void repeat_cheap_work(std::vector<Group>& groups, Trace& trace) {
+  if (Repeater(groups, trace).run()) drop_unread(groups, trace);
+}
+
+}  // namespace twingrad::detail::compiler

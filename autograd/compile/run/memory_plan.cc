@@ -1,0 +1,94 @@
+#include "twingrad/autograd/compile/run/memory_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "twingrad/core/runtime/allocator.h"
+
+namespace twingrad::detail::compiler {
+namespace {
+
+using std::int64_t;
+
+// Hands out the smallest gap that is large enough, and joins the gaps that come to touch.
+class Arena {
+ public:
+  int64_t size() const { return size_; }
+
+  int64_t take(int64_t bytes) {
+    const auto best = by_size_.lower_bound({bytes, 0});
+    if (best == by_size_.end()) {
+      const int64_t offset = size_ - remove_gap_before(size_);
+      size_ = offset + bytes;
+      return offset;
+    }
+    const auto [length, offset] = *best;
+    remove_gap_before(offset + length);
+    if (length > bytes) add_gap(offset + bytes, length - bytes);
+    return offset;
+  }
+
+  void give_back(int64_t offset, int64_t bytes) {
+    int64_t end = offset + bytes;
+    if (const auto next = by_end_.upper_bound(end);
+        next != by_end_.end() && next->first - next->second == end) {
+      end = next->first;
+      remove_gap_before(end);
+    }
+    offset -= remove_gap_before(offset);
+    add_gap(offset, end - offset);
+  }
+
+ private:
+  void add_gap(int64_t offset, int64_t length) {
+    by_end_.emplace(offset + length, length);
+    by_size_.emplace(length, offset);
+  }
+
+  // Returns its length, which is 0 if no gap ends there.
+  int64_t remove_gap_before(int64_t end) {
+    const auto gap = by_end_.extract(end);
+    if (!gap) return 0;
+    by_size_.erase({gap.mapped(), end - gap.mapped()});
+    return gap.mapped();
+  }
+
+  int64_t size_ = 0;
+  std::map<int64_t, int64_t> by_end_;              // The end of each gap, and its length.
+  std::set<std::pair<int64_t, int64_t>> by_size_;  // Its length and its offset.
+};
+
+}  // namespace
+
+MemoryPlan::MemoryPlan(const Trace& trace) : turnovers(trace.statements.size()) {
+  const auto ends = trace.last_uses();
+  const auto is_made_anew = [](const Buffer& b) {
+    return b.is_computed() && (b.escapes || !b.device.is_cpu());
+  };
+  Arena arena;
+  HashMap<BufferId, std::pair<int64_t, int64_t>> taken;  // Offset and bytes.
+  for (std::size_t i = 0; i < trace.statements.size(); ++i) {
+    const Statement& s = trace.statements[i];
+    for (const View& y : s.outputs) {
+      if (!y.defined() || s.is_effect()) continue;
+      if (i < trace.prelude) {
+        kept.push_back(y.buffer);
+      } else if (is_made_anew(trace[y])) {
+        turnovers[i].made.push_back(y.buffer);
+      } else {
+        const int64_t bytes = aligned_size(std::max<int64_t>(trace.bytes_of(y), 1));
+        slots.push_back({y.buffer, arena.take(bytes)});
+        taken[y.buffer] = {slots.back().offset, bytes};
+      }
+    }
+    for (const BufferId id : ends[i]) {
+      if (const auto slot = taken.extract(id))
+        arena.give_back(slot.mapped().first, slot.mapped().second);
+      if (is_made_anew(trace.buffers[id])) turnovers[i].dropped.push_back(id);
+    }
+  }
+  arena_bytes = arena.size();
+}
+
+}  // namespace twingrad::detail::compiler

@@ -1,0 +1,92 @@
+#include "twingrad/autograd/observe/twin_check.h"
+
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/core/print.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad::detail {
+namespace {
+
+// Gives the exempt elements the reference's own values.
+void overlook_exempt(const Call& call, const Tensor& output, const Numbers& reference,
+                     Numbers& values) {
+  if (call.op.primitive.exempt == nullptr) return;
+  const std::vector<bool> exempt =
+      broadcast_to(call.op.primitive.exempt(call.inputs, call.attrs), output.shape())
+          .to_vector<bool>();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (exempt[is_complex(output.dtype()) ? i / 2 : i]) values[i] = reference[i];
+  }
+}
+
+std::string form_of(const Tensors& outputs) {
+  std::string form;
+  for (const Tensor& y : outputs) {
+    form += text(form.empty() ? "" : ", ", y.defined() ? text(y.dtype(), y.shape()) : "none");
+  }
+  return form;
+}
+
+void require_same_form(const Call& call, const Tensors& others) {
+  const std::string kernel = form_of(call.composed ? others : call.outputs);
+  const std::string composite = form_of(call.composed ? call.outputs : others);
+  if (kernel == composite) return;
+  fail(ErrorCode::kTwinsDisagree, "the kernel of ", call.op.name, " gives ", kernel,
+       ", but its composite gives ", composite);
+}
+
+}  // namespace
+
+Element::Element(const Numbers& numbers, std::size_t i, const Shape& shape, DType dtype) {
+  const std::size_t flat = is_complex(dtype) ? i / 2 : i;
+  index = unravel(static_cast<std::int64_t>(flat), shape);
+  value = is_complex(dtype) ? std::complex(numbers[2 * flat], numbers[2 * flat + 1]) : numbers[i];
+}
+
+std::string value_text(std::complex<double> value) {
+  constexpr int kDigits = 10;
+  return value.imag() == 0 ? number_text(value.real(), kDigits) : complex_text(value, kDigits);
+}
+
+TwinsDisagree::TwinsDisagree(const char* name, std::size_t k, const Element& from_kernel,
+                             const Element& from_composite)
+    : Error(ErrorCode::kTwinsDisagree,
+            attributed(text("the twins of ", name, " disagree in output ", k, " at ",
+                            from_kernel.index, ": the kernel gives ", value_text(from_kernel.value),
+                            ", the composite ", value_text(from_composite.value)))),
+      op(name),
+      output(k),
+      kernel(from_kernel),
+      composite(from_composite) {}
+
+void require_twins_agree(const Call& call, Device device) {
+  const Observer::Pause unseen;
+  const NoGradGuard no_grad;
+  const BackwardGuard path(Backward::kComposite);
+
+  const auto other_twin = call.composed ? run_kernel : run_composite;
+  const Tensors others = other_twin(call.op, call.inputs, call.attrs, device);
+
+  require_same_form(call, others);
+
+  for (std::size_t k = 0; k < others.size(); ++k) {
+    if (!others[k].defined()) continue;
+    const DType dtype = others[k].dtype();
+    const Numbers composite = numbers_of(call.composed ? call.outputs[k] : others[k]);
+    Numbers kernel = numbers_of(call.composed ? others[k] : call.outputs[k]);
+    overlook_exempt(call, others[k], composite, kernel);
+    const auto rerun = [&](const Disturbance& disturbance) {
+      Tensors inputs;
+      for (const Tensor& x : call.inputs) inputs.push_back(disturbance.copy_of(x));
+      return numbers_of(run_composite(call.op, borrow_all(inputs), call.attrs, device)[k]);
+    };
+    Tolerance tolerance(composite, is_differentiable(dtype) ? dtype : kFloat64, rerun);
+    const std::vector<std::size_t> wrong = tolerance.outliers(kernel);
+    if (wrong.empty()) continue;
+    throw TwinsDisagree(call.op.name, k, Element(kernel, wrong[0], others[k].shape(), dtype),
+                        Element(composite, wrong[0], others[k].shape(), dtype));
+  }
+}
+
+}  // namespace twingrad::detail

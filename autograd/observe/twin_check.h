@@ -1,0 +1,38 @@
+// `Backward::kBoth`: an op's kernel against its composite, on the inputs of real work.
+#pragma once
+
+#include <complex>
+#include <string>
+
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/observe/rounding.h"
+#include "twingrad/core/error.h"
+
+namespace twingrad::detail {
+
+/// One element of a tensor that `Numbers` holds.
+struct Element {
+  /// The element that number i belongs to.
+  Element(const Numbers& numbers, std::size_t i, const Shape& shape, DType dtype);
+
+  Shape index;
+  std::complex<double> value;
+};
+
+std::string value_text(std::complex<double> value);
+
+/// The error with code `kTwinsDisagree`, with its facts for the verifier.
+struct TwinsDisagree : Error {
+  TwinsDisagree(const char* name, std::size_t k, const Element& from_kernel,
+                const Element& from_composite);
+
+  std::string op;
+  std::size_t output;
+  Element kernel;
+  Element composite;
+};
+
+/// Runs the twin that `call` did not, and throws if they differ by more than rounding explains.
+void require_twins_agree(const Call& call, Device device);
+
+}  // namespace twingrad::detail

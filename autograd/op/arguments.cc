@@ -1,0 +1,293 @@
+#include "twingrad/autograd/op/arguments.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/primitives/creation.h"
+
+namespace twingrad::detail {
+namespace {
+
+// The text after "=" in a signature.
+Argument default_value(const std::string& literal) {
+  if (literal == "None") return {};
+  if (literal == "True" || literal == "False") return literal == "True";
+  if (literal.front() == '"') return literal.substr(1, literal.size() - 2);
+  if (std::int64_t integer = 0; absl::SimpleAtoi(literal, &integer)) return integer;
+  if (double real = 0; absl::SimpleAtod(literal, &real)) return real;
+  fail(ErrorCode::kInternal, "cannot read the default value ", literal);
+}
+
+std::optional<std::int64_t> as_integer(const Argument& argument) {
+  const auto* const number = argument.get<Scalar>();
+  if (number == nullptr || number->dtype() != kInt64) return std::nullopt;
+  return number->integer();
+}
+
+std::string number_literal(const Scalar& number) {
+  if (number.dtype() == kBool) return number.integer() != 0 ? "True" : "False";
+  if (number.dtype() == kInt64) return text(number.integer());
+  if (number.dtype() == kFloat64) return text(number.real());
+  return text("complex(", number.real(), ", ", number.complex().imag(), ")");
+}
+
+void collect_numbers(const Argument& data, const Shape& shape, std::size_t depth,
+                     std::vector<Scalar>& numbers) {
+  const auto* const list = data.get<Argument::List>();
+  if (depth == shape.size() && data.get<Scalar>() != nullptr) {
+    numbers.push_back(*data.get<Scalar>());
+  } else if (depth < shape.size() && list != nullptr && std::ssize(*list) == shape[depth]) {
+    for (const Argument& element : *list) collect_numbers(element, shape, depth + 1, numbers);
+  } else {
+    fail(ErrorCode::kShape, "expected numbers in nested lists of shape ", shape, ", got ", data,
+         " at depth ", depth);
+  }
+}
+
+}  // namespace
+
+Tensor tensor_from_lists(const Argument& data) {
+  Shape shape;
+  for (const auto* list = data.get<Argument::List>(); list != nullptr;
+       list = list->empty() ? nullptr : list->front().get<Argument::List>()) {
+    shape.push_back(std::ssize(*list));
+  }
+  std::vector<Scalar> numbers;
+  collect_numbers(data, shape, 0, numbers);
+  DType dtype = numbers.empty() ? kFloat64 : kBool;
+  std::vector<std::int64_t> integers;
+  std::vector<std::complex<double>> others;
+  for (const Scalar& number : numbers) {
+    dtype = promote_types(dtype, number.dtype());
+    integers.push_back(number.integer());
+    others.push_back(number.complex());
+  }
+  return cast(is_differentiable(dtype) ? tensor(others, shape) : tensor(integers, shape), dtype);
+}
+
+Argument::Argument(Tensor tensor) {
+  if (tensor.defined()) value_ = std::move(tensor);
+}
+
+Argument::Argument(SparseTensor tensor) {
+  if (tensor.defined()) value_ = std::move(tensor);
+}
+
+Argument::Argument(const Value& value)
+    : Argument(value.is_sparse() ? Argument(value.sparse()) : Argument(value.dense())) {}
+
+Value Argument::as_value() const {
+  if (const auto* sparse = get<SparseTensor>()) return *sparse;
+  return get<Tensor>() != nullptr ? *get<Tensor>() : Tensor();
+}
+
+Argument Argument::with_tensors(std::vector<Value>::const_iterator& next) const {
+  if (as_value().defined()) return *next++;
+  if (get<List>() == nullptr) return *this;
+  List list;
+  for (const Argument& element : *get<List>()) list.push_back(element.with_tensors(next));
+  return list;
+}
+
+std::vector<Value> Argument::tensors() const {
+  if (const Value only = as_value(); only.defined()) return {only};
+  std::vector<Value> all;
+  if (const auto* list = get<List>()) {
+    for (const Argument& element : *list) {
+      const std::vector<Value> inner = element.tensors();
+      all.insert(all.end(), inner.begin(), inner.end());
+    }
+  }
+  return all;
+}
+
+std::string to_string(const Argument& argument) {
+  if (const auto* number = argument.get<Scalar>()) return number_literal(*number);
+  if (const auto* string = argument.get<std::string>()) return text("\"", *string, "\"");
+  if (const auto* tensor = argument.get<Tensor>()) return text(tensor->dtype(), tensor->shape());
+  if (const auto* s = argument.get<SparseTensor>()) {
+    return text(s->layout(), "(", s->dtype(), s->shape(), ", nnz ", s->nnz(), ")");
+  }
+  if (argument.is_none()) return "None";
+  const auto append = [](std::string* out, const Argument& element) { *out += to_string(element); };
+  return text("[", absl::StrJoin(*argument.get<Argument::List>(), ", ", append), "]");
+}
+
+Arguments::Arguments(const Op& op, Argument::List positional, const Keywords& keywords)
+    : op_(op), values_(std::move(positional)) {
+  const std::string usage = text("; the signature is ", op.name, "(", op.function.signature, ")");
+  std::vector<std::string> defaults;
+  for (const auto part : absl::StrSplit(op.function.signature, ", ", absl::SkipEmpty())) {
+    const std::string_view parameter(part.data(), part.size());
+    const std::size_t equals = std::min(parameter.find('='), parameter.size());
+    names_.push_back(parameter.substr(0, equals));
+    defaults.emplace_back(parameter.substr(std::min(equals + 1, parameter.size())));
+  }
+  if (values_.size() > names_.size()) {
+    fail(ErrorCode::kInvalidArgument, "got ", values_.size(), " arguments", usage);
+  }
+  std::vector<bool> given(values_.size(), true);
+  given.resize(names_.size());
+  values_.resize(names_.size());
+  for (const auto& [name, value] : keywords) {
+    std::size_t i = std::find(names_.begin(), names_.end(), name) - names_.begin();
+    // PyTorch's names for the operands.
+    if (i == names_.size() && name == "input") i = 0;
+    if (i == names_.size() && name == "other" && i > 1 && names_[1] == "b") i = 1;
+    if (i == names_.size()) fail(ErrorCode::kInvalidArgument, "has no parameter ", name, usage);
+    if (given[i]) fail(ErrorCode::kInvalidArgument, "got two values for ", name, usage);
+    given[i] = true;
+    values_[i] = value;
+  }
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    if (given[i]) continue;
+    if (defaults[i].empty())
+      fail(ErrorCode::kInvalidArgument, "needs a value for ", names_[i], usage);
+    values_[i] = default_value(defaults[i]);
+  }
+}
+
+Arguments Arguments::with_first(Argument first) const {
+  Arguments changed = *this;
+  changed.values_[0] = std::move(first);
+  return changed;
+}
+
+void Arguments::refuse(std::size_t i, const char* expected) const {
+  fail(ErrorCode::kInvalidArgument, names_[i], " must be ", expected, ", got ", values_[i],
+       values_[i].as_value().is_sparse() ? "; use to_dense, or values and with_values" : "");
+}
+
+template <>
+Tensor Arguments::get(std::size_t i) const {
+  if (const auto* number = values_[i].get<Scalar>()) {
+    return full({}, *number, {.dtype = number->dtype()});
+  }
+  if (const auto* tensor = values_[i].get<Tensor>()) return *tensor;
+  refuse(i, values_[i].as_value().is_sparse() ? "a dense tensor" : "a tensor");
+}
+
+template <>
+SparseTensor Arguments::get(std::size_t i) const {
+  if (const auto* tensor = values_[i].get<SparseTensor>()) return *tensor;
+  refuse(i, "a sparse tensor");
+}
+
+template <>
+Value Arguments::get(std::size_t i) const {
+  return values_[i].as_value().is_sparse() ? values_[i].as_value() : Value(get<Tensor>(i));
+}
+
+template <>
+Operand Arguments::get(std::size_t i) const {
+  if (const auto* number = values_[i].get<Scalar>()) return *number;
+  if (const auto* tensor = values_[i].get<Tensor>()) return *tensor;
+  refuse(i, "a tensor or a number");
+}
+
+template <>
+std::vector<Value> Arguments::get(std::size_t i) const {
+  const auto* const list = values_[i].get<Argument::List>();
+  const auto is_tensor = [](const Argument& element) { return element.as_value().defined(); };
+  if (list == nullptr ? !is_tensor(values_[i])
+                      : !std::all_of(list->begin(), list->end(), is_tensor)) {
+    refuse(i, "a list of tensors");
+  }
+  return values_[i].tensors();
+}
+
+template <>
+std::vector<Tensor> Arguments::get(std::size_t i) const {
+  return each_as<Tensor>(get<std::vector<Value>>(i));
+}
+
+template <>
+Scalar Arguments::get(std::size_t i) const {
+  if (const auto* number = values_[i].get<Scalar>()) return *number;
+  refuse(i, "a number");
+}
+
+template <>
+bool Arguments::get(std::size_t i) const {
+  const auto* const number = values_[i].get<Scalar>();
+  if (number == nullptr || number->dtype() != kBool) refuse(i, "True or False");
+  return number->integer() != 0;
+}
+
+template <>
+std::int64_t Arguments::get(std::size_t i) const {
+  if (const auto integer = as_integer(values_[i])) return *integer;
+  refuse(i, "an integer");
+}
+
+template <>
+double Arguments::get(std::size_t i) const {
+  const Scalar number = get<Scalar>(i);
+  if (is_complex(number.dtype())) refuse(i, "a real number");
+  return number.real();
+}
+
+template <>
+std::string Arguments::get(std::size_t i) const {
+  if (const auto* string = values_[i].get<std::string>()) return *string;
+  refuse(i, "a string");
+}
+
+template <>
+DType Arguments::get(std::size_t i) const {
+  if (const auto* name = values_[i].get<std::string>()) {
+    if (const std::optional<DType> dtype = dtype_named(*name)) return *dtype;
+  }
+  refuse(i, text("one of the strings ", kAnyType).c_str());
+}
+
+template <>
+Shape Arguments::get(std::size_t i) const {
+  const auto* const list = values_[i].get<Argument::List>();
+  Shape shape;
+  for (const Argument& element : list != nullptr ? *list : Argument::List{values_[i]}) {
+    const auto integer = as_integer(element);
+    if (!integer) refuse(i, "an integer or a list of integers");
+    shape.push_back(*integer);
+  }
+  return shape;
+}
+
+template <>
+Dims Arguments::get(std::size_t i) const {
+  return is_none(i) ? Dims() : Dims(get<Shape>(i));
+}
+
+Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords) {
+  const CallScope scope(op.name);
+  const Arguments arguments(op, std::move(positional), keywords);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::vector<Value> tensors = arguments[i].tensors();
+    if (std::none_of(tensors.begin(), tensors.end(), std::mem_fn(&Value::is_sparse))) continue;
+    if (op.function.invoke_sparse != nullptr) return op.function.invoke_sparse(arguments);
+    fail(ErrorCode::kInvalidArgument, "takes no sparse tensor; use to_dense(s) to count the ",
+         "unstored zeros, or with_values(s, f(values(s))) to act on the stored entries alone");
+  }
+  return op.function.invoke(arguments);
+}
+
+Argument invoke_directly(const Arguments& arguments) {
+  Tensors inputs;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments.is_none(i)) {
+      inputs.emplace_back();
+    } else {
+      const bool takes_numbers = arguments.op().has(kElementwise);
+      inputs.push_back(takes_numbers ? arguments.get<Operand>(i).tensor()
+                                     : arguments.get<Tensor>(i));
+    }
+  }
+  const Tensors outputs = call_all(arguments.op(), borrow_all(inputs));
+  return outputs.size() == 1 ? Argument(outputs[0]) : Argument(outputs);
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,147 @@
+// Calls to an op's public function whose arguments are data, as in the verifier's samples. A row of
+// the op table gives the parameters as text, and `bind` unpacks them by the C++ parameter types:
+//
+//   .function = {"x, dim, reverse=False",
+//                bind([](const Tensor& x, std::int64_t dim, bool reverse) { ... })},
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "twingrad/autograd/op/op.h"
+#include "twingrad/autograd/sparse_tensor.h"
+
+namespace twingrad::detail {
+
+/// None, a number, a string, a dense or sparse tensor, or a list of these.
+class Argument {
+ public:
+  using List = std::vector<Argument>;
+
+  Argument() = default;
+  template <class T>
+  requires std::is_constructible_v<Scalar, T> Argument(T number) : value_(Scalar(number)) {}
+  Argument(const char* string) : value_(std::string(string)) {}
+  Argument(std::string string) : value_(std::move(string)) {}
+  Argument(Tensor tensor);
+  Argument(SparseTensor tensor);
+  Argument(const Value& value);
+  Argument(List list) : value_(std::move(list)) {}
+  Argument(const std::vector<Tensor>& tensors) : value_(List(tensors.begin(), tensors.end())) {}
+  Argument(const std::vector<Value>& values) : value_(List(values.begin(), values.end())) {}
+  Argument(const Tensors& tensors) : value_(List(tensors.begin(), tensors.end())) {}
+
+  bool is_none() const { return value_.index() == 0; }
+  /// Null unless this holds a T: `Scalar`, `std::string`, `Tensor`, `SparseTensor` or `List`.
+  template <class T>
+  const T* get() const {
+    return std::get_if<T>(&value_);
+  }
+
+  /// Undefined unless this is a dense or sparse tensor.
+  Value as_value() const;
+  /// Every tensor in this, depth first.
+  std::vector<Value> tensors() const;
+  /// This with those tensors replaced by the ones from `next` on.
+  Argument with_tensors(std::vector<Value>::const_iterator& next) const;
+
+ private:
+  std::variant<std::monostate, Scalar, std::string, Tensor, SparseTensor, List> value_;
+};
+
+/// As Python would write it, with a tensor as its dtype and shape.
+std::string to_string(const Argument& argument);
+
+/// A number, or nested lists of numbers, as bool, int64, float64 or complex128.
+Tensor tensor_from_lists(const Argument& data);
+
+using Keywords = std::vector<std::pair<std::string, Argument>>;
+
+/// A value for each parameter of an op's signature.
+class Arguments {
+ public:
+  Arguments(const Op& op, Argument::List positional, const Keywords& keywords);
+
+  /// These with another first argument.
+  Arguments with_first(Argument first) const;
+
+  const Op& op() const { return op_; }
+  std::size_t size() const { return values_.size(); }
+  const Argument& operator[](std::size_t i) const { return values_[i]; }
+  bool is_none(std::size_t i) const { return values_[i].is_none(); }
+
+  /// Argument i as a T, or an error that names the parameter.
+  template <class T>
+  T get(std::size_t i) const;
+
+ private:
+  [[noreturn]] void refuse(std::size_t i, const char* expected) const;
+
+  const Op& op_;
+  std::vector<std::string_view> names_;
+  Argument::List values_;
+};
+
+// clang-format off
+template <> Tensor Arguments::get(std::size_t i) const;
+template <> SparseTensor Arguments::get(std::size_t i) const;
+template <> Value Arguments::get(std::size_t i) const;
+template <> Operand Arguments::get(std::size_t i) const;
+template <> std::vector<Tensor> Arguments::get(std::size_t i) const;
+template <> std::vector<Value> Arguments::get(std::size_t i) const;
+template <> Scalar Arguments::get(std::size_t i) const;
+template <> bool Arguments::get(std::size_t i) const;
+template <> std::int64_t Arguments::get(std::size_t i) const;
+template <> double Arguments::get(std::size_t i) const;
+template <> std::string Arguments::get(std::size_t i) const;
+template <> DType Arguments::get(std::size_t i) const;
+template <> Shape Arguments::get(std::size_t i) const;
+template <> Dims Arguments::get(std::size_t i) const;
+// clang-format on
+
+Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords = {});
+
+template <class T>
+struct Parameter {
+  static T read(const Arguments& arguments, std::size_t i) { return arguments.get<T>(i); }
+};
+
+template <class T>
+struct Parameter<std::optional<T>> {
+  static std::optional<T> read(const Arguments& arguments, std::size_t i) {
+    return arguments.is_none(i) ? std::nullopt : std::optional(arguments.get<T>(i));
+  }
+};
+
+template <class Result, class... Params>
+Argument unpack_into(Result (*function)(Params...), const Arguments& arguments) {
+  if (arguments.size() != sizeof...(Params)) {
+    fail(ErrorCode::kInternal, "the signature does not match the function");
+  }
+  const auto call = [&]<std::size_t... I>(std::index_sequence<I...> /*positions*/) {
+    // The braces fix the order of evaluation, and so which error comes first.
+    return std::apply(function, std::tuple<std::remove_cvref_t<Params>...>{
+                                    Parameter<std::remove_cvref_t<Params>>::read(arguments, I)...});
+  };
+  return call(std::index_sequence_for<Params...>());
+}
+
+template <auto Function>
+constexpr Invoke bind() {
+  return [](const Arguments& arguments) { return unpack_into(Function, arguments); };
+}
+
+template <class Lambda>
+constexpr Invoke bind(Lambda /*without_captures*/) {
+  return [](const Arguments& arguments) { return unpack_into(+Lambda(), arguments); };
+}
+
+/// For an op that has no public function and no attributes: every argument is an input.
+Argument invoke_directly(const Arguments& arguments);
+
+}  // namespace twingrad::detail

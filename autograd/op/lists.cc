@@ -1,0 +1,26 @@
+#include "twingrad/autograd/op/lists.h"
+
+#include "twingrad/core/fail.h"
+
+namespace twingrad::detail {
+
+TensorVector stored_in(const std::vector<Value>& values) {
+  TensorVector stored;
+  stored.reserve(values.size());
+  for (const Value& value : values) stored.push_back(value.stored());
+  return stored;
+}
+
+std::vector<Value> storing(const std::vector<Value>& like, const TensorVector& stored) {
+  std::vector<Value> values;
+  for (std::size_t i = 0; i < like.size(); ++i) values.push_back(like[i].storing(stored[i]));
+  return values;
+}
+
+Tensor only_output(const TensorVector& outputs) {
+  if (outputs.size() == 1) return outputs[0];
+  fail(ErrorCode::kInvalidArgument, "expected one output, got ", outputs.size(),
+       "; pass the inputs in braces to get a list");
+}
+
+}  // namespace twingrad::detail

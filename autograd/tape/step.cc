@@ -1,0 +1,73 @@
+#include "twingrad/autograd/tape/step.h"
+
+#include <mutex>
+
+#include "twingrad/autograd/op/thread_state.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/reduction.h"
+#include "twingrad/autograd/tape/cotangents.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad::detail {
+
+Step::Step(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots,
+           Cotangents& cotangents, bool retain)
+    : node_(node), grads_(std::move(grads)), slots_(slots), cotangents_(cotangents) {
+  saved_.resize(node.inputs.size() + node.outputs.size());
+  if (node.has_saved) unpack(holder, retain);
+}
+
+// When the sweep is itself recorded, a saved value gets back its place on the tape.
+void Step::unpack(Node& holder, bool retain) {
+  const bool recording = thread_state.grad_enabled;
+  const std::lock_guard lock(node_.lock);
+  if (node_.freed) fail_freed(node_);  // By another thread, since the sweep checked.
+  node_.freed = !retain;
+  if (node_.freed && node_.extras) node_.extras->stretch.reset();
+  const auto take = [keep = retain && &holder == &node_](Saved& saved) {
+    return keep ? saved.array : std::move(saved.array);
+  };
+  for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
+    Saved& saved = holder.inputs[i].saved;
+    if (!saved.array.defined()) continue;
+    saved_[i] = make_tensor(take(saved), recording ? node_.inputs[i].edge : Edge());
+  }
+  for (std::uint32_t k = 0; k < node_.outputs.size(); ++k) {
+    Node::Output& output = holder.outputs[k];
+    if (!output.saved.array.defined()) continue;
+    const bool linked = recording && is_differentiable(output.dtype);
+    saved_[input_count() + k] =
+        make_tensor(take(output.saved), linked ? Edge{Ref<Node>::share(&node_), k} : Edge());
+  }
+}
+
+InputMask Step::wanted() const {
+  InputMask mask = 0;
+  for (std::size_t i = 0; i < input_count(); ++i) mask |= wants(i) ? input_bit(i) : 0;
+  return mask;
+}
+
+void Step::give(std::size_t i, Tensor gradient) {
+  if (!wants(i) || !gradient.defined()) return;
+  const Node::Output& input = source(i);
+  if (array_of(gradient).shape() != input.shape) {
+    if (!broadcasts_to(input.shape, gradient.shape())) {
+      fail(ErrorCode::kInternal, "the rule of ", op().name, " gave a gradient of shape ",
+           gradient.shape(), " for input ", i, ", of shape ", input.shape);
+    }
+    gradient = sum_to(gradient, input.shape);
+  }
+  if (array_of(gradient).dtype() != input.dtype) gradient = cast(gradient, input.dtype);
+  cotangents_.add(slots_[i], std::move(gradient));
+}
+
+void Step::give_window(std::size_t i, Tensor gradient, const Window& window) {
+  cotangents_.add_window(slots_[i], std::move(gradient), window, input_shape(i));
+}
+
+void fail_freed(const Node& node) {
+  fail(ErrorCode::kFreedTape, "an earlier backward pass freed the values that ", node.op->name,
+       " saved; give that pass {.retain_graph = true}, or compute the result again");
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,72 @@
+#include "twingrad/autograd/tape/sweep.h"
+
+#include <mutex>
+
+#include "absl/cleanup/cleanup.h"
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/thread_state.h"
+#include "twingrad/autograd/tape/cotangents.h"
+#include "twingrad/autograd/tape/recompute.h"
+#include "twingrad/autograd/tape/step.h"
+
+namespace twingrad::detail {
+namespace {
+
+// The nodes of a long tape have left the nearest caches by the time of its sweep.
+void prefetch_ahead(const Plan& plan, const Plan::Visit& visit) {
+  constexpr std::ptrdiff_t kVisitsAhead = 4;
+  if (&plan.visits().back() - &visit < kVisitsAhead) return;
+  const auto* const node = reinterpret_cast<const std::byte*>((&visit)[kVisitsAhead].node);
+  for (std::size_t at = 0; at < sizeof(Node); at += 64) __builtin_prefetch(node + at);
+}
+
+void require_runnable(Node& node) {
+  if (node.op->primitive.backward == nullptr) {
+    fail(ErrorCode::kNoGradient, node.op->name,
+         " cannot be differentiated; give the op a composite, ",
+         "or a backward made only of twingrad's ops, which reads, detaches and saves nothing");
+  }
+  if (!node.has_saved) return;
+  const std::lock_guard lock(node.lock);
+  if (node.freed) fail_freed(node);
+  require_fresh(node);
+}
+
+}  // namespace
+
+std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
+                          std::vector<Tensor> seeds, bool retain_graph, Hooks hooks) {
+  if (capture() != nullptr) capture()->sweeps(plan);
+  for (const Plan::Visit& visit : plan.visits()) {
+    prefetch_ahead(plan, visit);
+    if (visit.runs) require_runnable(*visit.node);
+  }
+  Cotangents cotangents(plan.slot_count());
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    const std::int32_t slot = plan.slot_of(outputs[k]);
+    if (slot != Plan::kNoSlot) cotangents.add(slot, std::move(seeds[k]));
+  }
+
+  std::vector<Tensor> results(plan.slot_count());
+  Recomputed recomputed;
+  const absl::Cleanup restore = [outer = thread_state.rule] { thread_state.rule = outer; };
+  for (const Plan::Visit& visit : plan.visits()) {
+    prefetch_ahead(plan, visit);
+    Node& node = *visit.node;
+    Tensors grads;
+    bool any = false;
+    for (std::int32_t slot = visit.first_slot; slot < visit.end_slot; ++slot) {
+      any = grads.emplace_back(cotangents.take(slot)).defined() || any;
+    }
+    if (node.extras && hooks == Hooks::kRun) run_hooks(node, grads);
+    if (visit.is_target) std::copy(grads.begin(), grads.end(), results.begin() + visit.first_slot);
+    if (!visit.runs || !any) continue;
+    Node& holder = node.extras ? recomputed.holder_for(node) : node;
+    Step step(node, holder, std::move(grads), plan.input_slots(visit), cotangents, retain_graph);
+    thread_state.rule = node.op;
+    node.op->primitive.backward(step);
+  }
+  return results;
+}
+
+}  // namespace twingrad::detail

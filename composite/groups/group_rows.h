@@ -1,0 +1,42 @@
+// How an op on groups becomes a row of the table. Its signature is its values, then an index and a
+// size from which the groups are made.
+#pragma once
+
+#include "twingrad/autograd/primitives/groups.h"
+#include "twingrad/composite/family.h"
+
+namespace twingrad::detail {
+
+/// What the middle dim of a value runs over.
+enum class Per { kRow, kGroup };
+
+Specs check_on_groups(Inputs in, std::initializer_list<Per> values, Per result);
+Argument invoke_on_groups(const Arguments& arguments);
+
+/// `saves` need not mention the groups, which every rule gets.
+template <InputMask (*Saves)(InputMask), Per Result, Per... Values>
+Op on_groups(const char* name, const char* signature, DTypeSet dtypes,
+             decltype(Primitive::composite) composite, void (*backward)(Step&),
+             std::uint32_t traits = 0, const Fusing& fusing = {}) {
+  constexpr std::size_t kKeys = sizeof...(Values);
+  return {
+      .name = name,
+      .function = {signature, invoke_on_groups},
+      .traits = traits | (backward == nullptr ? kBackward : 0U),
+      .dtypes = dtypes,
+      .primitive = {
+          .optional = input_bit(kKeys + 2),
+          .check = [](Inputs in,
+                      const Attrs& /*attrs*/) { return check_on_groups(in, {Values...}, Result); },
+          .composite = composite,
+          .saves = [](InputMask required) { return Saves(required) | InputMask{7} << kKeys; },
+          .backward = backward,
+          .fusing = fusing}};
+}
+
+/// The largest of each group, on no tape.
+inline Tensor group_peak(const Groups& groups, const Tensor& x) {
+  return groups.apply(op<"group_max">(), {detach(x)})[0];
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,328 @@
+#include "twingrad/core/runtime/allocator.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <limits>
+#include <mutex>
+
+#include "absl/base/config.h"
+#include "twingrad/core/fail.h"
+#include "twingrad/core/runtime/memory.h"
+
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#endif
+
+namespace twingrad {
+namespace detail {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+constexpr std::size_t kAlignment = 64;
+constexpr std::size_t kLargestSmallBlock = std::size_t{32} << 10;
+constexpr std::int64_t kThreadCacheBytes = std::int64_t{4} << 20;
+constexpr std::size_t kSmallestPeakSample = 1024;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+// Classes are 64, 128, 192 and 256 bytes, then four to each doubling.
+constexpr int size_class(std::size_t bytes) {
+  if (bytes <= 256) return bytes == 0 ? 0 : static_cast<int>((bytes - 1) / kAlignment);
+  const int shift = static_cast<int>(std::bit_width(bytes - 1)) - 3;
+  return 4 * (shift - 6) + static_cast<int>((bytes - 1) >> shift);
+}
+
+constexpr std::int64_t class_bytes(int index) {
+  return index < 4 ? std::int64_t{64} * (index + 1)
+                   : std::int64_t{index % 4 + 5} << (index / 4 + 5);
+}
+
+constexpr int kSmallClasses = size_class(kLargestSmallBlock) + 1;
+constexpr int kClasses = size_class(std::size_t{1} << 62) + 1;
+
+// Links freed blocks through their first word. The sanitizer guards the rest.
+class FreeList {
+ public:
+  bool empty() const { return head_ == nullptr; }
+
+  void push(void* block, std::int64_t bytes) {
+    *static_cast<void**>(block) = head_;
+    head_ = block;
+    ASAN_POISON_MEMORY_REGION(static_cast<void**>(block) + 1, bytes - sizeof(void*));
+  }
+
+  void* pop(std::size_t usable_bytes) {
+    void* const block = head_;
+    head_ = *static_cast<void**>(block);
+    __builtin_prefetch(head_);  // A long tape has pushed its blocks out of the nearest caches.
+    ASAN_UNPOISON_MEMORY_REGION(block, usable_bytes);
+    return block;
+  }
+
+ private:
+  void* head_ = nullptr;
+};
+
+// Only its own thread writes a counter; `memory_stats` reads it from others.
+class Counter {
+ public:
+  std::int64_t get() const { return value_.load(kRelaxed); }
+  void add(std::int64_t amount) { value_.store(get() + amount, kRelaxed); }
+
+ private:
+  std::atomic<std::int64_t> value_{0};
+};
+
+// Trivially destructible, so that tensors in static storage can still be freed at exit.
+struct ThreadCache {
+  std::array<FreeList, kSmallClasses> lists{};
+  Counter cached;
+  Counter allocations;
+  std::int64_t capacity = 0;  // 0 before the thread enrols and after it leaves.
+  bool enrolled = false;
+  ThreadCache* next = nullptr;
+};
+
+struct SharedList {
+  std::mutex mutex;
+  FreeList blocks;
+};
+
+struct Shared {
+  std::array<SharedList, kClasses> lists{};
+  std::atomic<std::int64_t> reserved{0};  // Taken from the system: live or cached anywhere.
+  std::atomic<std::int64_t> cached{0};
+  std::atomic<std::int64_t> peak{0};
+  std::atomic<std::int64_t> cache_limit{std::int64_t{1} << 30};
+  std::atomic<std::int64_t> memory_limit{std::numeric_limits<std::int64_t>::max()};
+  std::atomic<std::size_t> huge_blocks{0};
+
+  std::mutex roll_mutex;  // Taken when a thread starts or ends, and for statistics.
+  ThreadCache* threads = nullptr;
+  std::int64_t allocations_of_ended_threads = 0;
+};
+
+// Tensors in static storage are freed at exit, and on macOS a destroyed mutex cannot be locked.
+union NeverDestroyed {
+  constexpr NeverDestroyed() : value() {}
+  // NOLINTNEXTLINE(modernize-use-equals-default): a defaulted one would be deleted there.
+  ~NeverDestroyed() {}
+  Shared value;
+};
+
+constinit thread_local ThreadCache own;
+constinit NeverDestroyed shared_storage;
+constexpr Shared& shared = shared_storage.value;
+
+void* system_block(std::size_t bytes) {
+  void* block = nullptr;
+  if (bytes < kHugePage) return posix_memalign(&block, kAlignment, bytes) == 0 ? block : nullptr;
+  // Operands that all start on a huge page would compete for the same cache sets.
+  const std::size_t stagger = shared.huge_blocks.fetch_add(1, kRelaxed) % 13 * 5 * kAlignment;
+  if (posix_memalign(&block, kHugePage, bytes + stagger) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+  madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+  return static_cast<std::byte*>(block) + stagger;
+}
+
+void* take_from_system(std::int64_t bytes) {
+  std::int64_t reserved = shared.reserved.load(kRelaxed);
+  do {
+    if (bytes > shared.memory_limit.load(kRelaxed) - reserved) return nullptr;
+  } while (!shared.reserved.compare_exchange_weak(reserved, reserved + bytes, kRelaxed));
+  void* const block = system_block(bytes);
+  if (block == nullptr) shared.reserved.fetch_sub(bytes, kRelaxed);
+  return block;
+}
+
+void return_to_system(void* block, std::int64_t bytes) {
+  const bool huge = static_cast<std::size_t>(bytes) >= kHugePage;
+  const std::size_t stagger = huge ? reinterpret_cast<std::uintptr_t>(block) % kHugePage : 0;
+  std::free(static_cast<std::byte*>(block) - stagger);
+  shared.reserved.fetch_sub(bytes, kRelaxed);
+}
+
+void empty_own_cache() {
+  for (int index = 0; index < kSmallClasses; ++index) {
+    while (!own.lists[index].empty()) {
+      own.cached.add(-class_bytes(index));
+      return_to_system(own.lists[index].pop(0), class_bytes(index));
+    }
+  }
+}
+
+void* take_from_shared_cache(int index, std::size_t usable_bytes) {
+  SharedList& list = shared.lists[index];
+  const std::lock_guard lock(list.mutex);
+  if (list.blocks.empty()) return nullptr;
+  shared.cached.fetch_sub(class_bytes(index), kRelaxed);
+  return list.blocks.pop(usable_bytes);
+}
+
+// Evicts the largest blocks first, and those of class `spared` last.
+void shrink_shared_cache(std::int64_t limit, int spared = 0) {
+  const auto evict = [limit](int index) {
+    while (shared.cached.load(kRelaxed) > limit) {
+      void* const block = take_from_shared_cache(index, 0);
+      if (block == nullptr) return;
+      return_to_system(block, class_bytes(index));
+    }
+  };
+  if (shared.cached.load(kRelaxed) <= limit) return;
+  for (int index = kClasses - 1; index >= kSmallClasses; --index) {
+    if (index != spared) evict(index);
+  }
+  evict(spared);
+}
+
+// Lists the thread's cache for `memory_stats`, and empties it when the thread ends.
+struct Enrolment {
+  Enrolment() {
+    const std::lock_guard lock(shared.roll_mutex);
+    own.next = shared.threads;
+    shared.threads = &own;
+    own.capacity = kThreadCacheBytes;
+  }
+  ~Enrolment() {
+    own.capacity = 0;
+    empty_own_cache();
+    const std::lock_guard lock(shared.roll_mutex);
+    ThreadCache** link = &shared.threads;
+    while (*link != &own) link = &(*link)->next;
+    *link = own.next;
+    shared.allocations_of_ended_threads += own.allocations.get();
+  }
+};
+
+void enrol() {
+  if (own.enrolled) return;
+  own.enrolled = true;
+  thread_local const Enrolment enrolment;
+}
+
+// Small blocks cached by other threads count as live here, which spares a lock.
+void sample_peak() {
+  const std::int64_t live =
+      shared.reserved.load(kRelaxed) - shared.cached.load(kRelaxed) - own.cached.get();
+  std::int64_t peak = shared.peak.load(kRelaxed);
+  while (live > peak && !shared.peak.compare_exchange_weak(peak, live, kRelaxed)) {
+  }
+}
+
+void* allocate_beyond_thread(int index, std::size_t bytes) {
+  enrol();
+  void* block = index >= kSmallClasses ? take_from_shared_cache(index, bytes) : nullptr;
+  if (block == nullptr) block = take_from_system(class_bytes(index));
+  if (block == nullptr) {
+    empty_cache();
+    block = take_from_system(class_bytes(index));
+  }
+  if (block == nullptr) {
+    fail(ErrorCode::kOutOfMemory, "out of memory: cannot allocate ", bytes, " bytes with ",
+         memory_stats().allocated_bytes, " in use");
+  }
+  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(block) + bytes, class_bytes(index) - bytes);
+  return block;
+}
+
+void* take_from_own_cache(int index, std::size_t bytes) {
+  own.cached.add(-class_bytes(index));
+  return own.lists[index].pop(bytes);
+}
+
+[[gnu::noinline]] void* allocate_any_size(std::size_t bytes) {
+  bytes = std::max(bytes, sizeof(void*));
+  const int index = size_class(bytes);
+  void* const block = index < kSmallClasses && !own.lists[index].empty()
+                          ? take_from_own_cache(index, bytes)
+                          : allocate_beyond_thread(index, bytes);
+  own.allocations.add(1);
+  if (bytes >= kSmallestPeakSample) sample_peak();
+  return block;
+}
+
+[[gnu::noinline]] void deallocate_slowly(void* block, int index) {
+  enrol();
+  const std::int64_t bytes = class_bytes(index);
+  const std::int64_t limit = shared.cache_limit.load(kRelaxed);
+  if (index < kSmallClasses || bytes > limit) return return_to_system(block, bytes);
+  {
+    SharedList& list = shared.lists[index];
+    const std::lock_guard lock(list.mutex);
+    list.blocks.push(block, bytes);
+    shared.cached.fetch_add(bytes, kRelaxed);
+  }
+  shrink_shared_cache(limit, index);
+}
+
+void require_limit(std::int64_t bytes) {
+  if (bytes < 0) fail(ErrorCode::kInvalidArgument, "expected 0 bytes or more, got ", bytes);
+}
+
+}  // namespace
+
+// Tensors' headers and the tape's nodes take the short way.
+void* allocate(std::size_t bytes) {
+  if (bytes < sizeof(void*) || bytes > 256 || own.lists[size_class(bytes)].empty())
+    return allocate_any_size(bytes);
+  own.allocations.add(1);
+  return take_from_own_cache(size_class(bytes), bytes);
+}
+
+void deallocate(void* block, std::size_t bytes) noexcept {
+  const int index = size_class(bytes);
+  if (index >= kSmallClasses || own.cached.get() + class_bytes(index) > own.capacity) {
+    return deallocate_slowly(block, index);
+  }
+  own.lists[index].push(block, class_bytes(index));
+  own.cached.add(class_bytes(index));
+}
+
+}  // namespace detail
+
+using detail::shared;
+
+MemoryStats memory_stats() {
+  const std::lock_guard lock(shared.roll_mutex);
+  MemoryStats stats{.cached_bytes = shared.cached,
+                    .allocations = shared.allocations_of_ended_threads};
+  for (const detail::ThreadCache* cache = shared.threads; cache != nullptr; cache = cache->next) {
+    stats.cached_bytes += cache->cached.get();
+    stats.allocations += cache->allocations.get();
+  }
+  stats.allocated_bytes = shared.reserved - stats.cached_bytes;
+  stats.peak_bytes = std::max(shared.peak.load(), stats.allocated_bytes);
+  return stats;
+}
+
+void reset_peak_memory() { shared.peak = memory_stats().allocated_bytes; }
+
+void empty_cache() {
+  detail::empty_own_cache();
+  detail::shrink_shared_cache(0);
+}
+
+std::int64_t set_cache_limit(std::int64_t bytes) {
+  const detail::CallScope scope("set_cache_limit");
+  detail::require_limit(bytes);
+  const std::int64_t previous = shared.cache_limit.exchange(bytes);
+  detail::shrink_shared_cache(bytes);
+  return previous;
+}
+
+std::int64_t set_memory_limit(std::int64_t bytes) {
+  const detail::CallScope scope("set_memory_limit");
+  detail::require_limit(bytes);
+  return shared.memory_limit.exchange(bytes);
+}
+
+}  // namespace twingrad

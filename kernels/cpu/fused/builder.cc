@@ -1,0 +1,130 @@
+#include "twingrad/kernels/cpu/fused/builder.h"
+
+#include <algorithm>
+
+#include "twingrad/kernels/cpu/elementwise/convert.h"
+
+namespace twingrad::detail::cpu {
+namespace {
+
+using std::int64_t;
+
+bool is_dense(const FusedOperand& x) {
+  return x.row_sizes.size() == 1 && (x.row_sizes[0] == 1 || x.row_strides[0] == x.width) &&
+         (x.width == 1 || x.column_stride == 1);
+}
+
+// Narrow rows go faster as long columns.
+void convert_patch(Converter convert, const Patch& from, std::byte* to, int64_t rows,
+                   int64_t width) {
+  constexpr int64_t kNarrow = 4;
+  if (from.row_stride == from.column_stride * width)
+    return convert(from, {to, 0, 1}, 1, rows * width);
+  if (width > kNarrow || from.column_stride == 0) return convert(from, {to, width, 1}, rows, width);
+  convert({from.data, from.column_stride, from.row_stride}, {to, 1, width}, width, rows);
+}
+
+void drop_absent(auto& ids) {
+  ids.resize(std::remove(ids.begin(), ids.end(), kNoRegister) - ids.begin());
+}
+
+}  // namespace
+
+RegisterId Lowering::tile_of(const FusedOperand& operand, DType dtype) {
+  if (!operand.defined()) return kNoRegister;
+  std::vector<Staged>& known = staged_[{operand.array, operand.offset}];
+  for (const Staged& staged : known) {
+    if (staged.operand == operand && staged.dtype == dtype) return staged.tile;
+  }
+  return known.emplace_back(Staged{operand, dtype, stage(operand, dtype)}).tile;
+}
+
+RegisterId Lowering::stage(const FusedOperand& operand, DType dtype) {
+  const FusedArray& source = array(operand.array);
+  const int64_t item = itemsize(dtype);
+  if (source.dtype == dtype && is_dense(operand)) {
+    if (!source.is_made) {
+      return program.add(
+          {Register::kArray, operand.width * item, 0, source.address, operand.offset * item});
+    }
+    if (source.width == operand.width) return home_of(operand.array);
+  }
+  if (!source.is_made && operand.row_strides == Shape{0}) {
+    const RegisterId same_rows = program.add({Register::kShared, operand.width * item});
+    program.setup.push_back(copier(operand, same_rows, dtype).first);
+    return same_rows;
+  }
+  const RegisterId tile = new_tile(operand.width, dtype);
+  emit_copy(operand, tile, dtype);
+  return tile;
+}
+
+RegisterId Lowering::origin_of(const FusedOperand& operand) {
+  const FusedArray& source = array(operand.array);
+  return program.add(
+      {Register::kArray, 0, 0, source.address, operand.offset * itemsize(source.dtype)});
+}
+
+RegisterId Lowering::home_of(std::int32_t id) {
+  if (id < 0) return kNoRegister;
+  const FusedArray& made = array(id);
+  if (homes_[id] == kNoRegister) {
+    homes_[id] = program.add({made.address < 0 ? Register::kTile : Register::kArray,
+                              made.width * itemsize(made.dtype), 0, made.address});
+  }
+  return homes_[id];
+}
+
+void Lowering::emit(Instruction instruction, int64_t work_per_row) {
+  drop_absent(instruction.reads);
+  drop_absent(instruction.writes);
+  program.body.push_back(std::move(instruction));
+  program.work_per_row += work_per_row;
+}
+
+void Lowering::emit_conversion(RegisterId from, DType from_type, RegisterId to, DType to_type,
+                               int64_t width) {
+  const auto run = [=, convert = converter(from_type, to_type)](const Rows& rows) {
+    convert({rows.at(from), 0, 1}, {rows.at(to), 0, 1}, 1, rows.count * width);
+  };
+  emit({run, {from}, {to}}, width);
+}
+
+void Lowering::emit_copy(const FusedOperand& operand, RegisterId to, DType dtype) {
+  auto [run, from] = copier(operand, to, dtype);
+  emit({std::move(run), {from}, {to}}, operand.width);
+}
+
+std::pair<RowsFunction, RegisterId> Lowering::copier(const FusedOperand& x, RegisterId to,
+                                                     DType dtype) {
+  const FusedArray& source = array(x.array);
+  const Converter convert = converter(source.dtype, dtype);
+  const int64_t item = itemsize(source.dtype);
+  if (source.is_made) {
+    const RegisterId from = home_of(x.array);
+    return {[=, pitch = source.width](const Rows& rows) {
+              convert_patch(convert, {rows.at(from) + x.offset * item, pitch, x.column_stride},
+                            rows.at(to), rows.count, x.width);
+            },
+            from};
+  }
+  // In runs along the innermost dim of the rows.
+  const RegisterId from = origin_of(x);
+  return {[=](const Rows& rows) {
+            for (int64_t done = 0, run = 0; done < rows.count; done += run) {
+              const int64_t row = rows.first + done;
+              int64_t offset = 0;
+              for (int64_t d = std::ssize(x.row_sizes) - 1, rest = row; d >= 0;
+                   rest /= x.row_sizes[d--]) {
+                offset += rest % x.row_sizes[d] * x.row_strides[d];
+              }
+              run = std::min(rows.count - done, x.row_sizes.back() - row % x.row_sizes.back());
+              convert_patch(convert,
+                            {rows.at(from) + offset * item, x.row_strides.back(), x.column_stride},
+                            rows.at(to) + done * x.width * itemsize(dtype), run, x.width);
+            }
+          },
+          from};
+}
+
+}  // namespace twingrad::detail::cpu

@@ -1,0 +1,159 @@
+// layer_norm along the last dim, forward and backward.
+#include <cmath>
+
+#include "twingrad/core/runtime/parallel.h"
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "twingrad/kernels/cpu/normalize/layer_norm_simd.cc"
+#include <hwy/foreach_target.h>
+
+#include "twingrad/kernels/cpu/simd/rows-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace twingrad::detail::cpu::HWY_NAMESPACE {
+
+// The arrays of one call, seen at one row.
+template <class T>
+struct Row {
+  Arrays inputs;
+  Arrays outputs;
+  std::int64_t index;
+  std::int64_t length;
+
+  const T* in(int k) const { return inputs[k].template data<T>() + index * length; }
+  T* out(int k) const { return outputs[k].template data<T>() + index * length; }
+};
+
+template <class T, class RowKernel>
+struct RowRange {
+  Row<T> first;
+
+  HWY_NOINLINE void operator()(std::int64_t begin, std::int64_t end) const {
+    Row<T> row = first;
+    for (row.index = begin; row.index < end; ++row.index) RowKernel::run(row);
+  }
+};
+
+// Calls `RowKernel::run` for each row along the last dim.
+template <class RowKernel>
+void row_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  const Axis axis = Axis::last(in[0].shape());
+  visit_dtype<kComputeFloats>(in[0].dtype(), [&]<class T>() {
+    parallel_for(axis.outer, 8 * (axis.length + 8),
+                 RowRange<T, RowKernel>{{in, out, 0, axis.length}});
+  });
+}
+
+// Maps an element of a row to (x - mean) / sqrt(variance + eps). A second pass corrects the
+// rounding of the mean, and large deviations are scaled before they are squared.
+template <class T>
+class Standardizer {
+ public:
+  HWY_INLINE Standardizer(const T* x, std::int64_t length, double eps) {
+    const auto count = static_cast<double>(length);
+    Total<T> mean;
+    for (Chunk<T> c(length); c; ++c) mean.add(c.load(x) * (1 / count));
+    rough_mean_ = mean.value();
+
+    Total<T> correction;
+    Pack<T> widest = 1;
+    for (Chunk<T> c(length); c; ++c) {
+      const Pack<T> deviation = c.inside(c.load(x) - rough_mean_);
+      correction.add(deviation * (1 / count));
+      widest = where(abs(deviation) > widest, abs(deviation), widest);
+    }
+    correction_ = correction.value();
+
+    const double shrink = 1 / static_cast<double>(widest.max_of_lanes());
+    Total<T> squares;
+    for (Chunk<T> c(length); c; ++c) {
+      const Pack<T> scaled = c.inside(c.load(x) - rough_mean_ - correction_) * shrink;
+      squares.add(scaled * scaled);
+    }
+    // A constant row is left to eps alone, which scaling might take out of range.
+    const double variance = squares.value() / count;
+    inverse_spread_ =
+        variance == 0 ? 1 / std::sqrt(eps) : shrink / std::sqrt(variance + eps * shrink * shrink);
+  }
+
+  HWY_INLINE Pack<T> operator()(Pack<T> x) const {
+    return (x - rough_mean_ - correction_) * inverse_spread_;
+  }
+  HWY_INLINE Pack<T> inverse_spread() const { return inverse_spread_; }
+
+ private:
+  Pack<T> rough_mean_;
+  Pack<T> correction_;
+  Pack<T> inverse_spread_;
+};
+
+template <class T>
+const T* if_present(const Array& array) {
+  return array.defined() ? array.data<T>() : nullptr;
+}
+
+// (x, weight, bias, eps).
+struct LayerNorm {
+  template <class T>
+  static void run(const Row<T>& row) {
+    const T* const x = row.in(0);
+    const T* const weight = if_present<T>(row.inputs[1]);
+    const T* const bias = if_present<T>(row.inputs[2]);
+    T* const out = row.out(0);
+    const Standardizer<T> standardize(x, row.length, number_in(row.inputs[3]).real());
+    for (Chunk<T> c(row.length); c; ++c) {
+      Pack<T> y = standardize(c.load(x));
+      if (weight != nullptr) y = y * c.load(weight);
+      c.store(bias != nullptr ? y + c.load(bias) : y, out);
+    }
+  }
+};
+
+// (g, x, weight, eps) to dx, and to g x̂, whose column sums are the weight's gradient.
+struct LayerNormGrad {
+  template <class T>
+  static void run(const Row<T>& row) {
+    const T* const g = row.in(0);
+    const T* const x = row.in(1);
+    const T* const weight = if_present<T>(row.inputs[2]);
+    T* const dx = row.outputs[0].defined() ? row.out(0) : nullptr;
+    T* const weight_terms = row.outputs[1].defined() ? row.out(1) : nullptr;
+    const Standardizer<T> standardize(x, row.length, number_in(row.inputs[3]).real());
+    Total<T> total;
+    Total<T> along_x;
+    for (Chunk<T> c(row.length); c; ++c) {
+      const Pack<T> standard = standardize(c.load(x));
+      const Pack<T> h = weight != nullptr ? c.load(g) * c.load(weight) : c.load(g);
+      total.add(h);
+      along_x.add(c.inside(h * standard));
+      if (weight_terms != nullptr) c.store(c.load(g) * standard, weight_terms);
+      if (dx != nullptr) c.store(h, dx);
+    }
+    const Pack<T> mean = total.value() / static_cast<double>(row.length);
+    const Pack<T> slope = along_x.value() / static_cast<double>(row.length);
+    for (Chunk<T> c(row.length); c && dx != nullptr; ++c) {
+      const Pack<T> across = c.load(dx) - mean - standardize(c.load(x)) * slope;
+      c.store(across * standardize.inverse_spread(), dx);
+    }
+  }
+};
+
+void add_layer_norm(KernelTable& table) {
+  table.add_dense("layer_norm", row_kernel<LayerNorm>);
+  table.add_dense("layer_norm_grad", row_kernel<LayerNormGrad>);
+}
+
+}  // namespace twingrad::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace twingrad::detail::cpu {
+
+HWY_EXPORT(add_layer_norm);
+
+void add_layer_norm_kernels(KernelTable& table) { HWY_DYNAMIC_DISPATCH(add_layer_norm)(table); }
+
+}  // namespace twingrad::detail::cpu
+#endif

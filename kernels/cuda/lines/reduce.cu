@@ -1,0 +1,190 @@
+// Sums, products and extremes, over dims and over groups of rows.
+#include <algorithm>
+#include <bit>
+
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cuda/algorithms.h"
+#include "twingrad/kernels/cuda/lines/states.h"
+
+namespace twingrad::detail::gpu {
+namespace {
+
+// A partial sum can overflow where the result would not. So the terms are also summed in a unit
+// that is large enough, and that sum serves if the plain one is not finite.
+template <class W>
+struct GuardedSum {
+  TG_DEVICE GuardedSum then(const GuardedSum& later) const {
+    return {plain + later.plain, shrunk + later.shrunk};
+  }
+  W plain;
+  W shrunk;
+};
+
+template <class T>
+struct DividedSum {
+  using State = GuardedSum<Wide<T>>;
+
+  TG_DEVICE State operator()(int64_t element) const {
+    return {Wide<T>(x[element]), Wide<T>(x[element]) * inverse_unit};
+  }
+  TG_DEVICE State operator()(Spot at) const { return (*this)(at.element); }
+  TG_DEVICE State operator()(const State& a, const State& b) const { return a.then(b); }
+  TG_DEVICE void operator()(int64_t line, const State& total) const {
+    y[line] =
+        T(is_finite(total.plain) ? total.plain / divisor : total.shrunk / divisor / inverse_unit);
+  }
+
+  const T* x;
+  T* y;
+  double inverse_unit;
+  double divisor;
+};
+
+template <class T>
+void divided_sum(const Lines& lines, const T* x, T* y, int64_t divisor) {
+  using State = typename DividedSum<T>::State;
+  const auto unit = static_cast<double>(std::bit_ceil<std::uint64_t>(lines.rows));
+  const DividedSum<T> sum{x, y, 1 / unit, static_cast<double>(divisor)};
+  if (kIsComplex<T> || lines.count() > 1 || lines.rows == 0)
+    return fold_lines(lines, State{}, sum, sum);
+  const Temporary<State> memory(1);
+  State* const total = memory.get();
+  if constexpr (!kIsComplex<T>) reduce_all(lines.rows, State{}, sum, sum, total);
+  launch(1, [=] TG_DEVICE(int64_t line) { sum(line, *total); });
+}
+
+struct Total {
+  template <class T>
+  static void run(const Lines& lines, Arrays in, Arrays out) {
+    sum_lines(lines, data<T>(in[0]), data<T>(out[0]));
+  }
+};
+
+template <bool IsMean>
+struct GuardedTotal {
+  template <class T>
+  static void run(const Lines& lines, Arrays in, Arrays out) {
+    if constexpr (std::is_integral_v<T>) {
+      Total::run<T>(lines, in, out);
+    } else {
+      divided_sum(lines, data<T>(in[0]), data<T>(out[0]), IsMean ? lines.rows : 1);
+    }
+  }
+};
+
+struct Prod {
+  template <class T>
+  static void run(const Lines& lines, Arrays in, Arrays out) {
+    using State = Product<Wide<T>>;
+    const T* const x = data<T>(in[0]);
+    T* const y = data<T>(out[0]);
+    fold_lines(
+        lines, State{Wide<T>(1), 0},
+        [=] TG_DEVICE(Spot at) { return State::of(Wide<T>(x[at.element])); },
+        [=] TG_DEVICE(int64_t line, State product) { y[line] = T(product.value()); });
+  }
+};
+
+// An empty line gives 0, at the row after the last.
+template <bool Largest, class T>
+void find_extremes(const Lines& lines, const T* x, T* y, int64_t* rows) {
+  using State = Extreme<T, Largest>;
+  fold_lines(
+      lines, State{T(0), lines.rows},
+      [=] TG_DEVICE(Spot at) {
+        return State{x[at.element], at.row};
+      },
+      [=] TG_DEVICE(int64_t line, State best) {
+        if (y != nullptr) y[line] = best.value;
+        if (rows != nullptr) rows[line] = best.row;
+      });
+}
+
+// The extremes and, if there is a second output, their rows.
+template <bool Largest>
+struct Extremes {
+  template <class T>
+  static void run(const Lines& lines, Arrays in, Arrays out) {
+    find_extremes<Largest>(lines, data<T>(in[0]), data<T>(out[0]),
+                           out.size() > 1 ? data<int64_t>(out[1]) : nullptr);
+  }
+};
+
+template <bool Largest>
+struct ArgExtremes {
+  template <class T>
+  static void run(const Lines& lines, Arrays in, Arrays out) {
+    find_extremes<Largest, T>(lines, data<T>(in[0]), nullptr, data<int64_t>(out[0]));
+  }
+};
+
+// Dims that are not adjacent are first moved together, behind the others.
+template <class K>
+struct OverDims {
+  template <class T>
+  static void run(Arrays in, Arrays out, const Attrs& attrs) {
+    const Shape& shape = in[0].shape();
+    const Dims& dims = attrs.dims;
+    const int64_t first = dims.empty() ? 0 : dims[0];
+    const int64_t last = first + rank(dims);
+    if (dims.empty() || dims.back() == last - 1) {
+      const Axis axis(extent(shape, 0, first), extent(shape, first, last),
+                      extent(shape, last, rank(shape)));
+      return K::template run<T>(Lines::along(axis), in, out);
+    }
+    Dims order;
+    for (int64_t d = 0; d < rank(shape); ++d) {
+      if (!contains(dims, d)) order.push_back(d);
+    }
+    order.append(dims.begin(), dims.end());
+    const int64_t results = out[0].numel();
+    K::template run<T>(Lines::along({results, in[0].numel() / results, 1}),
+                       {dense(permuted(in[0], order))}, out);
+  }
+};
+
+// (g, arg): zeros, with each cotangent at the row that won. No two groups share a row.
+struct ExtremeGrad {
+  template <class T>
+  static void run(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+    clear(out[0]);
+    const int64_t groups = in[0].shape()[1];
+    const Lines lines = Lines::along(Axis(out[0].shape(), 1));
+    const T* const g = data<T>(in[0]);
+    const auto* const arg = data<int64_t>(in[1]);
+    T* const dx = data<T>(out[0]);
+    launch(in[0].numel(), [=] TG_DEVICE(int64_t i) {
+      const Cell cell(i, groups, lines.columns);
+      if (arg[i] < lines.rows) dx[lines.spot(cell.slab, 0, arg[i], cell.column).element] = g[i];
+    });
+  }
+};
+
+struct Spread {
+  template <class T>
+  static void run(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+    const T* const values = data<T>(in[0]);
+    map_lines(Lines::of_groups(Axis(out[0].shape(), 1), in[1], in[2], in[3]), data<T>(out[0]),
+              [=] TG_DEVICE(Spot at) { return values[at.line]; });
+  }
+};
+
+}  // namespace
+
+void add_reduce_kernels(KernelTable& table) {
+  table.add_dense("sum", by_dtype<OverDims<GuardedTotal<false>>, kComputeNumbers>);
+  table.add_dense("mean", by_dtype<OverDims<GuardedTotal<true>>, kComputeInexact>);
+  table.add_dense("prod", by_dtype<OverDims<Prod>, kComputeNumbers>);
+  table.add_dense("amax", by_dtype<OverDims<Extremes<true>>, kComputeOrdered>);
+  table.add_dense("amin", by_dtype<OverDims<Extremes<false>>, kComputeOrdered>);
+  table.add_dense("argmax", by_dtype<OnLastDim<ArgExtremes<true>, 0>, kComputeOrdered>);
+  table.add_dense("argmin", by_dtype<OnLastDim<ArgExtremes<false>, 0>, kComputeOrdered>);
+  table.add_dense("group_sum", by_dtype<OnGroups<Total>, kAccumulated>);
+  table.add_dense("group_spread", by_dtype<Spread, kAccumulated>);
+  table.add_dense("group_prod", by_dtype<OnGroups<Prod>, kAccumulated>);
+  table.add_dense("group_max", by_dtype<OnGroups<Extremes<true>>, kComputeOrdered>);
+  table.add_dense("group_min", by_dtype<OnGroups<Extremes<false>>, kComputeOrdered>);
+  table.add_dense("group_extreme_grad", by_dtype<ExtremeGrad, kComputeFloats>);
+}
+
+}  // namespace twingrad::detail::gpu
