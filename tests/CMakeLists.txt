@@ -104,6 +104,7 @@ if(TARGET fashion_mnist)
 endif()
 
 add_subdirectory(cuda)
+add_subdirectory(configure)
 if(TWINGRAD_INSTALL AND TWINGRAD_BUILD_COMMAND)
   add_subdirectory(package)
 endif()

@@ -1,5 +1,6 @@
 // Tensors of more than 2³¹ elements. These need 18 GB, and so only `.ci/slow huge` runs them.
 #include "tests/support/support.h"
+#include "tests/support/temporary_folder.h"
 
 namespace twingrad {
 namespace {
@@ -32,6 +33,15 @@ TEST(DISABLED_Huge, RowsBeyondThatManyElementsAreScatteredAndMultiplied) {
       sparse_coo(tensor({{std::int64_t{0}}, {kRows - 1}}), tensor({2.0F}), {1, kRows});
   EXPECT_TRUE(has_values(last(matmul(picks, x)), {-4, 6}));
   EXPECT_TRUE(has_values(last(cumsum(x, 1)), {-2, 1}));
+}
+
+TEST(DISABLED_Huge, AFileOfOver4GiBIsWrittenAndReadWhole) {
+  set_cache_limit(0);
+  const TemporaryFolder folder;
+  const Tensor x = zeros({kCount}, {kFloat16});
+  last(x).copy_(tensor({-2.0, 3.0}));
+  save_npy(folder.path() / "x.npy", x);
+  EXPECT_TRUE(has_values(last(load_npy(folder.path() / "x.npy")), {-2, 3}));
 }
 
 }  // namespace
