@@ -11,7 +11,7 @@
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tape/recompute.h"
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/core/random.h"
 
 namespace twingrad {

@@ -12,7 +12,7 @@
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/reduction.h"
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/core/shape_rules.h"
 
@@ -234,23 +234,23 @@ Tensors recorded_backward(Inputs in, const Attrs& attrs) {
   return gradients;
 }
 
-void custom_rule(Step& s) {
+void custom_rule(RuleCall& r) {
   TensorVector in;
-  for (std::size_t i = 0; i < s.input_count(); ++i) in.push_back(s.input(i));
-  for (std::size_t k = 0; k < s.output_count(); ++k) in.push_back(s.output(k));
-  for (std::size_t k = 0; k < s.output_count(); ++k) {
-    const bool is_zero = !s.grad(k).defined() && is_differentiable(s.output(k).dtype());
-    in.push_back(is_zero ? zeros_like(s.output(k)) : s.grad(k));
+  for (std::size_t i = 0; i < r.input_count(); ++i) in.push_back(r.input(i));
+  for (std::size_t k = 0; k < r.output_count(); ++k) in.push_back(r.output(k));
+  for (std::size_t k = 0; k < r.output_count(); ++k) {
+    const bool is_zero = !r.grad(k).defined() && is_differentiable(r.output(k).dtype());
+    in.push_back(is_zero ? zeros_like(r.output(k)) : r.grad(k));
   }
-  Attrs attrs = s.attrs();
-  attrs.wanted = s.wanted();
+  Attrs attrs = r.attrs();
+  attrs.wanted = r.wanted();
   const CustomDefinition& definition = *invocation_in(attrs).definition;
   // A compiled function replays the backward as one op, unless that must itself be differentiated.
   const bool as_op =
       definition.parts.composite || (capture() != nullptr && !would_record(borrow_all(in)));
   Tensors gradients = as_op ? call_all(definition.grad, borrow_all(in), attrs)
                             : recorded_backward(borrow_all(in), attrs);
-  for (std::size_t i = 0; i < gradients.size(); ++i) s.give(i, std::move(gradients[i]));
+  for (std::size_t i = 0; i < gradients.size(); ++i) r.give(i, std::move(gradients[i]));
 }
 
 const Tensor& element(const TensorVector& tensors, std::size_t i, const char* what) {

@@ -1,3 +1,4 @@
+// A boolean on the host whose reads and writes `compile` can see.
 #pragma once
 
 #include "twingrad/core/runtime/lifeline.h"

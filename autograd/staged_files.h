@@ -1,3 +1,4 @@
+// Saving in two phases: write a file beside its target now, and replace the target later.
 #pragma once
 
 #include "twingrad/autograd/files.h"

@@ -38,7 +38,7 @@ const char* const twingrad::detail::gpu::kStandaloneFormulas = R"text(@standalon
 # Object libraries that do not link twingrad itself, so that a module gets no second copy of it.
 function(twingrad_cuda_part target)
   add_library(${target} OBJECT)
-  twingrad_sources(${target} SOURCES ${ARGN} OPTIONS ${twingrad_cold})
+  twingrad_sources(${target} SOURCES ${ARGN} OPTIONS $<$<COMPILE_LANGUAGE:CXX>:${twingrad_cold}>)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${twingrad_include_dir})
   target_link_libraries(${target} PRIVATE absl::cleanup CUDA::toolkit)

@@ -39,7 +39,7 @@ endfunction()
 set(installed_headers)
 file(GLOB bridges CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */bridges/*.h)
 twingrad_install(core twingrad twingrad.h ${bridges})
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
 
 if(TWINGRAD_BUILD_COMMAND)

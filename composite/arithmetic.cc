@@ -7,37 +7,37 @@
 namespace twingrad::detail {
 namespace {
 
-void add_rule(Step& s) {
-  s.give(0, s.grad());
-  s.give(1, s.take_grad());
+void add_rule(RuleCall& r) {
+  r.give(0, r.grad());
+  r.give(1, r.take_grad());
 }
 
-void sub_rule(Step& s) {
-  s.give(0, s.grad());
-  if (s.wants(1)) s.give(1, -s.grad());
+void sub_rule(RuleCall& r) {
+  r.give(0, r.grad());
+  if (r.wants(1)) r.give(1, -r.grad());
 }
 
-void mul_rule(Step& s) {
-  if (s.wants(0))
-    s.give(0, call_over(s.op(), s.wants(1) ? s.grad() : s.take_grad(), conj(s.input(1))));
-  if (s.wants(1)) s.give(1, call_over(s.op(), s.take_grad(), conj(s.input(0))));
+void mul_rule(RuleCall& r) {
+  if (r.wants(0))
+    r.give(0, call_over(r.op(), r.wants(1) ? r.grad() : r.take_grad(), conj(r.input(1))));
+  if (r.wants(1)) r.give(1, call_over(r.op(), r.take_grad(), conj(r.input(0))));
 }
 
 // a + alpha b.
-void add_scaled_rule(Step& s) {
-  s.give(0, s.grad());
-  if (s.wants(1)) s.give(1, s.grad() * conj(s.input(2)));
-  if (s.wants(2)) s.give(2, s.grad() * conj(s.input(1)));
+void add_scaled_rule(RuleCall& r) {
+  r.give(0, r.grad());
+  if (r.wants(1)) r.give(1, r.grad() * conj(r.input(2)));
+  if (r.wants(2)) r.give(2, r.grad() * conj(r.input(1)));
 }
 
-void remainder_rule(Step& s) {
-  s.give(0, s.grad());
-  if (s.wants(1)) s.give(1, -s.grad() * div(s.input(0), s.input(1), {Rounding::kFloor}));
+void remainder_rule(RuleCall& r) {
+  r.give(0, r.grad());
+  if (r.wants(1)) r.give(1, -r.grad() * div(r.input(0), r.input(1), {Rounding::kFloor}));
 }
 
 // A saved C++ number as a tensor of the cotangent's precision, for a rule that computes with it.
-Tensor typed_input(const Step& s, std::size_t i) {
-  return cast_beside(s.input(i), compute_type(s.grad().dtype()), s.grad());
+Tensor typed_input(const RuleCall& r, std::size_t i) {
+  return cast_beside(r.input(i), compute_type(r.grad().dtype()), r.grad());
 }
 
 // b a^(b-1). Where b is 0, the power 0^-1 would turn the zero into NaN, at this order or the next.
@@ -59,46 +59,46 @@ Tensor slope_in_exponent(const Tensor& a, const Tensor& b) {
   return pow(safe, b) * log(safe);
 }
 
-void pow_rule(Step& s) {
-  const Tensor a = typed_input(s, 0);
-  if (s.wants(0)) {
-    const Tensor slope = slope_in_base(a, s.input(1));
-    if (slope.defined()) s.give(0, s.grad() * conj(slope));
+void pow_rule(RuleCall& r) {
+  const Tensor a = typed_input(r, 0);
+  if (r.wants(0)) {
+    const Tensor slope = slope_in_base(a, r.input(1));
+    if (slope.defined()) r.give(0, r.grad() * conj(slope));
   }
-  if (s.wants(1)) s.give(1, s.grad() * conj(slope_in_exponent(a, widened(s.input(1)))));
+  if (r.wants(1)) r.give(1, r.grad() * conj(slope_in_exponent(a, widened(r.input(1)))));
 }
 
 // `loses(a, b)` marks where a is not the result. With a NaN, neither loses.
 template <Tensor (*Loses)(const Operand&, const Operand&)>
-void extremum_rule(Step& s) {
-  const Tensor& a = s.input(0);
-  const Tensor& b = s.input(1);
-  const Tensor share = where(a == b, s.grad() / 2, s.grad());
-  if (s.wants(0)) s.give(0, where(Loses(a, b), 0, share));
-  if (s.wants(1)) s.give(1, where(Loses(b, a), 0, share));
+void extremum_rule(RuleCall& r) {
+  const Tensor& a = r.input(0);
+  const Tensor& b = r.input(1);
+  const Tensor share = where(a == b, r.grad() / 2, r.grad());
+  if (r.wants(0)) r.give(0, where(Loses(a, b), 0, share));
+  if (r.wants(1)) r.give(1, where(Loses(b, a), 0, share));
 }
 
 // (x, -y) / (x² + y²), with both scaled by the larger so that the squares stay in range.
-void atan2_rule(Step& s) {
-  const Tensor larger = detach(maximum(abs(typed_input(s, 0)), abs(typed_input(s, 1))));
+void atan2_rule(RuleCall& r) {
+  const Tensor larger = detach(maximum(abs(typed_input(r, 0)), abs(typed_input(r, 1))));
   const Tensor at_origin = larger == 0;
   const Tensor scale = where(at_origin, 1, larger);
-  const Tensor y = typed_input(s, 0) / scale;
-  const Tensor x = typed_input(s, 1) / scale;
-  const Tensor common = where(at_origin, 0, s.grad()) / where(at_origin, 1, square(x) + square(y));
-  if (s.wants(0)) s.give(0, common * x / scale);
-  if (s.wants(1)) s.give(1, -common * y / scale);
+  const Tensor y = typed_input(r, 0) / scale;
+  const Tensor x = typed_input(r, 1) / scale;
+  const Tensor common = where(at_origin, 0, r.grad()) / where(at_origin, 1, square(x) + square(y));
+  if (r.wants(0)) r.give(0, common * x / scale);
+  if (r.wants(1)) r.give(1, -common * y / scale);
 }
 
 // Equal infinities have no gap. Like logsumexp of only -inf, two -inf have derivatives 0.
-void logaddexp_rule(Step& s) {
-  const Tensor a = typed_input(s, 0);
-  const Tensor b = typed_input(s, 1);
+void logaddexp_rule(RuleCall& r) {
+  const Tensor a = typed_input(r, 0);
+  const Tensor b = typed_input(r, 1);
   const Tensor same_infinity = logical_and(a == b, isinf(a));
   const Tensor gap = where(same_infinity, 0, a) - where(same_infinity, 0, b);
-  const Tensor g = where(logical_and(same_infinity, a < 0), 0, s.grad());
-  if (s.wants(0)) s.give(0, g * sigmoid(gap));
-  if (s.wants(1)) s.give(1, g * sigmoid(-gap));
+  const Tensor g = where(logical_and(same_infinity, a < 0), 0, r.grad());
+  if (r.wants(0)) r.give(0, g * sigmoid(gap));
+  if (r.wants(1)) r.give(1, g * sigmoid(-gap));
 }
 
 Specs check_complex(Inputs in, const Attrs& attrs) {
@@ -107,15 +107,15 @@ Specs check_complex(Inputs in, const Attrs& attrs) {
   return specs;
 }
 
-void complex_rule(Step& s) {
-  if (s.wants(0)) s.give(0, real(s.grad()));
-  if (s.wants(1)) s.give(1, imag(s.grad()));
+void complex_rule(RuleCall& r) {
+  if (r.wants(0)) r.give(0, real(r.grad()));
+  if (r.wants(1)) r.give(1, imag(r.grad()));
 }
 
 // A selection, because a multiplied mask would turn inf into NaN.
-void where_rule(Step& s) {
-  if (s.wants(1)) s.give(1, where(s.input(0), s.grad(), 0));
-  if (s.wants(2)) s.give(2, where(s.input(0), 0, s.grad()));
+void where_rule(RuleCall& r) {
+  if (r.wants(1)) r.give(1, where(r.input(0), r.grad(), 0));
+  if (r.wants(2)) r.give(2, where(r.input(0), 0, r.grad()));
 }
 
 Tensor add_times(const Operand& a, const Operand& b, const Scalar& alpha) {

@@ -45,7 +45,8 @@ Ops creation_ops() {
                     })},
        .traits = kExact | kMoving,
        .primitive = {.check = check_reshaping,
-                     .backward = [](Step& s) { s.give(0, moved(s.grad(), s.input_device(0))); }}},
+                     .backward =
+                         [](RuleCall& r) { r.give(0, moved(r.grad(), r.input_device(0))); }}},
       {.name = "clone", .function = {"x", bind<clone>()}},
       {.name = "contiguous", .function = {"x", bind<contiguous>()}},
       // The first input, as a function of the second with derivative zero. It keeps a constant

@@ -26,13 +26,13 @@ InputMask save_for_div(InputMask required) {
 }
 
 // Gives each output of a backward op to the input that it is the gradient of.
-void give_all(Step& s, Tensors gradients) {
-  for (std::size_t i = 0; i < gradients.size(); ++i) s.give(i, std::move(gradients[i]));
+void give_all(RuleCall& r, Tensors gradients) {
+  for (std::size_t i = 0; i < gradients.size(); ++i) r.give(i, std::move(gradients[i]));
 }
 
-void div_rule(Step& s) {
-  const Tensor x = s.wants(1) ? s.input(0) : Tensor();
-  give_all(s, call_all(op<"div_grad">(), {s.grad(), x, s.input(1)}, {.wanted = s.wanted()}));
+void div_rule(RuleCall& r) {
+  const Tensor x = r.wants(1) ? r.input(0) : Tensor();
+  give_all(r, call_all(op<"div_grad">(), {r.grad(), x, r.input(1)}, {.wanted = r.wanted()}));
 }
 
 Tensors div_grad_composite(Inputs in, const Attrs& attrs) {
@@ -40,12 +40,12 @@ Tensors div_grad_composite(Inputs in, const Attrs& attrs) {
   return {q, attrs.wants(1) ? -q * conj(in[1] / in[2]) : Tensor()};
 }
 
-void div_grad_rule(Step& s) {
-  const Tensor& u = s.grad(0);
-  const Tensor& v = s.grad(1);
-  const InputMask wanted = s.wanted() & (v.defined() ? ~InputMask{0} : ~input_bit(1));
+void div_grad_rule(RuleCall& r) {
+  const Tensor& u = r.grad(0);
+  const Tensor& v = r.grad(1);
+  const InputMask wanted = r.wanted() & (v.defined() ? ~InputMask{0} : ~input_bit(1));
   if (wanted == 0) return;
-  give_all(s, call_all(op<"div_double_grad">(), {s.input(0), s.input(1), s.input(2), u, v},
+  give_all(r, call_all(op<"div_double_grad">(), {r.input(0), r.input(1), r.input(2), u, v},
                        {.wanted = wanted}));
 }
 

@@ -18,7 +18,7 @@
 #include "twingrad/autograd/primitives/scan.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/primitives/unary.h"
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/core/shape_rules.h"
 

@@ -7,13 +7,13 @@ namespace twingrad::detail {
 
 /// Each of a pair of adjoints is the other's rule, with the same checked index.
 template <Name Adjoint>
-void adjoint_rule(Step& s) {
-  s.give(0, call(op<Adjoint>(), {s.grad(), s.input(1)},
-                 {.dim = s.attrs().dim, .shape = s.input_shape(0)}));
+void adjoint_rule(RuleCall& r) {
+  r.give(0, call(op<Adjoint>(), {r.grad(), r.input(1)},
+                 {.dim = r.attrs().dim, .shape = r.input_shape(0)}));
 }
 
 inline Op indexing(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
-                   void (*backward)(Step&), const Fusing& fusing = {}) {
+                   void (*backward)(RuleCall&), const Fusing& fusing = {}) {
   return {.name = name,
           .function = {signature, invoke},
           .traits = dtypes.contains(kBool) ? kExact : 0U,

@@ -47,14 +47,14 @@ Tensors layer_norm_composite(Inputs in, const Attrs& /*attrs*/) {
   return {in[2].defined() ? y + in[2] : y};
 }
 
-void layer_norm_rule(Step& s) {
-  s.give(2, s.grad());
-  if (!s.wants(0) && !s.wants(1)) return;
+void layer_norm_rule(RuleCall& r) {
+  r.give(2, r.grad());
+  if (!r.wants(0) && !r.wants(1)) return;
   Tensors gradients =
-      call_all(op<"layer_norm_grad">(), {s.grad(), s.input(0), s.input(1), s.input(3)},
-               {.wanted = s.wanted()});
-  s.give(0, std::move(gradients[0]));
-  s.give(1, std::move(gradients[1]));
+      call_all(op<"layer_norm_grad">(), {r.grad(), r.input(0), r.input(1), r.input(3)},
+               {.wanted = r.wanted()});
+  r.give(0, std::move(gradients[0]));
+  r.give(1, std::move(gradients[1]));
 }
 
 Specs check_layer_norm_grad(Inputs in, const Attrs& attrs) {

@@ -44,8 +44,8 @@ Tensors cross_entropy_composite(Inputs in, const Attrs& /*attrs*/) {
   return {-at_labels(log_softmax(in[0], -1), in[1])};
 }
 
-void cross_entropy_rule(Step& s) {
-  s.give(0, call(op<"cross_entropy_grad">(), {s.grad(), s.input(0), s.input(1)}));
+void cross_entropy_rule(RuleCall& r) {
+  r.give(0, call(op<"cross_entropy_grad">(), {r.grad(), r.input(0), r.input(1)}));
 }
 
 Specs check_cross_entropy_grad(Inputs in, const Attrs& attrs) {

@@ -46,19 +46,19 @@ Tensor first_zero(const Tensor& is_zero, const Attrs& scan) {
   return 2 * zeros_before(is_zero, scan) + is_zero == 1;
 }
 
-void linear_scan_rule(Step& s) {
-  const Tensor& starts = s.input(2);
-  const Tensor lambda = adjoint_scan(s.input(0), s.grad(), s.attrs(), starts);
-  if (s.wants(0)) {
+void linear_scan_rule(RuleCall& r) {
+  const Tensor& starts = r.input(2);
+  const Tensor lambda = adjoint_scan(r.input(0), r.grad(), r.attrs(), starts);
+  if (r.wants(0)) {
     // Both factors are masked, so that no inf in one run meets a zero from another at any order.
     const auto masked = [&](const Tensor& x) { return starts.defined() ? where(starts, 0, x) : x; };
-    s.give(0, masked(lambda) * conj(masked(prev(s.output(), s.attrs()))));
+    r.give(0, masked(lambda) * conj(masked(prev(r.output(), r.attrs()))));
   }
-  s.give(1, lambda);
+  r.give(1, lambda);
 }
 
-void cumprod_rule(Step& s) {
-  s.give(0, call(op<"cumprod_grad">(), {s.grad(), s.input(0), s.output()}, s.attrs()));
+void cumprod_rule(RuleCall& r) {
+  r.give(0, call(op<"cumprod_grad">(), {r.grad(), r.input(0), r.output()}, r.attrs()));
 }
 
 Tensors cumprod_grad_composite(Inputs in, const Attrs& attrs) {
@@ -139,7 +139,8 @@ Ops product_ops() {
       {.name = "cumsum",
        .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumsum>>()},
        .primitive = {.check = check_alike,
-                     .backward = [](Step& s) { s.give(0, sum_over_later(s.grad(), s.attrs())); }}},
+                     .backward =
+                         [](RuleCall& r) { r.give(0, sum_over_later(r.grad(), r.attrs())); }}},
       {.name = "cumprod",
        .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumprod>>()},
        .primitive = {.check = check_alike, .saves = save_everything, .backward = cumprod_rule}},
@@ -169,8 +170,8 @@ Ops product_ops() {
        .primitive = {.check = check_reshaping,
                      .saves = save_inputs,
                      .backward =
-                         [](Step& s) {
-                           s.give(0, prod_grad(s.grad(), s.input(0), s.attrs().dim));
+                         [](RuleCall& r) {
+                           r.give(0, prod_grad(r.grad(), r.input(0), r.attrs().dim));
                          }}},
       {.name = "prod_grad",
        .function = {"g, x, dim", bind<prod_grad>()},

@@ -6,15 +6,15 @@ namespace twingrad::detail {
 namespace {
 
 // A result, or its cotangent, in a shape that broadcasts against the input.
-Tensor aligned(const Step& s, const Tensor& reduced) {
-  const Shape kept = reduced_shape(s.input_shape(0), s.attrs().dims, true);
+Tensor aligned(const RuleCall& r, const Tensor& reduced) {
+  const Shape kept = reduced_shape(r.input_shape(0), r.attrs().dims, true);
   return broadcasts_to(reduced.shape(), kept) ? reduced : reshape(reduced, kept);
 }
 
-void sum_rule(Step& s) { s.give(0, broadcast_to(aligned(s, s.grad()), s.input_shape(0))); }
+void sum_rule(RuleCall& r) { r.give(0, broadcast_to(aligned(r, r.grad()), r.input_shape(0))); }
 
-void mean_rule(Step& s) {
-  s.give(0, broadcast_to(aligned(s, s.grad() / s.attrs().size), s.input_shape(0)));
+void mean_rule(RuleCall& r) {
+  r.give(0, broadcast_to(aligned(r, r.grad() / r.attrs().size), r.input_shape(0)));
 }
 
 Tensors mean_composite(Inputs in, const Attrs& attrs) {
@@ -25,11 +25,11 @@ Tensors mean_composite(Inputs in, const Attrs& attrs) {
 }
 
 // The elements that equal the result share the gradient. A NaN result came from the NaNs.
-void extreme_rule(Step& s) {
-  const Tensor& x = s.input(0);
-  const Tensor chosen = logical_or(x == aligned(s, s.output()), isnan(x));
-  const Tensor ties = sum(chosen, s.attrs().dims, {.keepdim = true});
-  s.give(0, where(chosen, widened(aligned(s, s.grad())) / ties, 0));
+void extreme_rule(RuleCall& r) {
+  const Tensor& x = r.input(0);
+  const Tensor chosen = logical_or(x == aligned(r, r.output()), isnan(x));
+  const Tensor ties = sum(chosen, r.attrs().dims, {.keepdim = true});
+  r.give(0, where(chosen, widened(aligned(r, r.grad())) / ties, 0));
 }
 
 template <Tensor (*Reduce)(const Tensor&, const Dims&, const ReduceOptions&)>

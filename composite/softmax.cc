@@ -98,8 +98,8 @@ Op backward_row(const char* name, const char* signature, decltype(Primitive::che
 }
 
 template <Name GradName>
-void from_output(Step& s) {
-  s.give(0, call(op<GradName>(), {s.grad(), s.output()}));
+void from_output(RuleCall& r) {
+  r.give(0, call(op<GradName>(), {r.grad(), r.output()}));
 }
 
 }  // namespace
@@ -143,8 +143,8 @@ Ops detail::softmax_ops() {
                      .composite = logsumexp_composite,
                      .saves = save_inputs,
                      .backward =
-                         [](Step& s) {
-                           s.give(0, call(op<"logsumexp_grad">(), {s.grad(), s.input(0)}));
+                         [](RuleCall& r) {
+                           r.give(0, call(op<"logsumexp_grad">(), {r.grad(), r.input(0)}));
                          }}},
       backward_row("logsumexp_grad", "g, x", check_logsumexp_grad, logsumexp_grad_composite),
   };

@@ -48,14 +48,14 @@ Tensors scaled_norm_composite(Inputs in, const Attrs& attrs) {
 }
 
 // g u |u|^(p-2) with u = x / norm, which is never large. It is 0 where the norm is.
-void scaled_norm_rule(Step& s) {
-  const double p = number_in(array_of(s.input(1))).real();
-  const Tensor& x = s.input(0);
-  const Tensor flat = p < 2 ? logical_or(s.output() == 0, x == 0) : s.output() == 0;
-  const Tensor u = where(flat, 1, x) / where(s.output() == 0, 1, s.output());
+void scaled_norm_rule(RuleCall& r) {
+  const double p = number_in(array_of(r.input(1))).real();
+  const Tensor& x = r.input(0);
+  const Tensor flat = p < 2 ? logical_or(r.output() == 0, x == 0) : r.output() == 0;
+  const Tensor u = where(flat, 1, x) / where(r.output() == 0, 1, r.output());
   const bool has_kink = !is_complex(x.dtype()) && std::fmod(p, 2) != 0;
   const Tensor slope = has_kink ? sign(u) * pow(abs(u), p - 1) : u * powers(u, p - 2);
-  s.give(0, s.grad() * where(flat, 0, slope));
+  r.give(0, r.grad() * where(flat, 0, slope));
 }
 
 Tensor scaled_norm(const Tensor& x, double p, const Dims& dims) {

@@ -91,23 +91,23 @@ Tensors grad_composite(Inputs in, const Attrs& /*attrs*/) {
 
 // A second input is a constant parameter.
 template <class F>
-void unary_rule(Step& s) {
-  const Tensor& kept = F::kKept == Keeps::kOutput ? s.output() : s.input(0);
+void unary_rule(RuleCall& r) {
+  const Tensor& kept = F::kKept == Keeps::kOutput ? r.output() : r.input(0);
   if constexpr (!F::kHasGradOp) {
-    s.give(0, F::template grad<Tensor>(s.grad(), kept));
-  } else if (s.input_count() == 1) {
-    s.give(0, call_over(op<F::kGradName>(), s.take_grad(), kept));
+    r.give(0, F::template grad<Tensor>(r.grad(), kept));
+  } else if (r.input_count() == 1) {
+    r.give(0, call_over(op<F::kGradName>(), r.take_grad(), kept));
   } else {
-    s.give(0, call(op<F::kGradName>(), {s.grad(), kept, s.input(1)}));
+    r.give(0, call(op<F::kGradName>(), {r.grad(), kept, r.input(1)}));
   }
 }
 
 // Networks that take derivatives of their inputs spend much of their time in the second derivative
 // of their activation, so the usual ones have a kernel for it: (u, g, kept).
 template <class DoubleGrad>
-void double_grad_rule(Step& s) {
-  if (s.wants(1)) s.give(1, call(op<DoubleGrad::kName>(), {s.grad(), s.input(0), s.input(1)}));
-  if (s.wants(0)) s.give(0, call_over(s.op(), s.take_grad(), s.input(1)));
+void double_grad_rule(RuleCall& r) {
+  if (r.wants(1)) r.give(1, call(op<DoubleGrad::kName>(), {r.grad(), r.input(0), r.input(1)}));
+  if (r.wants(0)) r.give(0, call_over(r.op(), r.take_grad(), r.input(1)));
 }
 
 Argument invoke_unary(const Arguments& arguments) {
@@ -197,12 +197,12 @@ void add_generated_rows(Ops& rows, FormulaList<F...> /*formulas*/) {
   (add_rows_of<F>(rows), ...);
 }
 
-void abs_rule(Step& s) {
-  const Tensor& x = s.input(0);
-  if (!is_complex(x.dtype())) return s.give(0, s.grad() * sign(x));
+void abs_rule(RuleCall& r) {
+  const Tensor& x = r.input(0);
+  if (!is_complex(x.dtype())) return r.give(0, r.grad() * sign(x));
   const Tensor zero = x == 0;
   const Tensor nonzero = where(zero, 1, x);
-  s.give(0, s.grad() * where(zero, 0, nonzero / abs(nonzero)));
+  r.give(0, r.grad() * where(zero, 0, nonzero / abs(nonzero)));
 }
 
 Specs check_real_part(Inputs in, const Attrs& /*attrs*/) {
@@ -211,21 +211,21 @@ Specs check_real_part(Inputs in, const Attrs& /*attrs*/) {
 
 Ops rows_with_own_rules() {
   return {
-      keeping_zero(
-          elementwise("neg", {"x", invoke_unary}, kNumbers,
-                      {.backward = [](Step& s) { s.give(0, -s.grad()); }, .cost = Cost::kTrivial},
-                      kExact | kNegation)),
+      keeping_zero(elementwise(
+          "neg", {"x", invoke_unary}, kNumbers,
+          {.backward = [](RuleCall& r) { r.give(0, -r.grad()); }, .cost = Cost::kTrivial},
+          kExact | kNegation)),
       keeping_zero(elementwise(
           "abs", {"x", invoke_unary}, kNumbers,
           {.check = check_real_part, .saves = save_inputs, .backward = abs_rule}, kExact)),
       keeping_zero(elementwise("sign", {"x", invoke_unary}, kReals, {.backward = zero_gradient})),
       elementwise("conj", {"x", bind<conj>()}, kComplexes,
-                  {.backward = [](Step& s) { s.give(0, conj(s.grad())); }}),
+                  {.backward = [](RuleCall& r) { r.give(0, conj(r.grad())); }}),
       elementwise("real", {"x", bind<real>()}, kComplexes,
                   {.check = check_real_part, .backward = pass_on}),
-      elementwise(
-          "imag", {"x", bind<imag>()}, kComplexes,
-          {.check = check_real_part, .backward = [](Step& s) { s.give(0, complex(0, s.grad())); }}),
+      elementwise("imag", {"x", bind<imag>()}, kComplexes,
+                  {.check = check_real_part,
+                   .backward = [](RuleCall& r) { r.give(0, complex(0, r.grad())); }}),
       elementwise("floor", {"x", bind<floor>()}, kFloats, {.backward = zero_gradient}),
       elementwise("ceil", {"x", bind<ceil>()}, kFloats, {.backward = zero_gradient}),
       elementwise("round", {"x", bind<round>()}, kFloats, {.backward = zero_gradient}),

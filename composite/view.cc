@@ -8,13 +8,13 @@ namespace {
 
 using std::int64_t;
 
-void permute_rule(Step& s) { s.give(0, permute(s.grad(), inverse_of(s.attrs().dims))); }
+void permute_rule(RuleCall& r) { r.give(0, permute(r.grad(), inverse_of(r.attrs().dims))); }
 
 // For `cat` and `unslice`, which both put input i in window i.
-void windows_rule(Step& s) {
-  for (std::size_t i = 0; i < s.input_count(); ++i) {
-    if (!s.wants(i)) continue;
-    s.give(i, call(op<"slice">(), {s.grad()}, {.windows = {s.attrs().windows[i]}}));
+void windows_rule(RuleCall& r) {
+  for (std::size_t i = 0; i < r.input_count(); ++i) {
+    if (!r.wants(i)) continue;
+    r.give(i, call(op<"slice">(), {r.grad()}, {.windows = {r.attrs().windows[i]}}));
   }
 }
 
@@ -34,11 +34,12 @@ Ops view_ops() {
   return {
       {.name = "reshape",
        .function = {"x, shape", bind<reshape>()},
-       .primitive = {.view =
-                         [](const Array& x, const Attrs& a) {
-                           return x.view(a.shape, reshaped_strides(x, a.shape).value());
-                         },
-                     .backward = [](Step& s) { s.give(0, reshape(s.grad(), s.input_shape(0))); }}},
+       .primitive = {
+           .view =
+               [](const Array& x, const Attrs& a) {
+                 return x.view(a.shape, reshaped_strides(x, a.shape).value());
+               },
+           .backward = [](RuleCall& r) { r.give(0, reshape(r.grad(), r.input_shape(0))); }}},
       {.name = "permute",
        .function = {"x, dims", bind<permute>()},
        .primitive = {.view = [](const Array& x,
@@ -59,7 +60,7 @@ Ops view_ops() {
                     })},
        .primitive = {
            .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
-           .backward = [](Step& s) { s.give_window(0, s.grad(), s.attrs().windows[0]); }}},
+           .backward = [](RuleCall& r) { r.give_window(0, r.grad(), r.attrs().windows[0]); }}},
       // Zeros of `attrs.shape`, with each input added into its window.
       {.name = "unslice",
        .function = {"x, dim, start, size", bind<unslice>()},

@@ -1,3 +1,4 @@
+// How a random kernel gets its part of a generator's stream.
 #pragma once
 
 #include "twingrad/core/random.h"

@@ -1,3 +1,4 @@
+// Runs a module as a function of its parameters.
 #pragma once
 
 #include <concepts>

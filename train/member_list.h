@@ -1,3 +1,4 @@
+// Collects the tensors and submodules that a module lists, with their names.
 #pragma once
 
 #include <string>

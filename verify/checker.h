@@ -1,3 +1,4 @@
+// The checks behind `gradcheck`, and the search for the op at fault.
 #pragma once
 
 #include "twingrad/verify/gradcheck.h"

@@ -1,3 +1,4 @@
+// Seeded random numbers for samples, cotangents and directions.
 #pragma once
 
 #include <cstdint>

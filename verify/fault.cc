@@ -1,3 +1,4 @@
+// Finds the op at fault in a failed check, by checking each recorded op alone.
 #include <utility>
 
 #include "twingrad/autograd/observe/observer.h"

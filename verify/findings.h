@@ -1,3 +1,4 @@
+// Helpers that rank verdicts and describe what a check found.
 #pragma once
 
 #include <string>

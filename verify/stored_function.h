@@ -1,3 +1,4 @@
+// Presents a function of sparse tensors to the checks as one of dense tensors.
 #pragma once
 
 #include <vector>

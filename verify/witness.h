@@ -1,3 +1,4 @@
+// An observer that notes which dtypes and kinds of op a checked function uses.
 #pragma once
 
 #include <algorithm>

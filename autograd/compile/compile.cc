@@ -52,7 +52,7 @@ bool must_run_eagerly(const std::vector<Value>& arguments) {
 void bar_gradients(const Entry& entry, const std::vector<Value>& arguments,
                    const std::vector<Value>& results) {
   static const Op kBarrier{.name = "a compiled function",
-                           .primitive = {.backward = [](Step& /*step*/) {
+                           .primitive = {.backward = [](RuleCall& /*r*/) {
                              fail(ErrorCode::kNoGradient,
                                   "the results of a compiled function cannot be differentiated; ",
                                   "call grad or backward inside it, or detach its results");

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "twingrad/autograd/primitives/creation.h"
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/core/philox.h"
 #include "twingrad/core/transfer.h"
 

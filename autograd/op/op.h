@@ -21,7 +21,7 @@ namespace twingrad::detail {
 
 class Argument;
 class Arguments;
-class Step;
+class RuleCall;
 
 /// An output's shape and dtype.
 struct Spec {
@@ -139,7 +139,7 @@ struct Primitive {
   Tensor (*exempt)(Inputs, const Attrs&) = nullptr;
 
   InputMask (*saves)(InputMask required) = save_nothing;
-  void (*backward)(Step&) = nullptr;
+  void (*backward)(RuleCall&) = nullptr;
 
   Fusing fusing{};
   Cost cost = Cost::kOrdinary;

@@ -3,7 +3,7 @@
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 
 namespace twingrad::detail {
 namespace {
@@ -37,9 +37,9 @@ Groups Groups::of(Inputs inputs) {
   return {inputs[end - 3], inputs[end - 2], inputs[end - 1]};
 }
 
-Groups Groups::of(const Step& step) {
-  const std::size_t end = step.input_count();
-  return {step.input(end - 3), step.input(end - 2), step.input(end - 1)};
+Groups Groups::of(const RuleCall& r) {
+  const std::size_t end = r.input_count();
+  return {r.input(end - 3), r.input(end - 2), r.input(end - 1)};
 }
 
 Tensor Groups::sizes() const { return slice(bounds, 1, 1, 2) - slice(bounds, 1, 0, 1); }

@@ -8,7 +8,7 @@
 
 namespace twingrad::detail {
 
-class Step;
+class RuleCall;
 
 /// Three private int64 tensors that have been checked, so that kernels can trust them. They are the
 /// last three inputs of every op on groups.
@@ -28,7 +28,7 @@ struct Groups {
   static Groups by_sorted_index(const Tensor& index, std::int64_t size);
   static Groups by_pointers(const Tensor& indptr, std::int64_t rows);
   static Groups of(Inputs inputs);
-  static Groups of(const Step& step);
+  static Groups of(const RuleCall& r);
 
   std::int64_t rows() const { return keys.numel(); }
   std::int64_t count() const { return bounds.size(0); }

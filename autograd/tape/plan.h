@@ -1,3 +1,4 @@
+// Chooses the nodes that a backward pass must run, and their order.
 #pragma once
 
 #include <cstdint>

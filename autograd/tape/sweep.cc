@@ -7,7 +7,7 @@
 #include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/tape/cotangents.h"
 #include "twingrad/autograd/tape/recompute.h"
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 
 namespace twingrad::detail {
 namespace {
@@ -62,9 +62,10 @@ std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
     if (visit.is_target) std::copy(grads.begin(), grads.end(), results.begin() + visit.first_slot);
     if (!visit.runs || !any) continue;
     Node& holder = node.extras ? recomputed.holder_for(node) : node;
-    Step step(node, holder, std::move(grads), plan.input_slots(visit), cotangents, retain_graph);
+    RuleCall rule_call(node, holder, std::move(grads), plan.input_slots(visit), cotangents,
+                       retain_graph);
     thread_state.rule = node.op;
-    node.op->primitive.backward(step);
+    node.op->primitive.backward(rule_call);
   }
   return results;
 }

@@ -1,5 +1,5 @@
 // The reverse sweep. A `Plan` orders the nodes, `Cotangents` holds the running sums, and each
-// node's rule runs on a `Step`. Nothing recurses.
+// node's rule runs on a `RuleCall`. Nothing recurses.
 #pragma once
 
 #include <span>

@@ -16,7 +16,7 @@ Argument invoke_on_groups(const Arguments& arguments);
 /// `saves` need not mention the groups, which every rule gets.
 template <InputMask (*Saves)(InputMask), Per Result, Per... Values>
 Op on_groups(const char* name, const char* signature, DTypeSet dtypes,
-             decltype(Primitive::composite) composite, void (*backward)(Step&),
+             decltype(Primitive::composite) composite, void (*backward)(RuleCall&),
              std::uint32_t traits = 0, const Fusing& fusing = {}) {
   constexpr std::size_t kKeys = sizeof...(Values);
   return {

@@ -51,9 +51,9 @@ Tensors logsumexp_grad_composite(Inputs in, const Attrs& /*attrs*/) {
 }
 
 template <Name GradName, bool FromOutput>
-void rule(Step& s) {
-  s.give(0, std::move(Groups::of(s).apply(op<GradName>(),
-                                          {s.grad(), FromOutput ? s.output() : s.input(0)})[0]));
+void rule(RuleCall& r) {
+  r.give(0, std::move(Groups::of(r).apply(op<GradName>(),
+                                          {r.grad(), FromOutput ? r.output() : r.input(0)})[0]));
 }
 
 }  // namespace

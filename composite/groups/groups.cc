@@ -66,8 +66,8 @@ Tensors group_prod_composite(Inputs in, const Attrs& /*attrs*/) {
   return {index_select(with_spare_row(lined.other_rows(false) * lined.values(), 1), 1, last)};
 }
 
-void group_prod_rule(Step& s) {
-  s.give(0, Groups::of(s).apply(op<"group_prod_grad">(), {s.grad(), s.input(0)})[0]);
+void group_prod_rule(RuleCall& r) {
+  r.give(0, Groups::of(r).apply(op<"group_prod_grad">(), {r.grad(), r.input(0)})[0]);
 }
 
 // Nothing divides, so zeros need no care; and each scan restarts, so inf stays in its group.
@@ -107,7 +107,8 @@ template <bool Largest>
 Op extreme_row(const char* name) {
   Op row = on_groups<save_output, Per::kGroup, Per::kRow>(
       name, "x, index, size", kCompared, group_extreme_composite<Largest>,
-      [](Step& s) { s.give(0, extreme_grad(s.grad(), s.output(1), s.input_shape(0))); }, kExact);
+      [](RuleCall& r) { r.give(0, extreme_grad(r.grad(), r.output(1), r.input_shape(0))); },
+      kExact);
   row.primitive.check = check_extreme;
   row.primitive.saves = save_output;
   return row;
@@ -188,12 +189,12 @@ Ops group_ops() {
                                         check_group_by_pointers),
       on_groups<save_nothing, kGroup, kRow>(
           "group_sum", "x, index, size", kSummed, group_sum_composite,
-          [](Step& s) { s.give(0, Groups::of(s).spread(s.grad())); }, 0,
+          [](RuleCall& r) { r.give(0, Groups::of(r).spread(r.grad())); }, 0,
           {.kind = Fusing::kScatter, .dim = 1}),
-      on_groups<save_nothing, kRow, kGroup>("group_spread", "y, index, size", kSummed,
-                                            group_spread_composite,
-                                            [](Step& s) { s.give(0, Groups::of(s).sum(s.grad())); },
-                                            kExact, {.kind = Fusing::kGather, .dim = 1}),
+      on_groups<save_nothing, kRow, kGroup>(
+          "group_spread", "y, index, size", kSummed, group_spread_composite,
+          [](RuleCall& r) { r.give(0, Groups::of(r).sum(r.grad())); }, kExact,
+          {.kind = Fusing::kGather, .dim = 1}),
       on_groups<save_inputs, kGroup, kRow>("group_prod", "x, index, size", kSummed,
                                            group_prod_composite, group_prod_rule),
       on_groups<save_nothing, kRow, kGroup, kRow>("group_prod_grad", "g, x, index, size", kInexact,

@@ -46,18 +46,18 @@ Tensor solve_matrices(const Tensor& a, const Tensor& b) {
   return call(op<"solve">(), {in_batch(a), in_batch(b)});
 }
 
-void solve_rule(Step& s) {
-  const Tensor db = solve_matrices(transposed(widened(s.input(0))), widened(s.grad()));
-  if (s.wants(0)) s.give(0, -matmul(db, transposed(widened(s.output()))));
-  s.give(1, db);
+void solve_rule(RuleCall& r) {
+  const Tensor db = solve_matrices(transposed(widened(r.input(0))), widened(r.grad()));
+  if (r.wants(0)) r.give(0, -matmul(db, transposed(widened(r.output()))));
+  r.give(1, db);
 }
 
 // The symmetric part of L⁻ᵀ Φ L⁻¹, where Φ is the lower triangle of Lᵀ g with half its diagonal.
-void cholesky_rule(Step& s) {
-  const Tensor upper = transposed(widened(s.output()));
-  const Tensor phi = tril(matmul(upper, tril(widened(s.grad())))) * (1 - identity_for(upper) / 2);
+void cholesky_rule(RuleCall& r) {
+  const Tensor upper = transposed(widened(r.output()));
+  const Tensor phi = tril(matmul(upper, tril(widened(r.grad())))) * (1 - identity_for(upper) / 2);
   const Tensor whole = solve_matrices(upper, transposed(solve_matrices(upper, phi)));
-  s.give(0, (whole + transposed(whole)) / 2);
+  r.give(0, (whole + transposed(whole)) / 2);
 }
 
 // The determinant may leave the range where the cofactors do not. They are homogeneous of degree
@@ -92,11 +92,13 @@ Tensor cofactors(const Tensor& a) {
   return total;
 }
 
-void det_rule(Step& s) { s.give(0, as_matrices(s.grad()) * cofactors(cast(s.input(0), kFloat64))); }
+void det_rule(RuleCall& r) {
+  r.give(0, as_matrices(r.grad()) * cofactors(cast(r.input(0), kFloat64)));
+}
 
-void slogdet_rule(Step& s) {
-  if (!s.grad(1).defined()) return;
-  s.give(0, as_matrices(s.grad(1)) * transposed(inv(widened(s.input(0)))));
+void slogdet_rule(RuleCall& r) {
+  if (!r.grad(1).defined()) return;
+  r.give(0, as_matrices(r.grad(1)) * transposed(inv(widened(r.input(0)))));
 }
 
 Specs check_slogdet(Inputs in, const Attrs& attrs) {

@@ -13,9 +13,9 @@ Specs check_matmul(Inputs in, const Attrs& /*attrs*/) {
   return one_output(shape, in[0].dtype());
 }
 
-void matmul_rule(Step& s) {
-  if (s.wants(0)) s.give(0, matmul(s.grad(), transposed(conj(s.input(1)))));
-  if (s.wants(1)) s.give(1, matmul(transposed(conj(s.input(0))), s.grad()));
+void matmul_rule(RuleCall& r) {
+  if (r.wants(0)) r.give(0, matmul(r.grad(), transposed(conj(r.input(1)))));
+  if (r.wants(1)) r.give(1, matmul(transposed(conj(r.input(0))), r.grad()));
 }
 
 Specs check_linear(Inputs in, const Attrs& /*attrs*/) {
@@ -28,10 +28,10 @@ Tensors linear_composite(Inputs in, const Attrs& /*attrs*/) {
   return {in[2].defined() ? product + in[2] : product};
 }
 
-void linear_rule(Step& s) {
-  if (s.wants(0)) s.give(0, matmul(s.grad(), conj(s.input(1))));
-  if (s.wants(1)) s.give(1, matmul(transposed(s.grad()), conj(s.input(0))));
-  s.give(2, s.grad());
+void linear_rule(RuleCall& r) {
+  if (r.wants(0)) r.give(0, matmul(r.grad(), conj(r.input(1))));
+  if (r.wants(1)) r.give(1, matmul(transposed(r.grad()), conj(r.input(0))));
+  r.give(2, r.grad());
 }
 
 }  // namespace

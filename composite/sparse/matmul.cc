@@ -47,10 +47,10 @@ Tensors times_composite(Inputs in, const Attrs& attrs) {
   return {index_select_adjoint(terms, 0, placed(m, m.rows(), in), m.row_count())};
 }
 
-void times_rule(Step& s) {
-  const MatrixPattern& m = matrix_in(s.attrs());
-  if (s.wants(0)) s.give(0, sampled(m, s.grad(), conj(s.input(1))));
-  if (s.wants(1)) s.give(1, times(m.transposed(), conj(s.input(0)), s.grad()));
+void times_rule(RuleCall& r) {
+  const MatrixPattern& m = matrix_in(r.attrs());
+  if (r.wants(0)) r.give(0, sampled(m, r.grad(), conj(r.input(1))));
+  if (r.wants(1)) r.give(1, times(m.transposed(), conj(r.input(0)), r.grad()));
 }
 
 Specs check_sampled(Inputs in, const Attrs& attrs) {
@@ -65,10 +65,10 @@ Tensors sampled_composite(Inputs in, const Attrs& attrs) {
               1)};
 }
 
-void sampled_rule(Step& s) {
-  const MatrixPattern& m = matrix_in(s.attrs());
-  if (s.wants(0)) s.give(0, times(m, s.grad(), conj(s.input(1))));
-  if (s.wants(1)) s.give(1, times(m.transposed(), s.grad(), conj(s.input(0))));
+void sampled_rule(RuleCall& r) {
+  const MatrixPattern& m = matrix_in(r.attrs());
+  if (r.wants(0)) r.give(0, times(m, r.grad(), conj(r.input(1))));
+  if (r.wants(1)) r.give(1, times(m.transposed(), r.grad(), conj(r.input(0))));
 }
 
 Specs check_solve(Inputs in, const Attrs& /*attrs*/) {
@@ -77,14 +77,14 @@ Specs check_solve(Inputs in, const Attrs& /*attrs*/) {
 }
 
 // `reverse` solves with the transpose. The system in the attributes brings its factors along.
-void solve_rule(Step& s) {
-  Attrs adjoint = s.attrs();
+void solve_rule(RuleCall& r) {
+  Attrs adjoint = r.attrs();
   adjoint.reverse = !adjoint.reverse;
-  const Tensor db = call(s.op(), {widened(s.input(0)), widened(s.grad())}, adjoint);
-  const MatrixPattern& m = s.attrs().payload.as<SparseSystem>().matrix;
-  if (s.wants(0))
-    s.give(0, -sampled(s.attrs().reverse ? m.transposed() : m, db, widened(s.output())));
-  s.give(1, db);
+  const Tensor db = call(r.op(), {widened(r.input(0)), widened(r.grad())}, adjoint);
+  const MatrixPattern& m = r.attrs().payload.as<SparseSystem>().matrix;
+  if (r.wants(0))
+    r.give(0, -sampled(r.attrs().reverse ? m.transposed() : m, db, widened(r.output())));
+  r.give(1, db);
 }
 
 void require_matrices(const SparseTensor& s) {

@@ -48,14 +48,14 @@ Specs check_product(Inputs in, const Attrs& attrs) {
   return one_output({(patterns_in(attrs).*Result).nnz()}, in[0].dtype());
 }
 
-void product_rule(Step& s) {
-  if (s.wants(0)) s.give(0, left_factor(s.grad(), conj(s.input(1)), s.attrs()));
-  if (s.wants(1)) s.give(1, right_factor(s.grad(), conj(s.input(0)), s.attrs()));
+void product_rule(RuleCall& r) {
+  if (r.wants(0)) r.give(0, left_factor(r.grad(), conj(r.input(1)), r.attrs()));
+  if (r.wants(1)) r.give(1, right_factor(r.grad(), conj(r.input(0)), r.attrs()));
 }
 
-void left_factor_rule(Step& s) {
-  if (s.wants(0)) s.give(0, product(s.grad(), conj(s.input(1)), s.attrs()));
-  if (s.wants(1)) s.give(1, right_factor(conj(s.input(0)), s.grad(), s.attrs()));
+void left_factor_rule(RuleCall& r) {
+  if (r.wants(0)) r.give(0, product(r.grad(), conj(r.input(1)), r.attrs()));
+  if (r.wants(1)) r.give(1, right_factor(conj(r.input(0)), r.grad(), r.attrs()));
 }
 
 ProductPatterns checked_patterns(const SparseTensor& a, const SparseTensor& b) {

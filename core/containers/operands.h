@@ -1,3 +1,4 @@
+// Lists that borrow their elements, in which ops and kernels take their inputs.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Reference counting for tensors, storages and the tape's nodes.
 #pragma once
 
 #include <atomic>

@@ -1,3 +1,4 @@
+// Lets code that keeps the address of an object find out whether the object still exists.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Chooses the GPU on which a kernel runs.
 #pragma once
 
 #include "twingrad/core/device.h"

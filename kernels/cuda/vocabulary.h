@@ -6,7 +6,6 @@
 
 #include <cuda/std/cmath>
 #include <cuda/std/concepts>
-#include <cuda/std/numbers>
 #include <cuda/std/type_traits>
 
 #include "twingrad/kernels/cuda/elements.h"

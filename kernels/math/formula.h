@@ -12,7 +12,6 @@
 
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 #include "twingrad/core/containers/name.h"
 #include "twingrad/core/device_code.h"

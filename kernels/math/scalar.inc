@@ -27,10 +27,18 @@ template <class T> TG_DEVICE T reciprocal(T x) { return T(1) / x; }
 template <std::integral T> TG_DEVICE T abs(T x) { return x < 0 ? T(-Wrapping<T>(x)) : x; }
 
 template <class T> TG_DEVICE bool isnan(T x) {
-  return std::is_floating_point_v<T> && std::isnan(x);
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::isnan(x);
+  } else {
+    return false;
+  }
 }
 template <class T> TG_DEVICE bool isinf(T x) {
-  return std::is_floating_point_v<T> && std::isinf(x);
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::isinf(x);
+  } else {
+    return false;
+  }
 }
 
 template <std::integral T> TG_DEVICE T quotient(T a, T b) {

@@ -4,6 +4,10 @@
 // Where a formula has two branches, the untaken one is given a harmless argument. Otherwise its
 // infinite derivative would meet a zero cotangent, and make a higher derivative NaN.
 
+// Neither NVRTC nor CUDA 12's standard library has <numbers>.
+inline constexpr double kRootTwo = 0x1.6a09e667f3bcdp0;
+inline constexpr double kInverseRootPi = 0x1.20dd750429b6dp-1;
+
 struct Neg : Formula<"neg", kNumbers> {
   template <class T> TG_DEVICE static T value(T x) { return T(-Wrapping<T>(x)); }
 };
@@ -203,7 +207,7 @@ struct Erf : Unary<"erf", kFloats, Keeps::kInput> {
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return erf(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) {
-    return g * (2 * std::numbers::inv_sqrtpi * exp(-(x * x)));
+    return g * (2 * kInverseRootPi * exp(-(x * x)));
   }
 };
 
@@ -339,7 +343,7 @@ struct SiluDoubleGrad : Formula<"silu_double_grad", kFloats> {
 // x Φ(x). Through erfc, Φ keeps its digits for negative x.
 struct Gelu : Activation<"gelu", kFloats, Keeps::kInput> {
   static constexpr bool kSaturates = true;
-  static constexpr double kRootHalf = std::numbers::sqrt2 / 2;
+  static constexpr double kRootHalf = kRootTwo / 2;
 
   template <class T> TG_DEVICE static T cdf(T x) { return 0.5 * erfc(-kRootHalf * x); }
   template <class T> TG_DEVICE static T wide(T x) {
@@ -357,14 +361,14 @@ struct Gelu : Activation<"gelu", kFloats, Keeps::kInput> {
   }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const T t = within_tails(x);
-    return g * (cdf(t) + t * (kRootHalf * std::numbers::inv_sqrtpi * exp(-0.5 * t * t)));
+    return g * (cdf(t) + t * (kRootHalf * kInverseRootPi * exp(-0.5 * t * t)));
   }
 };
 
 // x (1 + tanh(u / 2)) / 2 = x σ(u), with u = √(8/π) (x + 0.044715 x³).
 struct GeluTanh : Activation<"gelu_tanh", kFloats, Keeps::kInput> {
   static constexpr bool kSaturates = true;
-  static constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  static constexpr double kLinear = 2 * kRootTwo * kInverseRootPi;
   static constexpr double kCubic = 0.044715 * kLinear;
 
   template <class T> TG_DEVICE static T inner(T t) { return t * (kLinear + kCubic * t * t); }

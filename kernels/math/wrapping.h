@@ -1,3 +1,4 @@
+// Integer arithmetic that wraps around on overflow, on every back end.
 #pragma once
 
 #include <cstdint>

@@ -1,18 +1,18 @@
 // The verifier must reject and name wrong rules, and accept right ones.
 #include "tests/support/support.h"
 #include "twingrad/autograd/op/dispatch.h"
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/composite/product.h"
 
 namespace twingrad {
 namespace {
 
 using detail::Op;
-using detail::Step;
+using detail::RuleCall;
 using testing::HasSubstr;
 
 // A built-in op under another name, with another rule.
-Op with_rule(const char* name, const char* original, void (*rule)(Step&)) {
+Op with_rule(const char* name, const char* original, void (*rule)(RuleCall&)) {
   Op op = detail::op_named(original);
   op.name = name;
   op.primitive.saves = detail::save_everything;
@@ -35,7 +35,8 @@ testing::AssertionResult blames(const CheckReport& report, const std::string& op
 }
 
 TEST(Gradcheck, RejectsAFlippedSign) {
-  const Op op = with_rule("flipped", "cos", [](Step& s) { s.give(0, s.grad() * sin(s.input(0))); });
+  const Op op =
+      with_rule("flipped", "cos", [](RuleCall& r) { r.give(0, r.grad() * sin(r.input(0))); });
   for (const DType dtype : {kFloat64, kFloat32, kFloat16}) {
     const CheckReport report = check(op, uniform({5}, dtype));
     ASSERT_TRUE(blames(report, "flipped", 1));
@@ -44,7 +45,8 @@ TEST(Gradcheck, RejectsAFlippedSign) {
 }
 
 TEST(Gradcheck, RejectsAMissingConjugate) {
-  const Op op = with_rule("unconjugated", "exp", [](Step& s) { s.give(0, s.grad() * s.output()); });
+  const Op op =
+      with_rule("unconjugated", "exp", [](RuleCall& r) { r.give(0, r.grad() * r.output()); });
   EXPECT_TRUE(check(op, uniform({5})).ok());
   EXPECT_TRUE(blames(check(op, uniform({5}, kComplex128)), "unconjugated", 1));
 }
@@ -56,9 +58,9 @@ TEST(Gradcheck, RejectsAZeroGradientForSoftmax) {
 }
 
 TEST(Gradcheck, FindsOneWrongElementInTenThousand) {
-  const Op op = with_rule("one_off", "exp", [](Step& s) {
+  const Op op = with_rule("one_off", "exp", [](RuleCall& r) {
     const Tensor spoiled = reshape(arange(10'000), {100, 100}) == 7319;
-    s.give(0, s.grad() * s.output() * where(spoiled, 1.001, 1));
+    r.give(0, r.grad() * r.output() * where(spoiled, 1.001, 1));
   });
   for (const DType dtype : {kFloat64, kFloat32}) {
     const Tensor x = uniform({100, 100}, dtype);
@@ -72,12 +74,12 @@ TEST(Gradcheck, FindsOneWrongElementInTenThousand) {
 
 TEST(Gradcheck, RejectsAGradientThatIsRightOnlyAtFirstOrder) {
   const Op frozen =
-      with_rule("frozen", "exp", [](Step& s) { s.give(0, s.grad() * detach(s.output())); });
+      with_rule("frozen", "exp", [](RuleCall& r) { r.give(0, r.grad() * detach(r.output())); });
   EXPECT_TRUE(check(frozen, uniform({5}), 1).ok());
   EXPECT_TRUE(blames(check(frozen, uniform({5})), "frozen", 2));
 
   const Op deaf =
-      with_rule("deaf", "exp", [](Step& s) { s.give(0, detach(s.grad()) * s.output()); });
+      with_rule("deaf", "exp", [](RuleCall& r) { r.give(0, detach(r.grad()) * r.output()); });
   const CheckReport report =
       gradcheck([&](const Tensor& x) { return call(deaf, {x}); }, {uniform({5})});
   EXPECT_TRUE(blames(report, "deaf", 2));
@@ -85,8 +87,8 @@ TEST(Gradcheck, RejectsAGradientThatIsRightOnlyAtFirstOrder) {
 }
 
 TEST(Gradcheck, RejectsTheMaskedCumprodRuleDifferentiatedAtTwoZeros) {
-  const Op op = with_rule("masked_cumprod", "cumprod", [](Step& s) {
-    s.give(0, detail::cumprod_grad_masked(s.grad(), s.input(0), s.output(), s.attrs()));
+  const Op op = with_rule("masked_cumprod", "cumprod", [](RuleCall& r) {
+    r.give(0, detail::cumprod_grad_masked(r.grad(), r.input(0), r.output(), r.attrs()));
   });
   const auto f = [&](const Tensor& x) { return sum(call(op, {x})); };
   EXPECT_TRUE(gradcheck(f, {zeros({2}, {.dtype = kFloat64})}, {.order = 1}).ok());
@@ -114,8 +116,8 @@ const Op& tanh_with_wrong_kernel() {
     op.primitive.kernel = detail::op_named("mul").primitive.kernel;
     return op;
   }();
-  static const Op forward = with_rule("bad", "tanh", [](Step& s) {
-    s.give(0, call(backward, {s.grad(), s.output()}));
+  static const Op forward = with_rule("bad", "tanh", [](RuleCall& r) {
+    r.give(0, call(backward, {r.grad(), r.output()}));
   });
   return forward;
 }
@@ -148,8 +150,8 @@ TEST(BothPaths, ToleratesCancellationInRealWork) {
 }
 
 TEST(Gradcheck, RejectsARuleThatIsWrongOnlyInItsOwnDType) {
-  const Op op = with_rule("narrow_fault", "exp", [](Step& s) {
-    s.give(0, s.grad() * s.output() * (s.grad().dtype() == kFloat32 ? 1.001 : 1));
+  const Op op = with_rule("narrow_fault", "exp", [](RuleCall& r) {
+    r.give(0, r.grad() * r.output() * (r.grad().dtype() == kFloat32 ? 1.001 : 1));
   });
   const CheckReport report = check(op, uniform({5}, kFloat32));
   ASSERT_TRUE(blames(report, "narrow_fault", 1));
@@ -264,8 +266,8 @@ TEST(Gradcheck, ABranchThatOnlyRoundingTakesIsNoFailure) {
 }
 
 TEST(Gradcheck, StillJudgesTheElementsBesideAKink) {
-  const Op op = with_rule("steep", "relu", [](Step& s) {
-    s.give(0, s.grad() * (s.input(0) > 0) * where(arange(1000) == 501, 2, 1));
+  const Op op = with_rule("steep", "relu", [](RuleCall& r) {
+    r.give(0, r.grad() * (r.input(0) > 0) * where(arange(1000) == 501, 2, 1));
   });
   const Tensor x = where(arange(1000) % 100 == 0, 0, uniform({1000}, kFloat64, 0.1, 0.9));
   const CheckReport report = check(op, x);

@@ -1,3 +1,4 @@
+// Joins the GPUs of a communicator's ranks, so that they can sum and broadcast through NCCL.
 #pragma once
 
 #include <mpi.h>

@@ -1,3 +1,4 @@
+// Runs a program of the command under `compile`, for the flag --compile.
 #pragma once
 
 #include <functional>

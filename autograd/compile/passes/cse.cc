@@ -1,3 +1,4 @@
+// Common subexpression elimination: a statement that repeats an earlier one is dropped.
 #include <algorithm>
 
 #include "twingrad/autograd/compile/passes/passes.h"

@@ -1,3 +1,4 @@
+// Writes the groups that fusion has chosen back into the trace, one statement for each.
 #include <memory>
 
 #include "twingrad/autograd/compile/passes/groups.h"

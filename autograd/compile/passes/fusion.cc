@@ -229,7 +229,7 @@ class Fuser {
 
 void fuse(Trace& trace) {
   std::vector<Group> groups = Fuser(trace).run();
-  repeat_cheap_work(groups, trace);
+  rematerialize(groups, trace);
   emit_groups(std::move(groups), trace);
 }
 

@@ -19,7 +19,7 @@ using Group = std::vector<Member>;
 
 /// Has a group work out again what costs less than reading it from memory, such as a gather from a
 /// small array. Defined in rematerialize.cc.
-void repeat_cheap_work(std::vector<Group>& groups, Trace& trace);
+void rematerialize(std::vector<Group>& groups, Trace& trace);
 
 /// Appends one statement to the trace for each group. Defined in emit.cc.
 void emit_groups(std::vector<Group> groups, Trace& trace);

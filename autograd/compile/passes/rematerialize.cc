@@ -16,9 +16,9 @@ constexpr double kMapCost = 0.15;
 constexpr double kGatherCost = 0.25;
 constexpr int kLongestChain = 4;
 
-class Repeater {
+class Rematerializer {
  public:
-  Repeater(std::vector<Group>& groups, Trace& trace) : groups_(groups), trace_(trace) {}
+  Rematerializer(std::vector<Group>& groups, Trace& trace) : groups_(groups), trace_(trace) {}
 
   // Returns whether anything was repeated.
   bool run() {
@@ -158,8 +158,8 @@ void drop_unread(std::vector<Group>& groups, const Trace& trace) {
 
 }  // namespace
 
-void repeat_cheap_work(std::vector<Group>& groups, Trace& trace) {
-  if (Repeater(groups, trace).run()) drop_unread(groups, trace);
+void rematerialize(std::vector<Group>& groups, Trace& trace) {
+  if (Rematerializer(groups, trace).run()) drop_unread(groups, trace);
 }
 
 }  // namespace twingrad::detail::compiler

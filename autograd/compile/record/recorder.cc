@@ -30,7 +30,8 @@ class Recorder final : public Observer, public Sandbox {
     assumed_.device = default_device();
   }
 
-  // The same memory and the same kind of place on a tape, but nothing that f could have captured.
+  // Returns a stand-in for an argument. It shares the argument's memory and is on a tape if the
+  // argument is, but it is a new tensor, so that the recorder can tell it from one that f captured.
   Value stand_in_for(const Value& argument) {
     const auto index = static_cast<std::int32_t>(assumed_.types.size());
     assumed_.types.emplace_back(argument);

@@ -1,3 +1,4 @@
+// A copy of an array's values, from which a write can be taken back.
 #pragma once
 
 #include "twingrad/autograd/op/copies.h"

@@ -1,3 +1,4 @@
+// The twin check of `compile`: a compiled program against the function that it was recorded from.
 #pragma once
 
 #include <optional>

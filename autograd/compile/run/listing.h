@@ -1,3 +1,4 @@
+// The text that `Compiled::explain` returns.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// A pool that lends each calling thread a workspace of its own.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Chooses how many rows make a tile, and places the tile's buffers in scratch memory.
 #include <algorithm>
 
 #include "twingrad/core/containers/hash_tables.h"

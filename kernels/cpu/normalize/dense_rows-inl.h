@@ -1,3 +1,4 @@
+// The rows of a contiguous array, as a layout for the formulas of flat_softmax-inl.h.
 #if defined(TWINGRAD_DENSE_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TWINGRAD_DENSE_ROWS_INL_H
 #undef TWINGRAD_DENSE_ROWS_INL_H

@@ -1,3 +1,4 @@
+// Rows in unsorted groups, as a layout for the formulas of flat_softmax-inl.h and for sums.
 #if defined(TWINGRAD_SCATTERED_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TWINGRAD_SCATTERED_ROWS_INL_H
 #undef TWINGRAD_SCATTERED_ROWS_INL_H

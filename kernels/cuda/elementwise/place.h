@@ -1,3 +1,4 @@
+// How an elementwise kernel's thread finds, loads and stores its element of each operand.
 #pragma once
 
 #include "twingrad/kernels/cuda/elementwise/walk.h"

@@ -38,11 +38,6 @@ template <class T>
 TG_DEVICE bool isinf(T x) {
   return x == x && isnan(x - x);
 }
-
-namespace numbers {
-constexpr double sqrt2 = 0x1.6a09e667f3bcdp0;
-constexpr double inv_sqrtpi = 0x1.20dd750429b6dp-1;
-}  // namespace numbers
 }  // namespace std
 
 struct Float16 {

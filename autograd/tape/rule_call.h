@@ -1,3 +1,4 @@
+// The one argument of every backward rule.
 #pragma once
 
 #include <cstdint>
@@ -10,13 +11,13 @@ class Cotangents;
 
 /// What a backward rule sees of its node, and where it puts the gradients. At least one input is
 /// wanted and one cotangent present, so the rule of an op with one of each need not ask.
-class Step {
+class RuleCall {
  public:
   /// `slots[i]` is where input i's gradient goes, or negative if it is not wanted. The saved values
   /// are taken out of `holder`, which is the node unless it was recomputed; `retain` keeps the node
   /// usable.
-  Step(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots, Cotangents& cotangents,
-       bool retain);
+  RuleCall(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots,
+           Cotangents& cotangents, bool retain);
 
   const Op& op() const { return *node_.op; }
   const Attrs& attrs() const { return node_.attrs(); }
@@ -59,9 +60,9 @@ class Step {
 };
 
 /// The rule of an op that is constant wherever it is differentiable.
-inline void zero_gradient(Step& /*step*/) {}
+inline void zero_gradient(RuleCall& /*r*/) {}
 /// That of a cast or a broadcast, since the engine gives a gradient its input's dtype and shape.
-inline void pass_on(Step& step) { step.give(0, step.grad()); }
+inline void pass_on(RuleCall& r) { r.give(0, r.grad()); }
 
 [[noreturn]] void fail_freed(const Node& node);
 

@@ -1,4 +1,4 @@
-#include "twingrad/autograd/tape/step.h"
+#include "twingrad/autograd/tape/rule_call.h"
 
 #include <mutex>
 
@@ -10,15 +10,15 @@
 
 namespace twingrad::detail {
 
-Step::Step(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots,
-           Cotangents& cotangents, bool retain)
+RuleCall::RuleCall(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots,
+                   Cotangents& cotangents, bool retain)
     : node_(node), grads_(std::move(grads)), slots_(slots), cotangents_(cotangents) {
   saved_.resize(node.inputs.size() + node.outputs.size());
   if (node.has_saved) unpack(holder, retain);
 }
 
 // When the sweep is itself recorded, a saved value gets back its place on the tape.
-void Step::unpack(Node& holder, bool retain) {
+void RuleCall::unpack(Node& holder, bool retain) {
   const bool recording = thread_state.grad_enabled;
   const std::lock_guard lock(node_.lock);
   if (node_.freed) fail_freed(node_);  // By another thread, since the sweep checked.
@@ -41,13 +41,13 @@ void Step::unpack(Node& holder, bool retain) {
   }
 }
 
-InputMask Step::wanted() const {
+InputMask RuleCall::wanted() const {
   InputMask mask = 0;
   for (std::size_t i = 0; i < input_count(); ++i) mask |= wants(i) ? input_bit(i) : 0;
   return mask;
 }
 
-void Step::give(std::size_t i, Tensor gradient) {
+void RuleCall::give(std::size_t i, Tensor gradient) {
   if (!wants(i) || !gradient.defined()) return;
   const Node::Output& input = source(i);
   if (array_of(gradient).shape() != input.shape) {
@@ -61,7 +61,7 @@ void Step::give(std::size_t i, Tensor gradient) {
   cotangents_.add(slots_[i], std::move(gradient));
 }
 
-void Step::give_window(std::size_t i, Tensor gradient, const Window& window) {
+void RuleCall::give_window(std::size_t i, Tensor gradient, const Window& window) {
   cotangents_.add_window(slots_[i], std::move(gradient), window, input_shape(i));
 }
 
