@@ -34,7 +34,12 @@ int main(int argc, char** argv) {
       std::cerr << "--simd must be AVX2, SSE4 or Scalar, got " << name << "\n";
       return 2;
     }
-    if ((hwy::SupportedTargets() & targets.at(name)) == 0) return twingrad::kSkipped;
+    // The best target has the lowest bit, and a run without the flag tests that one.
+    const std::int64_t narrower = hwy::SupportedTargets() & (hwy::SupportedTargets() - 1);
+    if ((narrower & targets.at(name)) == 0) {
+      std::cout << "Skipped: this machine lacks " << name << ", or has nothing better\n";
+      return twingrad::kSkipped;
+    }
     hwy::SetSupportedTargetsForTest(targets.at(name));
   }
   return RUN_ALL_TESTS();

@@ -1,5 +1,5 @@
-# The fuzzers are a project of their own, for Clang; .ci/fuzz builds and runs it. Only the code that
-# reads untrusted bytes is instrumented. The rest comes from the static library of the release build.
+# The fuzzers are a project of their own, for Clang; .ci/fuzz builds and runs it. Only core/ and the
+# parser, which read untrusted bytes, are instrumented. The rest comes from the release build's library.
 cmake_minimum_required(VERSION 3.21)
 project(twingrad_fuzz LANGUAGES CXX)
 
@@ -7,12 +7,11 @@ find_package(twingrad REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
+# A unit here takes the place of the library's, so it must be all of that unit.
 set(root ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB sources CONFIGURE_DEPENDS ${root}/core/io/*.cc)
-foreach(name IN ITEMS core/runtime/allocator core/array core/shape core/sparse/coordinates core/sparse/formats
-                      verify/cli/functions verify/cli/lexer verify/cli/parser verify/cli/refusal
-                      verify/cli/source)
-  list(APPEND sources ${root}/${name}.cc)
+file(GLOB sources CONFIGURE_DEPENDS ${root}/build/release/units/twingrad/core*.cc)
+foreach(name IN ITEMS functions lexer parser refusal source)
+  list(APPEND sources ${root}/verify/cli/${name}.cc)
 endforeach()
 
 add_executable(twingrad_fuzz targets.cc ${sources})
