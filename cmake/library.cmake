@@ -34,7 +34,9 @@ add_library(twingrad)
 twingrad_claim("_simd\\.cc$" -fwrapv
                "$<$<CONFIG:Sanitize>:-O1$<SEMICOLON>-fno-sanitize-address-use-after-scope>")
 twingrad_claim("^kernels/" -fwrapv)
-twingrad_claim("^(verify/samples|train)/" ${twingrad_cold})
+# What every op passes through, which is most of the time of an op on a small tensor.
+twingrad_claim("^(core|core/runtime|autograd|autograd/op|autograd/tape)/[^/]+$")
+twingrad_claim("^(verify|train)/" ${twingrad_cold})
 twingrad_claim("." ${twingrad_warm})
 twingrad_configure(twingrad)
 twingrad_publish(twingrad twingrad)
