@@ -57,6 +57,8 @@ endif()
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it only from 3.25.2 on.
+# This level is for the host's code, which only launches kernels. nvcc warns if it is given twice.
+string(REPLACE -O3 -O1 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
 
 twingrad_cuda_part(twingrad_cuda_kernels ${twingrad_cuda_kernel_sources})
 # clang-tidy reads these files through their build for the host.

@@ -34,8 +34,10 @@ add_library(twingrad)
 twingrad_claim("_simd\\.cc$" -fwrapv
                "$<$<CONFIG:Sanitize>:-O1$<SEMICOLON>-fno-sanitize-address-use-after-scope>")
 twingrad_claim("^kernels/" -fwrapv)
-# What every op passes through, which is most of the time of an op on a small tensor.
-twingrad_claim("^(core|core/runtime|autograd|autograd/op|autograd/tape)/[^/]+$")
+# What every op passes through, which is most of the time of an op on a small tensor. GCC's budget for
+# inlining is by unit, and a whole folder would use it up.
+twingrad_claim("^(core|core/runtime|autograd|autograd/(op|primitives|tape))/[^/]+$"
+               $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=100>)
 twingrad_claim("^(verify|train)/" ${twingrad_cold})
 twingrad_claim("." ${twingrad_warm})
 twingrad_configure(twingrad)

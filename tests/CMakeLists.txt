@@ -34,16 +34,15 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_libraries(twingrad_fuzz_targets PRIVATE twingrad_cli)
 endif()
 
-# The kernels again on each narrower SIMD target. The other dtypes mostly reach the SIMD code through
-# float32 and float64, so their sweeps have the label `thorough`, which `make test` leaves to .ci/run.
+# The kernels again on each narrower SIMD target. `make test` leaves the label `thorough` to .ci/run: it
+# marks long tests of code that a shorter test runs too.
 foreach(target IN ITEMS AVX2 SSE4 Scalar)
   add_test(NAME kernels_on_${target}
-           COMMAND twingrad_tests --simd=${target}
-                   --gtest_filter=*Kernel*:*OpSweep*/float32:*OpSweep*/float64-Gpu*)
-  add_test(NAME kernels_on_${target}_other_dtypes
-           COMMAND twingrad_tests --simd=${target} --gtest_filter=*OpSweep*-*/float32:*/float64)
+           COMMAND twingrad_tests --simd=${target} --gtest_filter=*Kernel*-Gpu*)
+  add_test(NAME kernels_on_${target}_sweep
+           COMMAND twingrad_tests --simd=${target} --gtest_filter=*OpSweep*)
   set_tests_properties(kernels_on_${target} PROPERTIES SKIP_RETURN_CODE 77)
-  set_tests_properties(kernels_on_${target}_other_dtypes PROPERTIES SKIP_RETURN_CODE 77 LABELS thorough)
+  set_tests_properties(kernels_on_${target}_sweep PROPERTIES SKIP_RETURN_CODE 77 LABELS thorough)
 endforeach()
 
 # Two ranks that talk through shared memory and loopback. Open MPI leaks by design.
@@ -72,7 +71,7 @@ if(TWINGRAD_BUILD_EXAMPLES)
 
   add_test(NAME example_pinn_burgers COMMAND pinn_burgers --points 3000 --adam-steps 500
                                              --lbfgs-steps 1000 --out runs/pinn_burgers)
-  set_tests_properties(example_pinn_burgers PROPERTIES PASS_REGULAR_EXPRESSION
+  set_tests_properties(example_pinn_burgers PROPERTIES LABELS thorough PASS_REGULAR_EXPRESSION
                        "relative L2 error: ([0-9.]+e-0[2-9]|1\\.[0-9]+e-01)\n$")
   set(small_pinn $<TARGET_FILE:pinn_burgers> --points 101 --adam-steps 50)
   add_resume_test(example_pinn_burgers_resumes "${small_pinn}" "--lbfgs-steps;50" "--lbfgs-steps;100")

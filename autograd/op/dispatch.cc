@@ -125,7 +125,7 @@ bool compares_twins(const Op& op) {
 }
 
 // Whether a call is no more than its kernel and perhaps a node, so that it may take a short cut.
-bool is_kernel_alone(const Op& op, Inputs inputs) {
+[[gnu::always_inline]] inline bool is_kernel_alone(const Op& op, Inputs inputs) {
   return thread_state.observer == nullptr &&
          (op.primitive.composite == nullptr ||
           (!takes_composite(op, would_record(inputs)) && !compares_twins(op)));

@@ -49,7 +49,8 @@ file(STRINGS cpu_only.txt cpu_only REGEX "^[^#]")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cpu_only.txt)
 list(JOIN cpu_only ":" cpu_only)
 add_device_test(suite "" ${on_device} --gtest_filter=-Gpu*:*OpSweep*:${cpu_only})
-foreach(name IN ITEMS suite sweep_float16 sweep_bfloat16 sweep_complex128 sweep_complex64)
+foreach(name IN ITEMS suite fusion sweep_float64 sweep_float16 sweep_bfloat16 sweep_complex128
+                      sweep_complex64)
   set_property(TEST cuda_on_host_${name} APPEND PROPERTY LABELS thorough)
 endforeach()
 
