@@ -86,7 +86,8 @@ struct ThreadCache {
   std::array<FreeList, kSmallClasses> lists{};
   Counter cached;
   Counter allocations;
-  std::int64_t capacity = 0;  // 0 before the thread enrols and after it leaves.
+  std::int64_t capacity = 0;          // 0 before the thread enrols and after it leaves.
+  std::int64_t cached_by_others = 0;  // As this thread's last `memory_stats` found it.
   bool enrolled = false;
   ThreadCache* next = nullptr;
 };
@@ -209,11 +210,14 @@ void enrol() {
   thread_local const Enrolment enrolment;
 }
 
-// Small blocks cached by other threads count as live here, which spares a lock.
-void sample_peak() {
-  const std::int64_t live =
-      shared.reserved.load(kRelaxed) - shared.cached.load(kRelaxed) - own.cached.get();
+// Reading the other threads' caches takes a lock, so that is done only for what may be a new peak.
+// A block from the thread's own cache is cheap, and so it trusts the last reading to decide.
+void sample_peak(bool from_own_cache) {
+  const std::int64_t estimate = shared.reserved.load(kRelaxed) - shared.cached.load(kRelaxed) -
+                                own.cached.get() - (from_own_cache ? own.cached_by_others : 0);
   std::int64_t peak = shared.peak.load(kRelaxed);
+  if (estimate <= peak) return;
+  const std::int64_t live = memory_stats().allocated_bytes;
   while (live > peak && !shared.peak.compare_exchange_weak(peak, live, kRelaxed)) {
   }
 }
@@ -242,11 +246,11 @@ void* take_from_own_cache(int index, std::size_t bytes) {
 [[gnu::noinline]] void* allocate_any_size(std::size_t bytes) {
   bytes = std::max(bytes, sizeof(void*));
   const int index = size_class(bytes);
-  void* const block = index < kSmallClasses && !own.lists[index].empty()
-                          ? take_from_own_cache(index, bytes)
-                          : allocate_beyond_thread(index, bytes);
+  const bool is_cached = index < kSmallClasses && !own.lists[index].empty();
+  void* const block =
+      is_cached ? take_from_own_cache(index, bytes) : allocate_beyond_thread(index, bytes);
   own.allocations.add(1);
-  if (bytes >= kSmallestPeakSample) sample_peak();
+  if (bytes >= kSmallestPeakSample) sample_peak(is_cached);
   return block;
 }
 
@@ -295,8 +299,11 @@ MemoryStats memory_stats() {
   const std::lock_guard lock(shared.roll_mutex);
   MemoryStats stats{.cached_bytes = shared.cached,
                     .allocations = shared.allocations_of_ended_threads};
+  detail::own.cached_by_others = 0;
   for (const detail::ThreadCache* cache = shared.threads; cache != nullptr; cache = cache->next) {
-    stats.cached_bytes += cache->cached.get();
+    const std::int64_t cached = cache->cached.get();
+    if (cache != &detail::own) detail::own.cached_by_others += cached;
+    stats.cached_bytes += cached;
     stats.allocations += cache->allocations.get();
   }
   stats.allocated_bytes = shared.reserved - stats.cached_bytes;

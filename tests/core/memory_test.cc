@@ -1,3 +1,5 @@
+#include <array>
+#include <latch>
 #include <thread>
 
 #include "tests/support/support.h"
@@ -19,6 +21,26 @@ TEST(Memory, StatsFollowLiveTensorsAndTheirPeak) {
   }
   EXPECT_EQ(memory_stats().allocated_bytes, before);
   EXPECT_NEAR(memory_stats().peak_bytes - before, 4 * kMiB, 2048);
+}
+
+TEST(Memory, ThePeakLeavesOutTheCacheOfAnotherThread) {
+  std::latch has_cached(1);
+  std::latch may_end(1);
+  std::thread other([&] {
+    for (std::int64_t size = 1; size < 3000; size += 37) zeros({size});
+    has_cached.count_down();
+    may_end.wait();
+  });
+  has_cached.wait();
+  // The second tensor of each size comes from a cache.
+  for (const std::int64_t bytes : std::array<std::int64_t, 4>{4 * kMiB, 4 * kMiB, 8192, 8192}) {
+    const std::int64_t before = memory_stats().allocated_bytes;
+    reset_peak_memory();
+    zeros({bytes / 4});
+    EXPECT_NEAR(memory_stats().peak_bytes - before, bytes, 2048);
+  }
+  may_end.count_down();
+  other.join();
 }
 
 TEST(Memory, AFreedBlockIsReusedAndAligned) {
