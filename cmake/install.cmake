@@ -41,6 +41,12 @@ file(GLOB bridges CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */bridges/*.h
 twingrad_install(core twingrad twingrad.h ${bridges})
 install(FILES CHANGELOG.md LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
+foreach(package IN LISTS twingrad_packages)
+  if(twingrad_fetched_${package})
+    install(DIRECTORY ${twingrad_fetched_${package}}/licences DESTINATION ${CMAKE_INSTALL_DOCDIR}
+            COMPONENT core)
+  endif()
+endforeach()
 
 if(TWINGRAD_BUILD_COMMAND)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

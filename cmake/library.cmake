@@ -1,7 +1,8 @@
 # The library, and what it needs.
 
 find_package(Threads REQUIRED)
-foreach(package IN ITEMS absl Eigen3 hwy nlohmann_json)
+set(twingrad_packages absl Eigen3 hwy nlohmann_json)
+foreach(package IN LISTS twingrad_packages)
   twingrad_require(${package})
 endforeach()
 

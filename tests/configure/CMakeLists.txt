@@ -1,7 +1,7 @@
 # Tests of the configure step. Each runs one case of configure.cmake.
 
 set(cases takes_a_later_library fetches_in_place_of_an_old_library fetches_a_missing_library
-          refuses_another_release)
+          fetches_by_name_from_a_folder refuses_another_release)
 if(TARGET twingrad_cuda_module)
   list(APPEND cases leaves_out_cuda_for_an_old_gpu leaves_out_cuda_for_a_bad_host_compiler)
 endif()

@@ -43,7 +43,8 @@ TEST_F(Programs, MayHaveAByteOrderMarkAndAnyLineEnds) {
       is_refused({"eval", "@" + write("p.py", "a = 1\r\nb = a +\r\n")}, "p.py, line 2, column 8"));
   EXPECT_EQ(command({"eval", "@" + write("p.py", "ones([1])\xC2\xA0+ 1")}).out,
             "tensor([2], float32)\n");
-  EXPECT_TRUE(is_refused({"eval", "@" + write("p.py", "\xFF\xFEx")}, "UTF-16"));
+  EXPECT_TRUE(is_refused({"eval", "@" + write("p.py", "\xFF\xFEx")},
+                         "twingrad: reading the program: " + path("p.py") + ": it is in UTF-16"));
   EXPECT_TRUE(is_refused({"eval", "@" + path("absent")}, "No such file"));
   EXPECT_TRUE(is_refused({"eval", "@" + path("")}, "cannot read"));
 }

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <system_error>
 
+#include "twingrad/core/fail.h"
 #include "twingrad/core/io/text.h"
 
 namespace twingrad::cli {
@@ -22,6 +23,7 @@ std::size_t characters(std::string_view part) {
 
 Source::Source(std::string name, std::string_view content) : name_(std::move(name)) {
   if (content.size() > kLongestProgram) refuse(name_, " is over the limit of 1 MiB");
+  const detail::CallScope scope("reading the program");
   content_ = detail::plain_text(name_, content);
 }
 
