@@ -1,6 +1,7 @@
 #include "twingrad/composite/linalg/einsum.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -123,6 +124,39 @@ Term contract(Term a, Term b, const Labels& needed, const Sizes& sizes) {
   return {reshape(product, shape), labels};
 }
 
+// The labels that must remain when terms i and j have been contracted.
+Labels needed_beyond(const std::vector<Term>& terms, std::size_t i, std::size_t j, Labels output) {
+  for (std::size_t k = 0; k < terms.size(); ++k) {
+    if (k != i && k != j) output += terms[k].labels;
+  }
+  return output;
+}
+
+// The two terms whose contraction is cheapest, in products and in elements of its result; the first
+// such pair, if several tie.
+std::pair<std::size_t, std::size_t> cheapest_pair(const std::vector<Term>& terms,
+                                                  const Labels& output, const Sizes& sizes) {
+  std::pair<std::size_t, std::size_t> best{0, 1};
+  double least = std::numeric_limits<double>::infinity();
+  for (std::size_t j = 1; terms.size() > 2 && j < terms.size(); ++j) {
+    for (std::size_t i = 0; i < j; ++i) {
+      const Labels needed = needed_beyond(terms, i, j, output);
+      double products = 1;
+      double elements = 1;
+      for (const auto& [label, size] : sizes) {
+        const int holders = has(terms[i].labels, label) + has(terms[j].labels, label);
+        const bool stays = holders > 0 && has(needed, label);
+        if (stays) elements *= static_cast<double>(size);
+        if (stays || holders == 2) products *= static_cast<double>(size);
+      }
+      if (products + elements >= least) continue;
+      least = products + elements;
+      best = {i, j};
+    }
+  }
+  return best;
+}
+
 // Also drops each dim of size 1 that broadcasts, since another operand has its label.
 Sizes agree_on_sizes(std::vector<Term>& terms) {
   Sizes sizes;
@@ -189,12 +223,12 @@ Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands) 
   for (Term& term : terms) term.take_diagonals();
   const Sizes sizes = agree_on_sizes(terms);
 
-  Term result = terms[0];
-  for (std::size_t i = 1; i < terms.size(); ++i) {
-    Labels needed = output;
-    for (std::size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
-    result = contract(result, terms[i], needed, sizes);
+  while (terms.size() > 1) {
+    const auto [i, j] = cheapest_pair(terms, output, sizes);
+    terms[i] = contract(terms[i], terms[j], needed_beyond(terms, i, j, output), sizes);
+    terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(j));
   }
+  Term& result = terms[0];
   result.sum_all_but(output);
   return cast(contiguous(permute(result.tensor, result.dims_of(output))), dtype);
 }

@@ -68,6 +68,19 @@ TEST(Einsum, MatchesTheOpsThatItStandsFor) {
   EXPECT_EQ(to_string(einsum("i,i", {tensor({1, 2}), tensor({3, 4})})), "tensor(11, int32)");
 }
 
+TEST(Einsum, MakesNoLargeIntermediateWhateverTheOrderOfItsOperands) {
+  const Tensor a = uniform({40, 40});
+  const Tensor b = uniform({40, 40}, kFloat64, 0, 2);
+  const Tensor expected = matmul(matmul(a, b), transpose(a, 0, 1));
+  reset_peak_memory();
+  const std::int64_t before = memory_stats().peak_bytes;
+  EXPECT_TRUE(is_close(einsum("ia,jb,ab->ij", {a, a, b}), expected, 1e-12, 1e-11));
+  EXPECT_TRUE(is_close(einsum("jb,ab,ia->ij", {a, b, a}), expected, 1e-12, 1e-11));
+  EXPECT_TRUE(is_close(einsum("ia,kl,jb,ab,lk->ij", {a, eye(40), a, b, eye(40)}), 40 * expected,
+                       1e-12, 1e-9));
+  EXPECT_LT(memory_stats().peak_bytes - before, 40 * 40 * 40 * 8);
+}
+
 TEST(Einsum, RefusesAnEquationThatDoesNotFit) {
   const Tensor a = ones({2, 3});
   EXPECT_FAILS(einsum("ij,jk", {a}), kInvalidArgument, "einsum", "2 operands");
