@@ -105,6 +105,11 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const MseOptions& opt
   const CallScope scope("mse_loss");
   const DType dtype = result_type({input, target});
   require_dtype(dtype, kFloats);
+  if (const std::int64_t pairs = checked_numel(broadcast_shapes(input.shape(), target.shape()));
+      pairs > std::max(input.numel(), target.numel())) {
+    fail(ErrorCode::kShape, "shapes ", input.shape(), " and ", target.shape(),
+         " would compare each input with every target; reshape one to match the other");
+  }
   return cast(reduced(square(widened(input) - widened(target)), options.reduction), dtype);
 }
 

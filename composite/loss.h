@@ -29,7 +29,7 @@ struct BinaryCrossEntropyOptions {
   Tensor pos_weight{};
 };
 
-/// The operands broadcast, so mind [n, 1] against [n].
+/// One shape may broadcast to the other. [n, 1] against [n], where both would grow, is refused.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseOptions& options = {});
 
 /// `input` holds logits of [classes], [rows, classes] or [rows, classes, ...]. `target` holds

@@ -41,6 +41,11 @@ Tensor pad_one(const Tensor& x, int64_t dim, int64_t before, int64_t after,
   if (first > last) {
     fail(ErrorCode::kShape, "widths ", before, " and ", after, " crop more than the size ", size);
   }
+  // A circular pad wraps around what the crop leaves. The other modes read beyond the crop.
+  if (options.mode == PadMode::kCircular && last - first < size) {
+    return pad_one(slice(x, dim, first, last), dim, std::max<int64_t>(before, 0),
+                   std::max<int64_t>(after, 0), options);
+  }
   if (options.mode != PadMode::kConstant) {
     return index_select(x, dim, padded_positions(x, size, before, after, options.mode));
   }
@@ -75,10 +80,15 @@ Argument invoke_split(const Arguments& a) {
 Tensor squeeze(const Tensor& x, const Dims& dims) {
   const CallScope scope("squeeze");
   Dims dropped;
-  for (const int64_t dim : wrap_dims(dims, x.dim())) {
+  for (const int64_t dim : dims.empty() ? dims : wrap_dims(dims, x.dim())) {
     if (x.shape()[dim] == 1) dropped.push_back(dim);
   }
   return reshape(x, reduced_shape(x.shape(), dropped, false));
+}
+
+Tensor squeeze(const Tensor& x) {
+  const CallScope scope("squeeze");
+  return squeeze(x, first_dims(x.dim()));
 }
 
 Tensor unsqueeze(const Tensor& x, int64_t dim) {
@@ -220,7 +230,10 @@ Tensor diagonal(const Tensor& x, const DiagonalOptions& options) {
 
 Ops detail::shape_ops() {
   return {
-      {.name = "squeeze", .function = {"x, dim=None", bind<squeeze>()}},
+      {.name = "squeeze",
+       .function = {"x, dim=None", bind([](const Tensor& x, const std::optional<Dims>& dims) {
+                      return dims ? squeeze(x, *dims) : squeeze(x);
+                    })}},
       {.name = "unsqueeze", .function = {"x, dim", bind<unsqueeze>()}},
       {.name = "flatten",
        .function = {"x, start_dim=0, end_dim=-1",

@@ -33,8 +33,9 @@ struct DiagonalOptions {
   std::int64_t dim2 = 1;
 };
 
-/// Drops those of `dims`, or of all dims, that have size 1.
-Tensor squeeze(const Tensor& x, const Dims& dims = {});
+/// Drops all the dims of size 1, or those that are among `dims`.
+Tensor squeeze(const Tensor& x);
+Tensor squeeze(const Tensor& x, const Dims& dims);
 Tensor unsqueeze(const Tensor& x, std::int64_t dim);
 Tensor flatten(const Tensor& x, const FlattenOptions& options = {});
 /// Unlike `slice`, these refuse positions outside the dim. Negative ones count from its end.

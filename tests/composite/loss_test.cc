@@ -53,6 +53,9 @@ TEST(CrossEntropy, RefusesLabelsOutsideTheClasses) {
 
 TEST(Losses, MatchHandValues) {
   EXPECT_TRUE(has_values(mse_loss(tensor({1.0, 5.0}), tensor({2.0, 2.0})), {5}));
+  EXPECT_TRUE(has_values(mse_loss(tensor({{1.0}, {5.0}}), tensor(2.0)), {5}));
+  EXPECT_FAILS(mse_loss(ones({8, 1}), ones({8})), kShape, "mse_loss", "[8, 1] and [8]");
+  EXPECT_FAILS(mse_loss(ones({8}), ones({8, 1})), kShape, "mse_loss", "reshape");
   EXPECT_TRUE(has_values(
       mse_loss(full({2}, 300, {.dtype = kFloat16}) * arange(2), zeros({2}, {.dtype = kFloat16})),
       {44992}));

@@ -32,6 +32,8 @@ TEST(Shape, RearrangementsPutEachElementInItsPlace) {
   EXPECT_TRUE(
       has_values(pad(two_by_three(), {-1, 1, 1, 0}, {.value = 9}), {9, 9, 9, 1, 2, 9, 4, 5, 9}));
   EXPECT_TRUE(has_values(pad(arange(3), {2, 1}, {PadMode::kReflect}), {2, 1, 0, 1, 2, 1}));
+  EXPECT_TRUE(has_values(pad(arange(4), {-1, 2}, {PadMode::kCircular}), {1, 2, 3, 1, 2}));
+  EXPECT_TRUE(has_values(pad(arange(4), {1, -1}, {PadMode::kCircular}), {2, 0, 1, 2}));
   EXPECT_TRUE(has_values(pad(arange(3), {2, 1}, {PadMode::kReplicate}), {0, 0, 0, 1, 2, 2}));
   EXPECT_TRUE(has_values(pad(arange(3), {2, 1}, {PadMode::kCircular}), {1, 2, 0, 1, 2, 0}));
   EXPECT_TRUE(has_values(tril(two_by_three() + 1), {1, 0, 0, 4, 5, 0}));
@@ -43,6 +45,8 @@ TEST(Shape, RearrangementsPutEachElementInItsPlace) {
   EXPECT_TRUE(has_values(split(two_by_three(), 2, 1)[1], {2, 5}));
   EXPECT_TRUE(has_values(slice(two_by_three(), -1, -100, 100, {.step = 2}), {0, 2, 3, 5}));
   EXPECT_EQ(squeeze(zeros({1, 2, 1}), {0, 1}).shape(), (Shape{2, 1}));
+  EXPECT_EQ(squeeze(zeros({1, 2, 1})).shape(), Shape{2});
+  EXPECT_EQ(squeeze(zeros({1, 2, 1}), {}).shape(), (Shape{1, 2, 1}));
   EXPECT_EQ(flatten(zeros({2, 3, 4, 5}), {1, 2}).shape(), (Shape{2, 12, 5}));
   EXPECT_EQ(cat({two_by_three(), ones({1, 3})}).dtype(), kFloat32);
 }
