@@ -22,6 +22,12 @@ Array on_host(const Tensor& x) {
   return dense_on_host(checked_array(x));
 }
 
+std::map<std::string, Array> on_host(const NamedTensors& tensors) {
+  std::map<std::string, Array> arrays;
+  for (const auto& [name, x] : tensors) arrays[name] = on_host(x);
+  return arrays;
+}
+
 Tensor loaded(Array values) { return filled_tensor(std::move(values)).to(default_device()); }
 
 }  // namespace
@@ -32,9 +38,13 @@ void detail::stage_npy(AtomicFile& file, const Tensor& x) {
 
 void detail::stage_safetensors(AtomicFile& file, const NamedTensors& tensors,
                                const SafetensorsOptions& options) {
-  std::map<std::string, Array> arrays;
-  for (const auto& [name, x] : tensors) arrays[name] = on_host(x);
-  write_safetensors(file, arrays, options.metadata);
+  write_safetensors(file, on_host(tensors), options.metadata);
+}
+
+void detail::stage_safetensors_update(AtomicFile& file, const NamedTensors& tensors) {
+  if (!exists(file.path()) || is_empty(file.path())) return stage_safetensors(file, tensors);
+  const SafetensorsReader old(file.path());
+  write_safetensors(file, on_host(tensors), old.metadata(), &old);
 }
 
 void detail::stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& options) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
 
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/shape_rules.h"
@@ -12,33 +13,59 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "arrays are written as they lie");
 
+std::uint16_t half_of_e5m2(std::uint8_t byte) { return static_cast<std::uint16_t>(byte << 8); }
+
+// It has no infinity, and one NaN of each sign. Its bias is 7, which is 8 less than float16's.
+std::uint16_t half_of_e4m3(std::uint8_t byte) {
+  const int sign = (byte & 0x80) << 8;
+  const unsigned size = byte & 0x7FU;
+  if (size == 0 || size == 0x7F) return static_cast<std::uint16_t>(sign | (size == 0 ? 0 : 0x7E00));
+  // A subnormal one is a normal float16, so its leading 1 moves up into the exponent.
+  const int shift = std::max(4 - static_cast<int>(std::bit_width(size)), 0);
+  return static_cast<std::uint16_t>(sign | ((size << shift << 7) + ((8 - shift) << 10)));
+}
+
 // The first nine are in the order of `DType`.
-constexpr StoredType kStoredTypes[] = {
-    {"b1", "BOOL", 1, kBool},       {"i4", "I32", 4, kInt32},       {"i8", "I64", 8, kInt64},
-    {"f2", "F16", 2, kFloat16},     {"", "BF16", 2, kBFloat16},     {"f4", "F32", 4, kFloat32},
-    {"f8", "F64", 8, kFloat64},     {"c8", "C64", 8, kComplex64},   {"c16", "", 16, kComplex128},
-    {"i1", "I8", 1, kInt32},        {"i2", "I16", 2, kInt32},       {"u1", "U8", 1, kInt32, true},
-    {"u2", "U16", 2, kInt32, true}, {"u4", "U32", 4, kInt64, true}, {"u8", "U64", 8, kInt64, true}};
+constexpr StoredType kStoredTypes[] = {{"b1", "BOOL", 1, kBool},
+                                       {"i4", "I32", 4, kInt32},
+                                       {"i8", "I64", 8, kInt64},
+                                       {"f2", "F16", 2, kFloat16},
+                                       {"", "BF16", 2, kBFloat16},
+                                       {"f4", "F32", 4, kFloat32},
+                                       {"f8", "F64", 8, kFloat64},
+                                       {"c8", "C64", 8, kComplex64},
+                                       {"c16", "", 16, kComplex128},
+                                       {"i1", "I8", 1, kInt32},
+                                       {"i2", "I16", 2, kInt32},
+                                       {"u1", "U8", 1, kInt32, true},
+                                       {"u2", "U16", 2, kInt32, true},
+                                       {"u4", "U32", 4, kInt64, true},
+                                       {"u8", "U64", 8, kInt64, true},
+                                       {"", "F8_E5M2", 1, kFloat16, false, half_of_e5m2},
+                                       {"", "F8_E4M3", 1, kFloat16, false, half_of_e4m3}};
 
 // From the last element back, so that none is overwritten before it is read.
-template <class From, class To>
-void widen_in_place(const Array& array) {
+template <class From, class To, class Convert = std::identity>
+void widen_in_place(const Array& array, Convert convert = {}) {
   for (std::int64_t i = array.numel() - 1; i >= 0; --i) {
     From narrow{};
     std::memcpy(&narrow, array.bytes() + i * sizeof(From), sizeof(From));
-    const To wide = narrow;  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
+    const To wide = convert(narrow);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
     std::memcpy(array.bytes() + i * sizeof(To), &wide, sizeof(To));
   }
 }
 
 void widen(const Array& array, const StoredType& type) {
+  using std::int32_t;
+  if (type.as_half != nullptr)
+    return widen_in_place<std::uint8_t, std::uint16_t>(array, type.as_half);
   if (type.bytes == 4) return widen_in_place<std::uint32_t, std::int64_t>(array);
   if (type.is_unsigned) {
-    return (type.bytes == 1 ? widen_in_place<std::uint8_t, std::int32_t>
-                            : widen_in_place<std::uint16_t, std::int32_t>)(array);
+    return type.bytes == 1 ? widen_in_place<std::uint8_t, int32_t>(array)
+                           : widen_in_place<std::uint16_t, int32_t>(array);
   }
-  (type.bytes == 1 ? widen_in_place<std::int8_t, std::int32_t>
-                   : widen_in_place<std::int16_t, std::int32_t>)(array);
+  type.bytes == 1 ? widen_in_place<std::int8_t, int32_t>(array)
+                  : widen_in_place<std::int16_t, int32_t>(array);
 }
 
 }  // namespace

@@ -18,6 +18,8 @@ struct StoredType {
   /// The smallest dtype that holds its values.
   DType dtype;
   bool is_unsigned = false;
+  /// For an 8-bit float, the bits of the float16 that has its value.
+  std::uint16_t (*as_half)(std::uint8_t) = nullptr;
 };
 
 /// `format` is `&StoredType::npy` or `&StoredType::safetensors`. Null if the code is unknown.
@@ -31,6 +33,11 @@ std::uint64_t claimed_bytes(const InputFile& file, std::string_view what, const 
 /// Reads row-major elements from `offset` on, where the file must have room for them.
 Array read_elements(const InputFile& file, std::uint64_t offset, std::string_view what,
                     const Shape& shape, const StoredType& type, bool big_endian);
+
+/// The end of an error for a file that `torch.save` wrote.
+inline constexpr const char* kConvertFromTorch =
+    "a PyTorch file is a pickle, which is never loaded; convert it in Python with "
+    "safetensors.torch.save_file(torch.load(\"in.pt\"), \"out.safetensors\")";
 
 /// Of a contiguous array on the CPU, in little-endian order.
 void write_elements(AtomicFile& file, const Array& array);

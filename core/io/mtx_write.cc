@@ -70,10 +70,10 @@ class Writer {
     for (int64_t i = 0; i < at.count(); ++i) f(at.along(0)[i], at.along(1)[i], i);
   }
 
-  // A zero that a sparse skew-symmetric matrix stores on its diagonal stays stored.
+  // The format has no diagonal for a skew-symmetric matrix, which is zero there.
   bool is_listed(int64_t row, int64_t column) const {
     if (symmetry_ == Symmetry::kGeneral || row > column) return true;
-    return row == column && (symmetry_ != Symmetry::kSkewSymmetric || pattern_ != nullptr);
+    return row == column && symmetry_ != Symmetry::kSkewSymmetric;
   }
 
   // The position of the value at [row, column], or -1 if there is none.

@@ -14,6 +14,8 @@ constexpr std::uint64_t kLongestHeader = 100'000'000;  // As in the format's own
 constexpr int kDeepestNesting = 8;
 constexpr const char* kMetadataKey = "__metadata__";
 
+// The watching pass keeps nothing: with a callback, the parser searches all that it has kept at the
+// end of each object.
 Json parse_header(const InputFile& file, const std::string& content) {
   std::set<std::string> names;
   const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
@@ -21,10 +23,11 @@ Json parse_header(const InputFile& file, const std::string& content) {
     if (event == Json::parse_event_t::key && depth == 1 && !names.insert(value).second) {
       fail_in(file.path(), "its header names ", excerpt(value.get<std::string>()), " twice");
     }
-    return true;
+    return false;
   };
   try {
-    Json header = Json::parse(content, watch);
+    const Json nothing = Json::parse(content, watch);
+    Json header = Json::parse(content);
     if (header.is_object()) return header;
   } catch (const Json::parse_error& error) {
     fail_in(file.path(), "its header is not valid JSON, at byte ", 7 + error.byte, " of the file");
@@ -52,14 +55,14 @@ SafetensorsReader::Entry entry_of(const InputFile& file, const std::string& what
       offsets.size() != 2) {
     fail_in(file.path(), what, " needs a dtype, a shape of sizes and two data_offsets");
   }
-  SafetensorsReader::Entry entry{stored_type(&StoredType::safetensors, dtype.get<std::string>()),
+  const auto code = dtype.get<std::string>();
+  SafetensorsReader::Entry entry{code, stored_type(&StoredType::safetensors, code),
                                  shape.get<std::vector<std::int64_t>>(), offsets[0], offsets[1]};
-  if (entry.type == nullptr) {
-    fail_in(file.path(), what, " has the dtype ", excerpt(dtype.get<std::string>()),
-            ", which twingrad lacks");
-  }
+  if (entry.end < entry.begin)
+    fail_in(file.path(), "it is inconsistent: ", what, " ends before it begins");
+  if (entry.type == nullptr) return entry;
   const std::uint64_t bytes = claimed_bytes(file, what, entry.shape, *entry.type);
-  if (entry.end < entry.begin || entry.end - entry.begin != bytes) {
+  if (entry.end - entry.begin != bytes) {
     fail_in(file.path(), "it is inconsistent: ", what, " of shape ", entry.shape, " needs ", bytes,
             " bytes, but its offsets are ", entry.begin, " and ", entry.end);
   }
@@ -69,7 +72,12 @@ SafetensorsReader::Entry entry_of(const InputFile& file, const std::string& what
 }  // namespace
 
 SafetensorsReader::SafetensorsReader(const std::filesystem::path& path) : file_(path) {
-  const std::uint64_t length = from_little_endian(file_.read(0, 8, "the header's length"));
+  const std::string start = file_.read(0, 8, "the header's length");
+  const std::uint64_t length = from_little_endian(start);
+  // torch.save writes a zip archive or, in its old format, a pickle that starts with a long
+  // integer.
+  const bool is_zip = start.starts_with("PK\3\4") && length > file_.size();
+  if (is_zip || start.starts_with("\x80\x02\x8A\x0A")) fail_in(path, kConvertFromTorch);
   if (length > kLongestHeader) {
     fail_in(path, "it is not a .safetensors file: its header would have ", length, " bytes");
   }
@@ -122,32 +130,51 @@ Array SafetensorsReader::read(const std::string& name) const {
             listed, count > kMostListed ? ", ..." : "");
   }
   const Entry& entry = found->second;
+  if (entry.type == nullptr) {
+    fail_in(file_.path(), "tensor ", excerpt(name), " has the dtype ", excerpt(entry.code),
+            ", which twingrad lacks");
+  }
   return read_elements(file_, data_at_ + entry.begin, text("tensor ", excerpt(name)), entry.shape,
                        *entry.type, false);
 }
 
+void SafetensorsReader::copy(const Entry& entry, AtomicFile& to) const {
+  constexpr std::uint64_t kPiece = 1 << 20;
+  for (std::uint64_t at = entry.begin; at < entry.end; at += kPiece)
+    to.write(file_.read(data_at_ + at, std::min(kPiece, entry.end - at), "a tensor"));
+}
+
 void write_safetensors(AtomicFile& file, const std::map<std::string, Array>& arrays,
-                       const Metadata& metadata) {
-  // With the widest elements first, every tensor is aligned for a reader that maps the file.
-  std::vector<std::pair<std::string, Array>> ordered(arrays.begin(), arrays.end());
-  std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
-    return itemsize(a.second.dtype()) > itemsize(b.second.dtype());
-  });
-  Json header = Json::object();
-  if (!metadata.empty()) header[kMetadataKey] = metadata;
-  std::int64_t offset = 0;
-  for (const auto& [name, array] : ordered) {
+                       const Metadata& metadata, const SafetensorsReader* kept) {
+  std::vector<std::pair<std::string, SafetensorsReader::Entry>> ordered;
+  for (const auto& [name, array] : arrays) {
     const StoredType& type = stored_type(array.dtype());
     if (name == kMetadataKey) fail_in(file.path(), "no tensor may be named ", name);
     if (type.safetensors.empty()) {
       fail_in(file.path(), "tensor ", excerpt(name), " is ", array.dtype(),
               ", which the format lacks; cast it, or write a .npy file");
     }
-    const std::int64_t begin = std::exchange(offset, offset + array.numel() * type.bytes);
-    header[name] = {
-        {"dtype", type.safetensors},
-        {"shape", std::vector<std::int64_t>(array.shape().begin(), array.shape().end())},
-        {"data_offsets", {begin, offset}}};
+    const auto bytes = static_cast<std::uint64_t>(array.numel() * type.bytes);
+    ordered.push_back({name, {std::string(type.safetensors), &type, array.shape(), 0, bytes}});
+  }
+  if (kept != nullptr) {
+    std::copy_if(kept->entries().begin(), kept->entries().end(), std::back_inserter(ordered),
+                 [&](const auto& entry) { return !arrays.contains(entry.first); });
+  }
+  // With the widest elements first, every tensor is aligned for a reader that maps the file.
+  const auto width = [](const auto& named) {
+    return named.second.type != nullptr ? named.second.type->bytes : 0;
+  };
+  std::stable_sort(ordered.begin(), ordered.end(),
+                   [&](const auto& a, const auto& b) { return width(a) > width(b); });
+  Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  std::uint64_t offset = 0;
+  for (const auto& [name, entry] : ordered) {
+    const std::uint64_t begin = std::exchange(offset, offset + (entry.end - entry.begin));
+    header[name] = {{"dtype", entry.code},
+                    {"shape", std::vector<std::int64_t>(entry.shape.begin(), entry.shape.end())},
+                    {"data_offsets", {begin, offset}}};
   }
   std::string content;
   try {
@@ -157,7 +184,8 @@ void write_safetensors(AtomicFile& file, const std::map<std::string, Array>& arr
   }
   content.append((8 - content.size() % 8) % 8, ' ');
   file.write(to_little_endian(content.size(), 8) + content);
-  for (const auto& [name, array] : ordered) write_elements(file, array);
+  for (const auto& [name, entry] : ordered)
+    arrays.contains(name) ? write_elements(file, arrays.at(name)) : kept->copy(entry, file);
 }
 
 }  // namespace twingrad::detail

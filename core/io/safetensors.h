@@ -15,6 +15,8 @@ using Metadata = std::map<std::string, std::string>;
 class SafetensorsReader {
  public:
   struct Entry {
+    std::string code;
+    /// Null if twingrad lacks that dtype. Only reading this entry is then refused.
     const StoredType* type = nullptr;
     Shape shape;
     std::uint64_t begin = 0;
@@ -26,6 +28,8 @@ class SafetensorsReader {
   const std::map<std::string, Entry>& entries() const { return entries_; }
   const Metadata& metadata() const { return metadata_; }
   Array read(const std::string& name) const;
+  /// Appends the entry's bytes as they are.
+  void copy(const Entry& entry, AtomicFile& to) const;
 
  private:
   void require_no_gaps() const;
@@ -36,8 +40,8 @@ class SafetensorsReader {
   Metadata metadata_;
 };
 
-/// From contiguous arrays on the CPU.
+/// From contiguous arrays on the CPU. The tensors of `kept` that have other names are copied too.
 void write_safetensors(AtomicFile& file, const std::map<std::string, Array>& arrays,
-                       const Metadata& metadata);
+                       const Metadata& metadata, const SafetensorsReader* kept = nullptr);
 
 }  // namespace twingrad::detail

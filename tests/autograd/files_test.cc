@@ -51,6 +51,20 @@ TEST_F(Files, WhatTheSafetensorsPackageWroteLoads) {
                "\"step\"");
 }
 
+// The largest, the least normal and both ends of the subnormals, then -1 and the special values.
+TEST_F(Files, EightBitFloatsLoadExactlyAndAnUnknownDTypeBlocksNoOtherKey) {
+  const auto load = [&](const std::string& dtype, const std::string& bytes) {
+    const std::string header = R"({"a":{"dtype":")" + dtype +
+                               R"(","shape":[7],"data_offsets":[0,7]},)" +
+                               R"("b":{"dtype":"F4","shape":[2],"data_offsets":[7,8]}})";
+    return load_safetensors(write("a", safetensors(header, 0) + bytes + "?"), "a");
+  };
+  EXPECT_TRUE(has_values(load("F8_E4M3", "\x7e\x08\x07\x01\xb8\x80\x7f"),
+                         {448, 0x1p-6, 0.875 * 0x1p-6, 0x1p-9, -1, 0, kNan}));
+  EXPECT_TRUE(has_values(load("F8_E5M2", "\x7b\x04\x03\x01\xbc\x7c\x7f"),
+                         {57344, 0x1p-14, 0.75 * 0x1p-14, 0x1p-16, -1, kInf, kNan}));
+}
+
 TEST_F(Files, EveryDTypeAndLayoutSurvivesARoundTrip) {
   for (const DType dtype :
        {kBool, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64, kComplex64}) {
@@ -112,8 +126,8 @@ TEST_F(Files, ABadSafetensorsFileIsRefusedWithItsCause) {
            {safetensors("{" + a + "}", 5), "follow its last"},
            {safetensors(R"({"a":{"dtype":"F32","shape":[9],"data_offsets":[0,4]}})", 4),
             "needs 36"},
-           {safetensors(R"({"a":{"dtype":"F8_E5M2","shape":[],"data_offsets":[0,1]}})", 1),
-            "F8_E5M2"},
+           {safetensors(R"({"a":{"dtype":"F4","shape":[2],"data_offsets":[0,1]}})", 1), "F4"},
+           {std::string("PK\3\4\0\0\x08\x08 an archive", 19), "torch.load"},
            {safetensors(R"({"a":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})", 4), "sizes"},
            {safetensors(R"({"a":3})", 0), "needs a dtype"},
            {safetensors(R"({"__metadata__":{"k":1}})", 0), "strings"},

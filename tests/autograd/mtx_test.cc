@@ -29,6 +29,12 @@ TEST_F(Mtx, FillsInTheOtherTriangle) {
                        hermitian));
 }
 
+TEST_F(Mtx, ASkewSymmetricFileGetsNoDiagonalButMayHaveOne) {
+  const Value stored_zero = load("coordinate real skew-symmetric", "2 2 2\n1 1 0\n2 1 7");
+  save_mtx(path("m.mtx"), stored_zero, {.symmetry = Symmetry::kSkewSymmetric});
+  EXPECT_THAT(read(path("m.mtx")), testing::EndsWith("skew-symmetric\n2 2 1\n2 1 7\n"));
+}
+
 TEST_F(Mtx, ReadsWhatSciPyWrote) {
   const SparseTensor s = load_mtx("data/scipy_hermitian.mtx");
   EXPECT_TRUE(is_close(to_dense(s), tensor<Complex>({{0.1, {0, -1e-300}}, {{0, 1e-300}, 0}})));

@@ -64,11 +64,33 @@ TEST_F(Command, EvalWritesAllItsOutputsOrNone) {
       is_refused({"eval", program, "--out", first, "z=" + path("z.safetensors")}, "complex128"));
   EXPECT_TRUE(
       is_refused({"eval", program, "--out", first, "a=" + path("no/a.npy")}, "No such file"));
-  EXPECT_TRUE(is_refused({"eval", program, "--out", first, "a=" + both + ":a"}, "\"count\" lost"));
   EXPECT_TRUE(is_refused({"eval", program, "--out", first, "q=" + both}, "no such name"));
   EXPECT_TRUE(is_refused({"eval", program, "--out", "a=" + path("a.txt")}, "unknown extension"));
   EXPECT_TRUE(has_values(load_npy(path("a.npy")), {0, 1, 2}));
   EXPECT_EQ(file_count(), 2);
+}
+
+TEST_F(Command, AnOutputKeepsTheOtherTensorsOfItsFileAsTheyWereStored) {
+  const std::string file = write("f.safetensors", read("data/mixed.safetensors"));
+  EXPECT_EQ(command({"eval", "y = step + 1; mask = y", "--in", file, "--out", "y=" + file,
+                     "mask=" + file})
+                .status,
+            0);
+  NamedTensors all = load_safetensors(file);
+  EXPECT_TRUE(has_values(stack({all.at("y"), all.at("mask")}), {8, 8}));
+  for (const auto& [name, x] : load_safetensors("data/mixed.safetensors"))
+    EXPECT_TRUE(name == "mask" || to_string(all.at(name)) == to_string(x)) << name;
+  EXPECT_THAT(read(file), testing::HasSubstr("\"U8\""));
+  EXPECT_EQ(load_safetensors_metadata(file).at("format"), "pt");
+}
+
+TEST_F(Command, AProgramCanNameTheWeightsOfASequential) {
+  const std::string file = path("net.safetensors");
+  save_safetensors(file, {{"0.weight", tensor(2.0)}, {"1.0.scale", tensor(5.0)}});
+  const std::string program = "y = 0.weight * 1.0.scale-1 + 1.e2 + 2.bias";
+  EXPECT_EQ(command({"eval", program, "--in", file, "2.bias=0.5", "--out", "y=" + file}).status, 0);
+  EXPECT_TRUE(has_values(load_safetensors(file, "y"), {109.5}));
+  EXPECT_TRUE(is_refused({"eval", "x", "--in", "x=model.pt"}, "torch.load"));
 }
 
 TEST_F(Command, CheckGivesEachVerdictItsStatus) {

@@ -26,6 +26,15 @@ std::optional<Argument> named_constant(std::string_view name) {
   return std::nullopt;
 }
 
+// As the keys of a Sequential do: "0.weight". But "1.e5" and "2.j" are numbers.
+bool starts_with_position(std::string_view word) {
+  const std::size_t dot = word.find_first_not_of("0123456789");
+  if (dot == 0 || dot == std::string_view::npos || word[dot] != '.') return false;
+  const std::string_view last = word.substr(word.rfind('.') + 1);
+  return !last.empty() && starts_name(last[0]) &&
+         last.find_first_not_of("0123456789eEjJ_") != std::string_view::npos;
+}
+
 class Lexer {
  public:
   explicit Lexer(const Source& source) : source_(source), content_(source.content()) {}
@@ -39,10 +48,10 @@ class Lexer {
         emit(Token::kEndOfStatement, 1);
       } else if (absl::ascii_isspace(c) || (c == '\\' && peek(1) == '\n')) {
         at_ += c == '\\' ? 2 : 1;
+      } else if (starts_name(c) || starts_with_position(word())) {
+        name();
       } else if (absl::ascii_isdigit(c) || (c == '.' && absl::ascii_isdigit(peek(1)))) {
         number();
-      } else if (starts_name(c)) {
-        name();
       } else if (c == '"' || c == '\'') {
         string();
       } else {
@@ -63,11 +72,15 @@ class Lexer {
     at_ += length;
   }
 
-  void name() {
-    std::size_t length = 1;
+  std::string_view word() const {
+    std::size_t length = 0;
     while (continues_name(peek(length))) ++length;
-    const std::optional<Argument> constant = named_constant(content_.substr(at_, length));
-    emit(constant ? Token::kConstant : Token::kName, length, constant.value_or(Argument()));
+    return content_.substr(at_, length);
+  }
+
+  void name() {
+    const std::optional<Argument> constant = named_constant(word());
+    emit(constant ? Token::kConstant : Token::kName, word().size(), constant.value_or(Argument()));
   }
 
   void number() {
@@ -130,8 +143,8 @@ class Lexer {
 std::vector<Token> tokenize(const Source& source) { return Lexer(source).run(); }
 
 bool is_name(std::string_view name) {
-  return !name.empty() && starts_name(name[0]) && !named_constant(name) &&
-         std::all_of(name.begin(), name.end(), continues_name);
+  return !name.empty() && (starts_name(name[0]) || starts_with_position(name)) &&
+         !named_constant(name) && std::all_of(name.begin(), name.end(), continues_name);
 }
 
 }  // namespace twingrad::cli

@@ -52,6 +52,7 @@ std::optional<FileSpec> as_file(const std::string& spec) {
 
 [[noreturn]] void refuse_extension(const std::string& spec, const char* alternative) {
   const std::string extension = std::filesystem::path(spec).extension().string();
+  if (extension == ".pt" || extension == ".pth") refuse(spec, ": ", detail::kConvertFromTorch);
   refuse(spec, ": ", extension.empty() ? "no extension" : text("unknown extension ", extension),
          "; expected a .npy, .safetensors or .mtx file", alternative);
 }
@@ -122,18 +123,6 @@ Value tensor_to_write(const std::string& name, const Argument& value, Format for
          ", not a tensor; unpack or stack it");
 }
 
-// FILE:KEY may be read as an update, so it must not silently drop the file's other tensors.
-void require_nothing_lost(const std::string& path,
-                          const std::map<std::string, std::string>& written) {
-  if (!std::filesystem::exists(path)) return;
-  const detail::SafetensorsReader old(path);
-  for (const auto& [key, entry] : old.entries()) {
-    if (written.contains(key)) continue;
-    refuse(path, " would be replaced, and its tensor ", detail::excerpt(key),
-           " lost; write another file");
-  }
-}
-
 }  // namespace
 
 std::pair<std::string, std::string> split_assignment(const char* flag, const std::string& spec) {
@@ -195,7 +184,6 @@ Outputs::Outputs(const std::vector<std::string>& specs,
     if (!target) refuse_extension(destination, "");
     File& file = files_[std::filesystem::weakly_canonical(std::filesystem::absolute(target->path))];
     file.path = target->path;
-    file.names_keys = file.names_keys || target->key;
     if (!file.names.emplace(target->has_keys() ? target->key.value_or(name) : "", name).second) {
       refuse("--out writes ", destination, " twice");
     }
@@ -218,14 +206,13 @@ void Outputs::write(const Variables& variables) const {
       std::map<std::string, Value> tensors;
       for (const auto& [key, name] : file.names)
         tensors[key] = tensor_to_write(name, variables.at(name), format);
-      if (file.names_keys) require_nothing_lost(file.path, file.names);
       detail::AtomicFile& out = staged.emplace_back(file.path);
       if (format == Format::kNpy) {
         detail::stage_npy(out, tensors.begin()->second);
       } else if (format == Format::kMtx) {
         detail::stage_mtx(out, tensors.begin()->second);
       } else {
-        detail::stage_safetensors(out, NamedTensors(tensors.begin(), tensors.end()));
+        detail::stage_safetensors_update(out, NamedTensors(tensors.begin(), tensors.end()));
       }
       out.finish();
     }

@@ -41,7 +41,6 @@ class Outputs {
     std::string path;
     /// From key to variable. A .npy or .mtx file has the one key "".
     std::map<std::string, std::string> names;
-    bool names_keys = false;
   };
 
   std::map<std::string, File> files_;  // By canonical path.
