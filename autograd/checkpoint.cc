@@ -13,6 +13,7 @@
 #include "twingrad/autograd/tape/recompute.h"
 #include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/core/random.h"
+#include "twingrad/core/runtime/draw_log.h"
 
 namespace twingrad {
 
@@ -38,7 +39,7 @@ class Collector final : public Observer {
 
 // A node that saves `values`, which an enclosing checkpoint can drop like any others.
 Ref<Node> hold(const std::vector<Tensor>& values) {
-  static const Op kHold{
+  static constexpr Op kHold{
       .name = "checkpoint",
       .traits = kMoving,  // So that the values may be on several devices.
       .primitive = {.optional = ~InputMask{0},
@@ -52,21 +53,14 @@ Ref<Node> hold(const std::vector<Tensor>& values) {
 class Checkpoint final : public Recomputable {
  public:
   Checkpoint(const Function& f, const std::vector<Tensor>& inputs)
-      : f_(f), random_(default_generator().state()), path_(thread_state.path) {
+      : f_(f), path_(thread_state.path) {
     first_sequence = thread_state.clock + 1;
     for (const Tensor& x : inputs) edges_.push_back(on_tape(x) ? edge_of(x) : Edge());
   }
 
-  // On a stream of its own, so that other threads' draws cannot come between f's.
-  std::vector<Tensor> record(const std::vector<Tensor>& inputs, std::uint64_t& draws) const {
-    const Generator stream(random_);
-    const GeneratorGuard same_draws(stream);
-    const GradModeGuard recording(true);
-    const BackwardGuard same_path(path_);
-    const DeviceGuard same_device(device_);
-    std::vector<Tensor> outputs = f_(inputs);
-    draws = stream.state().counter - random_.counter;
-    return outputs;
+  std::vector<Tensor> run_first(const std::vector<Tensor>& inputs) {
+    const DrawScope noted = DrawScope::writing(draws_);
+    return f_(inputs);
   }
 
   /// `values` has the inputs, then the tensors of `reads`.
@@ -92,15 +86,24 @@ class Checkpoint final : public Recomputable {
     }
     Collector collector;
     ReadChecker checker(reads_);
-    std::uint64_t draws = 0;
-    record(inputs, draws);
+    run_again(inputs);
     checker.require_same([&](std::size_t position) { return kept[inputs.size() + position]; });
     return std::move(collector.nodes);
   }
 
  private:
+  void run_again(const std::vector<Tensor>& inputs) const {
+    const GeneratorGuard same_stream(stream_);
+    const DrawScope same_draws = DrawScope::reading(draws_);
+    const GradModeGuard recording(true);
+    const BackwardGuard same_path(path_);
+    const DeviceGuard same_device(device_);
+    f_(inputs);
+  }
+
   Function f_;
-  RandomState random_;
+  Generator stream_ = default_generator();
+  DrawLog draws_;
   Backward path_;
   Device device_ = default_device();
   std::vector<Edge> edges_;
@@ -135,9 +138,7 @@ std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inp
   {
     Collector collector;
     ReadFinder finder;
-    std::uint64_t draws = 0;
-    outputs = stretch->record(inputs, draws);
-    default_generator().advance(draws);
+    outputs = stretch->run_first(inputs);
     nodes = std::move(collector.nodes);
     read.insert(read.end(), finder.tensors.begin(), finder.tensors.end());
     reads = std::move(finder.found);

@@ -1,7 +1,10 @@
 #include "twingrad/core/random.h"
 
-#include <mutex>
+#include <atomic>
 #include <utility>
+
+#include "twingrad/core/runtime/draw_log.h"
+#include "twingrad/core/runtime/process_state.h"
 
 namespace twingrad {
 namespace {
@@ -10,37 +13,39 @@ constinit thread_local Generator* guarded = nullptr;
 
 }  // namespace
 
+// It has no lock, which a fork could leave held.
 struct Generator::Stream {
-  std::mutex mutex;
-  RandomState state;
+  RandomState set(RandomState state) {
+    seed = state.seed;
+    counter = state.counter;
+    return state;
+  }
+  RandomState advance(std::uint64_t count) { return {seed, counter.fetch_add(count)}; }
+
+  std::atomic<std::uint64_t> seed;
+  std::atomic<std::uint64_t> counter;
 };
 
 Generator::Generator(std::uint64_t seed) : Generator(RandomState{.seed = seed}) {}
 
 Generator::Generator(RandomState state) : stream_(std::make_shared<Stream>()) {
-  stream_->state = state;
+  stream_->set(state);
 }
 
 RandomState Generator::state() const {
-  const std::lock_guard lock(stream_->mutex);
-  return stream_->state;
+  return detail::DrawScope::claim(stream_, 0, [&] { return stream_->advance(0); });
 }
 
 void Generator::set_state(RandomState state) {
-  const std::lock_guard lock(stream_->mutex);
-  stream_->state = state;
+  detail::DrawScope::claim(stream_, 0, [&] { return stream_->set(state); });
 }
 
 RandomState Generator::advance(std::uint64_t count) {
-  const std::lock_guard lock(stream_->mutex);
-  const RandomState before = stream_->state;
-  stream_->state.counter += count;
-  return before;
+  return detail::DrawScope::claim(stream_, count, [&] { return stream_->advance(count); });
 }
 
 Generator& default_generator() {
-  static Generator& process_wide = *new Generator(0);
-  return guarded != nullptr ? *guarded : process_wide;
+  return guarded != nullptr ? *guarded : detail::made_once([] { return Generator(0); });
 }
 
 void manual_seed(std::uint64_t seed) { default_generator().set_state({.seed = seed}); }

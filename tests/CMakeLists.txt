@@ -14,7 +14,7 @@ target_link_libraries(twingrad_test_support PUBLIC twingrad_device_loader GTest:
                                                    absl::flags_parse)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(faults|fuzz|mpi|support|cuda/on_host|cuda/toolkit)/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(faults|fuzz|mpi|plugin|support|cuda/on_host|cuda/toolkit)/")
 twingrad_executable(twingrad_tests ${test_sources})
 target_link_libraries(twingrad_tests PRIVATE twingrad_cli twingrad_test_support absl::hash
                                              dlpack::dlpack Eigen3::Eigen hwy::hwy Threads::Threads)
@@ -32,6 +32,21 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_library(twingrad_fuzz_targets OBJECT fuzz/targets.cc)
   twingrad_configure(twingrad_fuzz_targets)
   target_link_libraries(twingrad_fuzz_targets PRIVATE twingrad_cli)
+endif()
+
+# Any symbol that the plugin shared with its host could keep it loaded. The library's tables outlive
+# it, which a sanitizer would call a leak.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT BUILD_SHARED_LIBS)
+  add_library(twingrad_plugin MODULE plugin/plugin.cc)
+  twingrad_configure(twingrad_plugin)
+  target_link_libraries(twingrad_plugin PRIVATE twingrad::twingrad)
+  target_link_options(twingrad_plugin PRIVATE
+                      LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map)
+  add_executable(twingrad_plugin_host plugin/host.cc)
+  twingrad_configure(twingrad_plugin_host)
+  target_link_libraries(twingrad_plugin_host PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  add_test(NAME plugin_unloads COMMAND twingrad_plugin_host $<TARGET_FILE:twingrad_plugin>)
+  set_tests_properties(plugin_unloads PROPERTIES ENVIRONMENT OPENBLAS_NUM_THREADS=1)
 endif()
 
 # The kernels again on each narrower SIMD target. `make test` leaves the label `thorough` to .ci/run: it

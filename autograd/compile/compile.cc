@@ -51,12 +51,13 @@ bool must_run_eagerly(const std::vector<Value>& arguments) {
 // Without it, a gradient would silently miss their part.
 void bar_gradients(const Entry& entry, const std::vector<Value>& arguments,
                    const std::vector<Value>& results) {
-  static const Op kBarrier{.name = "a compiled function",
-                           .primitive = {.backward = [](RuleCall& /*r*/) {
-                             fail(ErrorCode::kNoGradient,
-                                  "the results of a compiled function cannot be differentiated; ",
-                                  "call grad or backward inside it, or detach its results");
-                           }}};
+  static constexpr Op kBarrier{
+      .name = "a compiled function",
+      .primitive = {.backward = [](RuleCall& /*r*/) {
+        fail(ErrorCode::kNoGradient,
+             "the results of a compiled function cannot be differentiated; ",
+             "call grad or backward inside it, or detach its results");
+      }}};
   Ref<Node> node;
   std::uint64_t latest = thread_state.clock;
   const auto add_input = [&](const Tensor& x) {

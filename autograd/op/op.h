@@ -6,6 +6,7 @@
 // ops, so whatever it does can be recorded and differentiated again, on either path.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -177,11 +178,13 @@ std::span<const Op> op_table();
 const Op* find_op(std::string_view name);
 const Op& op_named(std::string_view name);
 
-/// `op<"exp">()` looks its row up once.
+/// `op<"exp">()` looks its row up once. It takes no lock, which a fork could leave held.
 template <Name OpName>
 const Op& op() {
-  static const Op& row = op_named(OpName.chars);
-  return row;
+  static constinit std::atomic<const Op*> kept{nullptr};
+  const Op* row = kept.load(std::memory_order_acquire);
+  if (row == nullptr) kept = row = &op_named(OpName.chars);
+  return *row;
 }
 
 }  // namespace twingrad::detail

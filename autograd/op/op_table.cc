@@ -2,6 +2,7 @@
 
 #include "twingrad/autograd/op/op.h"
 #include "twingrad/core/backend.h"
+#include "twingrad/core/runtime/process_state.h"
 
 namespace twingrad::detail {
 namespace {
@@ -17,8 +18,7 @@ std::vector<Op> linked_rows() {
 }  // namespace
 
 std::span<const Op> op_table() {
-  static const auto& rows = *new std::vector<Op>(linked_rows());
-  return rows;
+  return made_once([] { return linked_rows(); });
 }
 
 const Op* find_op(std::string_view name) {

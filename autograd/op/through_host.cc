@@ -2,6 +2,7 @@
 
 #include "twingrad/autograd/op/copies.h"
 #include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/core/runtime/process_state.h"
 #include "twingrad/core/transfer.h"
 
 namespace twingrad::detail {
@@ -30,11 +31,11 @@ class ThroughHost final : public Kernel {
 }  // namespace
 
 const Kernel& through_host(const Op& op) {
-  static const auto& by_row = *[] {
-    auto* const kernels = new std::vector<ThroughHost>;
-    for (const Op& row : op_table()) kernels->emplace_back(row.primitive.kernel);
+  const auto& by_row = made_once([] {
+    std::vector<ThroughHost> kernels;
+    for (const Op& row : op_table()) kernels.emplace_back(row.primitive.kernel);
     return kernels;
-  }();
+  });
   return by_row[&op - op_table().data()];
 }
 

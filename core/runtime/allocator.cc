@@ -1,5 +1,6 @@
 #include "twingrad/core/runtime/allocator.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include "absl/base/config.h"
 #include "twingrad/core/fail.h"
 #include "twingrad/core/runtime/memory.h"
+#include "twingrad/core/runtime/process_state.h"
 
 #ifdef ABSL_HAVE_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
@@ -111,17 +113,34 @@ struct Shared {
   std::int64_t allocations_of_ended_threads = 0;
 };
 
-// Tensors in static storage are freed at exit, and on macOS a destroyed mutex cannot be locked.
-union NeverDestroyed {
-  constexpr NeverDestroyed() : value() {}
-  // NOLINTNEXTLINE(modernize-use-equals-default): a defaulted one would be deleted there.
-  ~NeverDestroyed() {}
-  Shared value;
-};
-
 constinit thread_local ThreadCache own;
-constinit NeverDestroyed shared_storage;
+constinit NeverDestroyed<Shared> shared_storage;
 constexpr Shared& shared = shared_storage.value;
+
+void lock_all() {
+  shared.roll_mutex.lock();
+  for (SharedList& list : shared.lists) list.mutex.lock();
+}
+
+void unlock_all() {
+  for (SharedList& list : shared.lists) list.mutex.unlock();
+  shared.roll_mutex.unlock();
+}
+
+// A forked child has only the calling thread, and its new threads reuse the others' storage.
+void forget_other_threads() {
+  for (const ThreadCache* cache = shared.threads; cache != nullptr; cache = cache->next) {
+    if (cache == &own) continue;
+    shared.reserved -= cache->cached.get();
+    shared.allocations_of_ended_threads += cache->allocations.get();
+  }
+  own.next = nullptr;
+  shared.threads = own.capacity > 0 ? &own : nullptr;
+  unlock_all();
+}
+
+[[maybe_unused]] const int kAllocatorForks =
+    pthread_atfork(lock_all, unlock_all, forget_other_threads);
 
 void* system_block(std::size_t bytes) {
   void* block = nullptr;

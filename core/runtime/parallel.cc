@@ -1,5 +1,7 @@
 #include "twingrad/core/runtime/parallel.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -8,6 +10,7 @@
 #include <unsupported/Eigen/CXX11/ThreadPool>
 
 #include "twingrad/core/fail.h"
+#include "twingrad/core/runtime/process_state.h"
 #include "twingrad/core/runtime/threads.h"
 #include "twingrad/core/shape_rules.h"
 
@@ -18,7 +21,7 @@ namespace {
 constexpr std::int64_t kPiecesPerThread = 4;
 
 // The caller and its helpers draw pieces from one counter, and the caller waits only for pieces in
-// progress. So a busy pool, or one lost to `fork`, costs speed and never blocks.
+// progress. So a busy pool costs speed, and never blocks.
 class Job {
  public:
   Job(std::int64_t count, std::int64_t piece_size, RangeBody body)
@@ -59,13 +62,39 @@ class Job {
   std::exception_ptr error_;
 };
 
-// Eigen's pool has a fixed size, so a larger one replaces it. The last one is never destroyed:
-// static objects may still compute at exit.
-std::shared_ptr<Eigen::ThreadPool> pool_of_at_least(int helpers) {
-  static auto& mutex = *new std::mutex;
-  static auto& pool = *new std::shared_ptr<Eigen::ThreadPool>;
+struct Helpers {
+  std::mutex mutex;
+  std::shared_ptr<Eigen::ThreadPool> pool;
+  bool dismissed = false;
+};
+
+constinit NeverDestroyed<Helpers> helpers_storage;
+constexpr Helpers& all_helpers = helpers_storage.value;
+
+// A forked child has none of the pool's threads, so it can neither use nor destroy that pool.
+[[maybe_unused]] const int kPoolForks =
+    pthread_atfork([] { all_helpers.mutex.lock(); }, [] { all_helpers.mutex.unlock(); },
+                   [] {
+                     std::construct_at(&all_helpers.pool);
+                     all_helpers.mutex.unlock();
+                   });
+
+// The threads must end before `dlclose` takes their code away. Static objects that still compute
+// after that, at exit, do so without helpers.
+const struct Dismissal {
+  ~Dismissal() {
+    const std::lock_guard lock(all_helpers.mutex);
+    all_helpers.dismissed = true;
+    all_helpers.pool.reset();
+  }
+} kDismissal;
+
+// Null after the dismissal. Eigen's pool has a fixed size, so a larger one replaces it.
+std::shared_ptr<Eigen::ThreadPool> pool_of_at_least(int threads) {
+  auto& [mutex, pool, dismissed] = all_helpers;
   const std::lock_guard lock(mutex);
-  if (!pool || pool->NumThreads() < helpers) pool = std::make_shared<Eigen::ThreadPool>(helpers);
+  if (!dismissed && (!pool || pool->NumThreads() < threads))
+    pool = std::make_shared<Eigen::ThreadPool>(threads);
   return pool;
 }
 
@@ -81,7 +110,7 @@ void run_in_pieces(std::int64_t count, std::int64_t work_per_item, RangeBody bod
   const auto job = std::make_shared<Job>(count, piece_size, body);
   try {
     const auto pool = pool_of_at_least(threads - 1);
-    for (std::int64_t i = 0; i < helpers; ++i) pool->Schedule([job] { job->work(); });
+    for (std::int64_t i = 0; pool && i < helpers; ++i) pool->Schedule([job] { job->work(); });
   } catch (const std::exception&) {
     // Without helpers, the caller does all the pieces.
   }

@@ -4,15 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdint>
 #include <cstdlib>
-#include <fstream>
-#include <string>
 #include <thread>
 
 #include "absl/strings/numbers.h"
 #include "twingrad/core/fail.h"
-#include "twingrad/core/shape_rules.h"
+#include "twingrad/core/runtime/cpu_quota.h"
 
 namespace twingrad {
 namespace {
@@ -30,15 +27,6 @@ int checked_count(int count) {
   return count;
 }
 
-// A container's CPU quota, rounded up. The file holds "QUOTA PERIOD", or "max PERIOD" for none.
-int cpu_quota() {
-  std::ifstream file("/sys/fs/cgroup/cpu.max");
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(file >> quota >> period) || quota <= 0 || period <= 0) return kMaxThreads;
-  return static_cast<int>(std::min<std::int64_t>(detail::ceil_div(quota, period), kMaxThreads));
-}
-
 int usable_cpus() {
   int count = static_cast<int>(std::thread::hardware_concurrency());
 #ifdef __linux__
@@ -46,7 +34,7 @@ int usable_cpus() {
     count = CPU_COUNT(&allowed);
   }
 #endif
-  return std::clamp(count, 1, cpu_quota());
+  return static_cast<int>(detail::cpu_quota(std::clamp(count, 1, kMaxThreads)));
 }
 
 int initial_count() {

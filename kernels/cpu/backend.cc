@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "twingrad/core/runtime/allocator.h"
+#include "twingrad/core/runtime/process_state.h"
 #include "twingrad/kernels/cpu/elementwise/copy.h"
 #include "twingrad/kernels/cpu/fused/fuse.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
@@ -64,8 +65,7 @@ class CpuBackend final : public Backend {
 
 // Never destroyed, so that tensors in static storage can outlive everything else.
 const Backend& cpu_backend() {
-  static const Backend& backend = *new cpu::CpuBackend;
-  return backend;
+  return made_once([] { return cpu::CpuBackend(); });
 }
 
 }  // namespace twingrad::detail

@@ -1,4 +1,6 @@
 #include <cmath>
+#include <set>
+#include <thread>
 
 #include "tests/support/support.h"
 
@@ -72,6 +74,42 @@ TEST(Checkpoint, ReplaysTheSameDropoutMaskAndLeavesTheStreamAsUsual) {
     return cat({y, later, grad(sum(y), x), rand({3})});
   };
   EXPECT_TRUE(is_close(results(true), results(false)));
+}
+
+// x r has the gradient r, which only a second run of the function can give.
+Tensor times_noise(const Tensor& x) { return x * rand({1}, {kFloat64}); }
+
+TEST(Checkpoint, ADrawOnAnotherThreadMeanwhileGetsOtherNumbers) {
+  const Tensor x = variable({1});
+  std::set<double> between;
+  const auto f = [&](const Tensor& t) {
+    const Tensor first = times_noise(t);
+    std::thread([&] { between.insert(rand({1}, {kFloat64}).item<double>()); }).join();
+    return cat({first, checkpoint(times_noise, t)});
+  };
+  const Tensor y = checkpoint(f, x);
+  for (const double drawn : y.to_vector<double>()) between.insert(drawn);
+  EXPECT_EQ(between.size(), 3);
+  EXPECT_TRUE(is_close(sum(grad(sum(y), x)), sum(y)));
+}
+
+TEST(Checkpoint, AFunctionMayReseedOrBringAGeneratorOfItsOwn) {
+  const Tensor x = variable({1});
+  const Generator own(3);
+  const auto compiled = compile([] { return rand({1}, {kFloat64}) + rand({1}, {kFloat64}); });
+  const auto f = [&](const Tensor& t) {
+    const Tensor first = times_noise(t) * compiled();
+    manual_seed(8);
+    const Tensor second = times_noise(t);
+    const GeneratorGuard guard(own);
+    return first + second + times_noise(t);
+  };
+  const Tensor y = checkpoint(f, x);
+  manual_seed(9);
+  const RandomState own_before = own.state();
+  EXPECT_TRUE(is_close(grad(sum(y), x), y, 1e-15));
+  EXPECT_EQ(default_generator().state(), RandomState{.seed = 9});
+  EXPECT_EQ(own.state(), own_before);
 }
 
 TEST(Checkpoint, TakesSeveralValuesAndAnInnerGradient) {

@@ -8,8 +8,10 @@
 #include <set>
 #include <thread>
 
+#include "tests/support/folder.h"
 #include "tests/support/support.h"
 #include "twingrad/core/fail.h"
+#include "twingrad/core/runtime/cpu_quota.h"
 #include "twingrad/core/runtime/parallel.h"
 
 namespace twingrad {
@@ -67,6 +69,36 @@ TEST_F(ThreadsDeathTest, OtherwiseItIsTheCpusThatTheProcessMayUse) {
   EXPECT_EXIT((keep_one_cpu(), exit_with_thread_count("")), testing::ExitedWithCode(1), "");
 }
 #endif
+
+class CpuQuota : public InFolder {
+ protected:
+  void put(const std::string& name, const std::string& content) const {
+    std::filesystem::create_directories(std::filesystem::path(path(name)).parent_path());
+    write(name, content);
+  }
+  std::int64_t quota() const { return detail::cpu_quota(64, path("")); }
+};
+
+TEST_F(CpuQuota, IsTheLeastAmongTheGroupAndThoseAroundIt) {
+  EXPECT_EQ(quota(), 64);
+  put("proc/self/cgroup", "0::/jobs/one/task\n");
+  put("sys/fs/cgroup/jobs/one/task/cpu.max", "max 100000\n");
+  put("sys/fs/cgroup/jobs/other/cpu.max", "100000 100000\n");
+  EXPECT_EQ(quota(), 64);
+  put("sys/fs/cgroup/jobs/one/cpu.max", "800000 100000\n");
+  EXPECT_EQ(quota(), 8);
+  put("sys/fs/cgroup/jobs/cpu.max", "250000 100000\n");
+  EXPECT_EQ(quota(), 3);
+}
+
+TEST_F(CpuQuota, IsFoundUnderVersion1WhereAContainerSeesOnlyItsOwnGroup) {
+  put("proc/self/cgroup", "5:cpuset:/docker/1f\n4:cpu,cpuacct:/docker/1f\n0::/\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(quota(), 64);
+  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n");
+  EXPECT_EQ(quota(), 4);
+}
 
 TEST(ParallelFor, CoversEachItemOnceOnSeveralThreads) {
   const ThreadsGuard threads(3);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "twingrad/core/runtime/process_state.h"
 #include "twingrad/core/runtime/threads.h"
 #include "twingrad/kernels/cpu/linalg/gemm.h"
 #include "twingrad/kernels/cpu/simd_target.h"
@@ -29,7 +30,7 @@ bool has_widest_vectors() {
 }
 
 bool may_use_blas() {
-  static const bool wide_enough = has_widest_vectors();
+  const bool wide_enough = made_once([] { return has_widest_vectors(); });
   return wide_enough && openblas_get_num_threads() == num_threads();
 }
 #else

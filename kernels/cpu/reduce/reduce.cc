@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "twingrad/core/runtime/parallel.h"
+#include "twingrad/core/runtime/process_state.h"
 #include "twingrad/core/runtime/scratch.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
@@ -108,7 +109,7 @@ void fold_dims(const FoldLoops<T>& loops, const T* x, Shape shape, const Dims& d
 
 template <Fold Kind, class T>
 void reduce(const T* x, const Shape& shape, const Dims& dims, T* out, std::int64_t results) {
-  static const FoldLoops<T> loops = loops_for<Kind, T>();
+  const FoldLoops<T>& loops = made_once([] { return loops_for<Kind, T>(); });
   if (extent(shape, 0, rank(shape)) == 0) {
     std::fill_n(out, results, T(Kind == Fold::kProduct));
   } else if (dims.empty()) {

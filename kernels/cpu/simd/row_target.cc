@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "twingrad/core/runtime/process_state.h"
 #include "twingrad/kernels/cpu/elementwise/copy.h"
 
 namespace twingrad::detail::cpu {
@@ -36,7 +37,8 @@ std::shared_ptr<const KernelTable> table_from(AddKernels add) {
 }  // namespace
 
 bool prefers_avx2(std::int64_t row_bytes) {
-  static const bool has_both = (~hwy::SupportedTargets() & (HWY_AVX3 | HWY_AVX2)) == 0;
+  const bool has_both =
+      made_once([] { return (~hwy::SupportedTargets() & (HWY_AVX3 | HWY_AVX2)) == 0; });
   return has_both && (row_bytes <= 32 || row_bytes == 96);
 }
 
