@@ -1,12 +1,14 @@
 #include "twingrad/core/io/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <system_error>
 #include <utility>
 
@@ -32,6 +34,50 @@ std::filesystem::path behind_links(std::filesystem::path path) {
     path = path.parent_path() / next;
   }
   fail_to("write", path, ELOOP);
+}
+
+constexpr std::string_view kTemporaryPrefix = ".twingrad-";
+
+constinit std::atomic<unsigned> temporaries_made{0};
+// The hashes of the folders that this process has lately saved in.
+constinit std::atomic<std::size_t> tidied_folders[61]{};
+
+// How the names of this machine's temporary files start.
+std::string own_temporary_prefix() {
+  char host[64] = {};
+  gethostname(host, sizeof(host) - 1);
+  return text(kTemporaryPrefix, host, "@");
+}
+
+// A save holds a lock on its temporary file, which ends with its process. A network file system may
+// hide the locks of other machines, so their files must also have been idle for a day.
+void remove_abandoned_files(const std::filesystem::path& folder) {
+  namespace fs = std::filesystem;
+  const std::string own = own_temporary_prefix();
+  const auto yesterday = fs::file_time_type::clock::now() - std::chrono::hours(24);
+  std::error_code ignored;
+  for (fs::directory_iterator entry(folder, ignored); entry != fs::directory_iterator();
+       entry.increment(ignored)) {
+    const std::string name = entry->path().filename();
+    if (!name.starts_with(kTemporaryPrefix) || !name.ends_with(".tmp")) continue;
+    if (!name.starts_with(own) && entry->last_write_time(ignored) > yesterday) continue;
+    const int file = open(entry->path().c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (file < 0) continue;
+    if (flock(file, LOCK_EX | LOCK_NB) == 0) unlink(entry->path().c_str());
+    close(file);
+  }
+}
+
+// False if another save took the new file for an abandoned one, just before it could be locked.
+bool lock_new_file(int file) {
+  while (flock(file, LOCK_EX) != 0 && errno == EINTR) {
+  }
+  struct stat status {};
+  return fstat(file, &status) != 0 || status.st_nlink > 0;
+}
+
+std::filesystem::path folder_of(const std::filesystem::path& file) {
+  return file.has_parent_path() ? file.parent_path() : ".";
 }
 
 }  // namespace
@@ -87,12 +133,18 @@ AtomicFile::AtomicFile(const std::filesystem::path& path)
   const bool replaces = stat(target_.c_str(), &old) == 0;
   if (replaces && !S_ISREG(old.st_mode)) fail_in(path, "it exists, and is not a regular file");
   if (replaces && access(target_.c_str(), W_OK) != 0) fail_to("write", path);
-  static std::atomic<unsigned> serial{0};
-  do {
-    temporary_ = target_.parent_path() / text(".twingrad-", getpid(), "-", serial++, ".tmp");
+  // Listing the folder at every save would make many saves quadratic.
+  const std::filesystem::path folder = folder_of(target_);
+  if (const std::size_t hash = hash_value(folder);
+      tidied_folders[hash % std::size(tidied_folders)].exchange(hash) != hash) {
+    remove_abandoned_files(folder);
+  }
+  while (descriptor_ < 0) {
+    temporary_ = folder / text(own_temporary_prefix(), getpid(), "-", temporaries_made++, ".tmp");
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
-  if (descriptor_ < 0) fail_to("write", path);
+    if (descriptor_ < 0 && errno != EEXIST) fail_to("write", path);
+    if (descriptor_ >= 0 && !lock_new_file(descriptor_)) close(std::exchange(descriptor_, -1));
+  }
   if (replaces) fchmod(descriptor_, old.st_mode & 0777);
 }
 
@@ -110,16 +162,22 @@ void AtomicFile::write(const void* data, std::size_t bytes) {
   }
 }
 
+// The file stays open, and so locked, until it has its final name.
 void AtomicFile::finish() {
-  if (descriptor_ < 0) return;
-  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0)
-    fail_to("write", path_);
+  if (fsync(descriptor_) != 0) fail_to("write", path_);
 }
 
 void AtomicFile::commit() {
   finish();
+  const std::filesystem::path folder = folder_of(target_);
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_to("replace", path_);
   temporary_.clear();
+  // The new name lasts through a power cut only once the folder is on the disk. Not every folder
+  // can be read or synced, and the save has happened either way.
+  if (const int names = open(folder.c_str(), O_RDONLY | O_CLOEXEC); names >= 0) {
+    fsync(names);
+    close(names);
+  }
 }
 
 }  // namespace twingrad::detail

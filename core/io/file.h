@@ -42,6 +42,7 @@ class InputFile {
 
 /// Writes beside its target, which `commit` then replaces in one step. Until then, and if anything
 /// fails, the target is as it was. A symbolic link is followed, and permissions are kept.
+/// A process's first save in a folder deletes the temporary files that killed saves left there.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);

@@ -5,6 +5,7 @@
 
 #include "tests/support/folder.h"
 #include "tests/support/support.h"
+#include "twingrad/core/io/file.h"
 
 namespace twingrad {
 namespace {
@@ -157,6 +158,24 @@ TEST_F(Files, AFailedSaveLeavesTheOldFileWholeAndNothingElse) {
   EXPECT_TRUE(result);
   EXPECT_EQ(read(target), "old");
   EXPECT_EQ(file_count(), 1);
+}
+
+TEST_F(Files, ASaveDeletesWhatKilledSavesLeftButNotWhatOthersAreWriting) {
+  namespace fs = std::filesystem;
+  // Each spelling of the folder is new to the process, as the folder is to a new process.
+  detail::AtomicFile busy(path("./busy"));
+  const fs::path busy_name = fs::directory_iterator(path(""))->path().filename();
+  const std::string killed = write(busy_name.stem().string() + "0.tmp", "half");
+  const std::string elsewhere = write(".twingrad-elsewhere@1-0.tmp", "half");
+  const std::string long_ago = write(".twingrad-elsewhere@2-0.tmp", "half");
+  fs::last_write_time(long_ago, fs::last_write_time(long_ago) - std::chrono::hours(25));
+  save_npy(path("a.npy"), tensor(5));
+  EXPECT_FALSE(fs::exists(killed));
+  EXPECT_FALSE(fs::exists(long_ago));
+  EXPECT_TRUE(fs::exists(elsewhere));
+  busy.write("whole");
+  busy.commit();
+  EXPECT_EQ(read(path("busy")), "whole");
 }
 
 TEST_F(Files, ASaveFollowsALinkAndKeepsPermissions) {
