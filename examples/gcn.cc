@@ -113,7 +113,7 @@ void train(const Settings& settings) {
     tg::manual_seed(seed);
     Gcn model(graph.features.size(1), tg::amax(graph.labels).item<int64_t>() + 1);
     tg::Adam adam(model.first.parameters(), {.lr = 0.01, .weight_decay = 5e-4});
-    adam.add_group(model.second.parameters(), {.lr = 0.01});
+    adam.add_group(model.second.parameters(), {.weight_decay = 0});
     const tg::CheckpointParts parts{{"model", model}, {"adam", adam}, {"scores", scores}};
     if (step % epochs != 0) folder.restore(parts);
     const auto epoch = tg::compile([&] {

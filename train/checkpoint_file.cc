@@ -1,5 +1,6 @@
 #include "twingrad/train/checkpoint_file.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/numbers.h"
@@ -8,6 +9,8 @@
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/io/safetensors.h"
 #include "twingrad/core/random.h"
+#include "twingrad/train/module.h"
+#include "twingrad/train/progress.h"
 #include "twingrad/train/state_transfer.h"
 
 namespace twingrad {
@@ -36,10 +39,18 @@ std::set<std::string> checked_names(const CheckpointParts& parts) {
   return names;
 }
 
-auto listing(const CheckpointParts& parts) {
-  return [&parts](StateExchange& state) {
+// In the order of their names, so that a tensor which several parts share always gets the same one.
+auto listing(CheckpointParts parts) {
+  std::sort(parts.begin(), parts.end(), [](auto& a, auto& b) { return a.name() < b.name(); });
+  return [parts = std::move(parts)](StateExchange& state) {
     for (const CheckpointPart& part : parts) part.exchange(state);
   };
+}
+
+bool has_only_modules(const CheckpointParts& parts) {
+  return std::all_of(parts.begin(), parts.end(), [](const CheckpointPart& part) {
+    return dynamic_cast<const Module*>(&part.object()) != nullptr;
+  });
 }
 
 class Header {
@@ -98,7 +109,7 @@ void save_checkpoint(const std::string& path, const CheckpointParts& parts,
                     {kSeedKey, text(random.seed)},
                     {kCounterKey, text(random.counter)}};
   for (const auto& [key, value] : info.metadata) metadata[text(kHostPrefix, key)] = value;
-  save_safetensors(path, save_state(listing(parts)), {metadata});
+  save_safetensors(path, save_state(listing(parts), Progress()), {metadata});
 }
 
 CheckpointInfo load_checkpoint(const std::string& path, const CheckpointParts& parts,
@@ -120,13 +131,16 @@ CheckpointInfo load_checkpoint(const std::string& path, const CheckpointParts& p
     fail_in(path, "it has no part ", excerpt(name), ", only ", excerpt(absl::StrJoin(held, ", ")));
   }
 
+  const bool resumes = options.resume.value_or(wanted == held);
   NamedTensors stored;
   for (const auto& [name, entry] : reader.entries()) {
-    if (wanted.contains(name.substr(0, name.find('.'))))
+    const std::size_t start = resumes && name.starts_with('.') ? 1 : 0;
+    if (wanted.contains(name.substr(start, name.find('.', start) - start)))
       stored[name] = make_tensor(reader.read(name));
   }
-  load_state(std::move(stored), {}, path, listing(parts));
-  if (options.restore_random_state && !parts.empty()) default_generator().set_state(random);
+  load_state(std::move(stored), {}, path, listing(parts), Progress(has_only_modules(parts)));
+  if (options.restore_random_state.value_or(resumes) && !parts.empty())
+    default_generator().set_state(random);
   return info;
 }
 

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,7 @@
 
 namespace twingrad {
 
-inline constexpr int kCheckpointVersion = 1;
+inline constexpr int kCheckpointVersion = 2;
 
 class CheckpointPart {
  public:
@@ -27,6 +28,7 @@ class CheckpointPart {
   CheckpointPart(std::string name, const Stateful&& temporary) = delete;
 
   const std::string& name() const { return name_; }
+  const Stateful& object() const { return *object_; }
   /// Lists the object's state under that name.
   void exchange(StateExchange& state) const;
 
@@ -44,12 +46,16 @@ struct CheckpointInfo {
 };
 
 struct LoadCheckpointOptions {
-  /// Whether `default_generator()` goes back to where it was.
-  bool restore_random_state = true;
+  /// Whether `default_generator()` goes back to where it was. By default, if the load resumes.
+  std::optional<bool> restore_random_state{};
+  /// Whether the gradients, the freezing and the modes come back too. By default, if the load takes
+  /// all the parts of the file.
+  std::optional<bool> resume{};
 };
 
-/// Also saves the state of `default_generator()`. The file is replaced in one step, so a killed
-/// process or a full disk leaves the last checkpoint whole.
+/// Also saves the state of `default_generator()`, the parameters' gradients and freezing, and the
+/// modules' modes. The file is replaced in one step, so a killed process or a full disk leaves the
+/// last checkpoint whole.
 void save_checkpoint(const std::string& path, const CheckpointParts& parts,
                      const CheckpointInfo& info = {});
 

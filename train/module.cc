@@ -9,8 +9,8 @@
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/io/file.h"
-#include "twingrad/train/gradients.h"
 #include "twingrad/train/member_list.h"
+#include "twingrad/train/optim/gradients.h"
 #include "twingrad/train/parameters.h"
 #include "twingrad/train/state_transfer.h"
 

@@ -25,7 +25,8 @@ namespace twingrad {
 
 namespace detail {
 struct MemberList;
-}
+class Progress;
+}  // namespace detail
 
 class Module;
 
@@ -75,6 +76,8 @@ class Module : public Stateful {
   void exchange(StateExchange& state) override;
 
  private:
+  friend class detail::Progress;
+
   detail::Flag training_{true};
 };
 

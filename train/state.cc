@@ -1,9 +1,13 @@
 #include "twingrad/train/state.h"
 
+#include <map>
 #include <set>
 #include <utility>
 
+#include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/reduction.h"
+#include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/io/file.h"
@@ -27,6 +31,18 @@ std::string listed(const std::vector<std::string>& names) {
                                     : list;
 }
 
+// Rounding is no loss here, but leaving the range is.
+bool overflows(const Tensor& stored, const Tensor& converted) {
+  return any(is_differentiable(converted.dtype()) ? isfinite(stored) != isfinite(converted)
+                                                  : stored != converted)
+      .item<bool>();
+}
+
+bool differ(const Tensor& a, const Tensor& b) {
+  return any(where(a == a, a != b, b == b))
+      .item<bool>();  // NOLINT(misc-redundant-expression): NaN.
+}
+
 }  // namespace
 
 struct detail::StateLedger {
@@ -45,10 +61,12 @@ struct detail::StateLedger {
   LoadOptions options{};
   std::string source{};
   NamedTensors tensors{};
+  ListMore more{};
   std::string prefix{};
   std::set<std::string> used{};
-  /// Tensors to write in place: those that were found, and those that were not, with their names.
-  std::set<const void*> present{};
+  /// Tensors to write in place: the first name and value of each that was found, and the names of
+  /// those that were not.
+  std::map<const void*, std::pair<std::string, Tensor>> present{};
   std::vector<std::pair<std::string, const void*>> absent{};
   std::vector<std::function<void()>> changes{};
 };
@@ -72,7 +90,11 @@ Tensor StateLedger::take(const std::string& name, const Shape& shape, DType dtyp
     refuse(ErrorCode::kDType, excerpt(key), " is ", x.dtype(), ", which does not fit ", dtype);
   }
   used.insert(key);
-  return x.dtype() == dtype ? clone(x) : cast(x, dtype);
+  if (x.dtype() == dtype) return clone(x);
+  Tensor converted = cast(x, dtype);
+  if (overflows(x, converted))
+    refuse(ErrorCode::kDType, excerpt(key), " holds a number that is too large for ", dtype);
+  return converted;
 }
 
 template <class T>
@@ -103,16 +125,16 @@ LoadReport StateLedger::commit() {
   return {std::move(missing), std::move(unexpected)};
 }
 
-NamedTensors detail::save_state(ListState list) {
-  StateLedger ledger;
+NamedTensors detail::save_state(ListState list, ListMore more) {
+  StateLedger ledger{.more = std::move(more)};
   StateExchange state(ledger);
   list(state);
   return std::move(ledger.tensors);
 }
 
 LoadReport detail::load_state(NamedTensors stored, const LoadOptions& options, std::string source,
-                              ListState list) {
-  StateLedger ledger{true, options, std::move(source), std::move(stored)};
+                              ListState list, ListMore more) {
+  StateLedger ledger{true, options, std::move(source), std::move(stored), std::move(more)};
   StateExchange state(ledger);
   list(state);
   return ledger.commit();
@@ -130,6 +152,10 @@ LoadReport Stateful::load_state_dict(const NamedTensors& state, const LoadOption
 }
 
 bool StateExchange::is_loading() const { return ledger_.loading; }
+
+bool StateExchange::has(const std::string& name, bool now) const {
+  return ledger_.loading ? ledger_.tensors.contains(ledger_.prefix + name) : now;
+}
 
 double StateExchange::number(const std::string& name, double& live) {
   const double value = ledger_.scalar(name, live);
@@ -187,10 +213,14 @@ void StateExchange::in_place(const std::string& name, const Tensor& live) {
     ledger_.refuse(ErrorCode::kNotWritable, "the tensor for ", excerpt(ledger_.prefix + name),
                    " is not writable");
   }
-  ledger_.present.insert(target.id());
-  on_commit([live, value = ledger_.take(name, live.shape(), live.dtype()).to(live.device())] {
-    live.copy_(value);
-  });
+  const Tensor value = ledger_.take(name, live.shape(), live.dtype()).to(live.device());
+  const auto [first, is_new] =
+      ledger_.present.try_emplace(target.id(), ledger_.prefix + name, value);
+  if (!is_new && differ(first->second.second, value)) {
+    ledger_.refuse(ErrorCode::kInvalidArgument, excerpt(first->second.first), " and ",
+                   excerpt(ledger_.prefix + name), " differ, but are tied to one tensor here");
+  }
+  if (is_new) on_commit([live, value] { live.copy_(value); });
 }
 
 Tensor StateExchange::fresh(const std::string& name, const Tensor& now, const Shape& shape,
@@ -207,6 +237,10 @@ void StateExchange::on_commit(std::function<void()> change) {
 void StateExchange::part(const std::string& name, Stateful& other) {
   const std::string outer = std::exchange(ledger_.prefix, text(ledger_.prefix, name, "."));
   other.exchange(*this);
+  if (ledger_.more) {
+    ledger_.prefix.insert(0, 1, '.');
+    ledger_.more(*this, other);
+  }
   ledger_.prefix = outer;
 }
 

@@ -38,7 +38,8 @@ class Stateful {
 
   /// The tensors share their storage with this object's.
   NamedTensors state_dict() const;
-  /// Values are converted to the dtypes that they replace. If this throws, nothing has changed.
+  /// Values are converted to the dtypes that they replace, and must fit them. If this throws,
+  /// nothing has changed.
   LoadReport load_state_dict(const NamedTensors& state, const LoadOptions& options = {});
 
   /// Must change nothing itself: in a load, `state` does that once every part has been checked.
@@ -57,6 +58,8 @@ class StateExchange {
   explicit StateExchange(detail::StateLedger& ledger) : ledger_(ledger) {}
 
   bool is_loading() const;
+  /// For a piece that may be absent: whether a load has it, or else `now`.
+  bool has(const std::string& name, bool now) const;
 
   double number(const std::string& name, double& live);
   bool flag(const std::string& name, bool& live);

@@ -99,6 +99,13 @@ TEST(Mpi, RanksThatDisagreeAllFailWithTheDifference) {
   EXPECT_TRUE(has_values(mpi::average(x.grad(), kWorld), {0.5}));
 }
 
+TEST(Mpi, RefusesAnIntercommunicator) {
+  MPI_Comm between = MPI_COMM_NULL;
+  MPI_Intercomm_create(MPI_COMM_SELF, 0, kWorld, 1 - own_rank(), 0, &between);
+  EXPECT_FAILS(mpi::average(ones({1}), between), kInvalidArgument, "average", "intercommunicator");
+  MPI_Comm_free(&between);
+}
+
 TEST(Mpi, RanksOnDifferentKindsOfDeviceAllThrow) {
   if (default_device().is_cpu()) GTEST_SKIP() << "needs --device";
   const Tensor x = tensor({own_rank() + 1.0});
@@ -128,7 +135,8 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   const std::optional<twingrad::Device> device = twingrad::device_under_test(argc, argv);
   if (!device) return twingrad::kSkipped;
-  MPI_Init(&argc, &argv);
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
   const twingrad::DeviceGuard on_device(*device);
   const int status = RUN_ALL_TESTS();
   MPI_Finalize();

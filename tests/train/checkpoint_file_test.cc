@@ -87,9 +87,44 @@ TEST_F(CheckpointFile, OnePartLoadsAlone) {
   Session second;
   const std::string file = saved(first);
   manual_seed(9);
-  load_checkpoint(file, {{"net", second.net}}, {.restore_random_state = false});
+  second.net.eval();
+  load_checkpoint(file, {{"net", second.net}});
+  EXPECT_FALSE(second.net.is_training());
   EXPECT_TRUE(is_close(second.net.at<Linear>(0).weight, first.net.at<Linear>(0).weight));
   EXPECT_EQ(default_generator().state(), RandomState{.seed = 9});
+}
+
+TEST_F(CheckpointFile, AResumeBringsBackGradientsFreezingAndModes) {
+  const auto make = [] { return Sequential{Linear(1, 1), Dropout(), Linear(1, 1)}; };
+  Sequential net = make();
+  const Tensor bare = variable({1});
+  SGD sgd({net.at<Linear>(2).bias, bare});
+  net.at(0).freeze();
+  net.at(1).eval();
+  sum(3 * bare + 2 * net.at<Linear>(2).bias).backward();
+  save_checkpoint(path("run"), {{"net", net}, {"sgd", sgd}});
+
+  Sequential other = make();
+  const Tensor other_bare = tensor({0.0});
+  SGD other_sgd({other.at<Linear>(2).bias, other_bare});
+  sum(other(ones({1}))).backward();
+  other.at(2).freeze();
+  other.eval();
+  load_checkpoint(path("run"), {{"sgd", other_sgd}, {"net", other}});
+  EXPECT_TRUE(has_values(cat({other_bare.grad(), other.at<Linear>(2).bias.grad()}), {3, 2}));
+  EXPECT_FALSE(other.at<Linear>(2).weight.grad().defined());
+  EXPECT_TRUE(other_bare.requires_grad() && other.at<Linear>(2).weight.requires_grad());
+  EXPECT_FALSE(other.at<Linear>(0).weight.requires_grad());
+  EXPECT_TRUE(other.is_training() && !other.at(1).is_training());
+}
+
+TEST_F(CheckpointFile, AFileOfModulesAloneNeverSwitchesTrainingBackOn) {
+  Sequential net{Linear(1, 1), Dropout()};
+  save_checkpoint(path("model"), {{"net", net}});
+  net.freeze();
+  net.eval();
+  load_checkpoint(path("model"), {{"net", net}});
+  EXPECT_FALSE(net.at(1).is_training() || net.at<Linear>(0).weight.requires_grad());
 }
 
 TEST_F(CheckpointFile, ALoadThatFailsSaysWhyAndChangesNothing) {
@@ -127,8 +162,8 @@ TEST_F(CheckpointFile, ALoadThatFailsSaysWhyAndChangesNothing) {
           "must be 0 to 1");
   refuses(edited([](auto& t, auto&) { t["sgd.groups"].fill_(1); }), kShape,
           "1 groups, but there are 2");
-  refuses(edited([](auto&, auto& o) { o.metadata["twingrad.checkpoint"] = "2"; }), kFile,
-          "version 2, which is newer");
+  refuses(edited([](auto&, auto& o) { o.metadata["twingrad.checkpoint"] = "3"; }), kFile,
+          "version 3, which is newer");
   refuses(edited([](auto&, auto& o) { o.metadata.clear(); }), kFile, "not a checkpoint");
   EXPECT_FAILS(load_checkpoint(good, {{"model", session.net}}), kFile, "load_checkpoint",
                "no part \"model\"");

@@ -231,5 +231,25 @@ TEST_F(Weights, OneNameOfATiedWeightIsEnough) {
   EXPECT_TRUE(is_close(net.layers[0].weight, saved.layers[0].weight));
 }
 
+TEST_F(Weights, TwoNamesOfATiedWeightMustAgree) {
+  Tied net;
+  net.layers[0].weight.detach().fill_(kNan);
+  NamedTensors state = net.state_dict();
+  net.load_state_dict(state);
+  state["layers.1.weight"] = zeros_like(net.layers[0].weight);
+  EXPECT_FAILS(net.load_state_dict(state), kInvalidArgument, "load_state_dict",
+               "\"layers.0.weight\" and \"layers.1.weight\" differ");
+}
+
+TEST_F(Weights, ANumberMayBeRoundedButMustFit) {
+  Linear layer(2, 1, {.bias = false});
+  layer.to(kFloat16);
+  layer.load_state_dict({{"weight", tensor({{2049.0, -kInf}})}});
+  for (const Tensor& large : {tensor({{1.0, 1e6}}), tensor({{1, -70'000}})})
+    EXPECT_FAILS(layer.load_state_dict({{"weight", large}}), kDType, "load_state_dict",
+                 "too large");
+  EXPECT_TRUE(has_values(layer.weight, {2048, -kInf}));
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -78,6 +78,76 @@ TEST(Schedule, ChainsWithAnotherAndGoesOnFromARateThatWasSet) {
   EXPECT_NEAR(sgd.lr(), 0.09, 1e-15);
 }
 
+TEST(Schedule, AChainComesBackFromZeroWithAllItsFactors) {
+  SGD sgd(variable({0}), {.lr = 8});
+  const auto off_at = [](std::int64_t first, std::int64_t last) {
+    return [=](double base, std::int64_t step) { return step >= first && step <= last ? 0 : base; };
+  };
+  LRSchedule warmup(sgd, warmup_lr(2, {}, {.start_factor = 0}));
+  LRSchedule early(sgd, off_at(3, 4));
+  LRSchedule decay(sgd, step_lr(2, {.gamma = 0.5}));
+  LRSchedule late(sgd, off_at(4, 5));
+  for (const double rate : {0.0, 4.0, 4.0, 0.0, 0.0, 0.0, 1.0, 1.0}) {
+    EXPECT_EQ(sgd.lr(), rate);
+    const NamedTensors state = decay.state_dict();
+    decay.step();
+    decay.load_state_dict(state);
+    for (LRSchedule* schedule : {&warmup, &early, &decay, &late}) schedule->step();
+  }
+}
+
+TEST(Schedule, GoesOnFromARateThatWasSetAfterAZero) {
+  for (const double first : {0.0, 8.0}) {
+    SGD sgd(variable({0}), {.lr = first});
+    LRSchedule decay(sgd, step_lr(1, {.gamma = 0.5}));
+    sgd.set_lr(0);
+    decay.step();
+    EXPECT_EQ(sgd.lr(), 0);
+    sgd.set_lr(2);
+    decay.step();
+    EXPECT_EQ(sgd.lr(), 1);
+  }
+}
+
+TEST(Optimizer, AGroupInheritsTheOptionsThatItLeavesOut) {
+  AdamW adam(variable({0}), {.lr = 0.5, .betas = {0.5, 0.75}, .weight_decay = 2, .amsgrad = true});
+  adam.set_lr(0.25);
+  adam.add_group(variable({0}), {.weight_decay = 0});
+  adam.add_group(variable({0}), {.betas = {0.1, 0.2}, .amsgrad = false});
+  adam.add_group(variable({0}), AdamWOptions{});
+  const auto of = [&](std::size_t group) {
+    const AdamWOptions& o = adam.options(group);
+    return std::tuple(o.lr, o.betas[1], o.weight_decay, o.amsgrad);
+  };
+  EXPECT_EQ(of(1), std::tuple(0.5, 0.75, 0.0, true));
+  EXPECT_EQ(of(2), std::tuple(0.5, 0.2, 2.0, false));
+  EXPECT_EQ(of(3), std::tuple(1e-3, 0.999, 1e-2, false));
+  SGD sgd(variable({0}), {.lr = 0.5, .momentum = 0.9});
+  sgd.add_group(variable({0}), {.lr = 2});
+  EXPECT_EQ(sgd.options(1).momentum, 0.9);
+}
+
+// Each step is far below half the gap between numbers at 1.
+TEST(Optimizer, SmallStepsAddUpInHalfTypesThroughAResumeAndAWrite) {
+  for (const DType dtype : {kFloat16, kBFloat16}) {
+    const Tensor x = variable({1, 1}, dtype);
+    NamedTensors state;
+    const auto step = [&](SGD& sgd) {
+      sum(x).backward();
+      sgd.step();
+      sgd.zero_grad();
+    };
+    for (int k = 0; k < 256; ++k) {
+      SGD sgd(x, {.lr = 0x1p-14});
+      if (k > 0) sgd.load_state_dict(state);
+      if (k == 255) select(x.detach(), 0, 1).fill_(0);
+      k % 64 == 1 ? static_cast<void>(compile([&] { step(sgd); })()) : step(sgd);
+      state = sgd.state_dict();
+    }
+    EXPECT_TRUE(has_values(x, {1 - 0x1p-6, -0x1p-14})) << dtype;
+  }
+}
+
 TEST(Optimizer, EachGroupHasItsOwnOptionsAndBaseRate) {
   const Tensor a = variable({0});
   const Tensor b = variable({0});
@@ -156,6 +226,17 @@ TEST(Clipping, ScalesOrClampsAllGradientsTogether) {
   EXPECT_TRUE(has_values(a.grad(), {2}));
 }
 
+TEST(Clipping, ScalesGradientsWhoseNormOrFactorLeavesTheirRange) {
+  for (const auto& [dtype, size] : {std::pair(kFloat32, 1e38), std::pair(kFloat32, 1e36),
+                                    std::pair(kBFloat16, 0x1p127), std::pair(kFloat64, 1e308)}) {
+    const Tensor x = zeros({400}, {dtype}).requires_grad_();
+    set_grad(x, full({400}, size, {dtype}));
+    EXPECT_TRUE(has_values(clip_grad_norm_(x, 20 * 0x1p-20, {.error_if_nonfinite = true}),
+                           {20 * size}, 1e-6));
+    EXPECT_TRUE(has_values(x.grad(), Values(400, 0x1p-20), 1e-6)) << dtype;
+  }
+}
+
 LBFGSResult minimize(const std::function<Tensor(const Tensor&)>& f, const Tensor& x,
                      const LBFGSOptions& options = {.max_iter = 1000}) {
   return LBFGS(x.requires_grad_(), options).step([&] {
@@ -215,6 +296,30 @@ TEST(Lbfgs, KeepsLearningFromATinyLoss) {
       minimize([](const Tensor& t) { return 1e-14 * rosenbrock(t); }, x,
                {.max_iter = 100, .max_eval = 300, .tolerance_grad = 0, .tolerance_change = 0});
   EXPECT_LT(result.loss, 1e-30);
+}
+
+TEST(Lbfgs, FindsTheMinimumAtAnyScaleOfTheLossAndTheParameters) {
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    for (const double height : {1e-14, 1e-6, 1.0, 1e8}) {
+      for (const double unit : {1e-10, 1.0, 1e8}) {
+        for (const double start : {0.0, 1.0}) {
+          const Tensor x = variable({start * unit, -start * unit}, dtype);
+          const auto bowl = [&](const Tensor& t) {
+            return height * sum(square(tensor({1.0F, 4.0F}) * (t / unit - 3)));
+          };
+          EXPECT_TRUE(minimize(bowl, x).converged);
+          EXPECT_TRUE(has_values(x, {3 * unit, 3 * unit}, 1e-3))
+              << dtype << ", " << height << ", " << unit << ", " << start;
+        }
+      }
+    }
+  }
+}
+
+TEST(Lbfgs, AStepThatRoundsToNothingIsNoConvergence) {
+  const Tensor x = variable({1e8}, kFloat32);
+  const auto far = [](const Tensor& t) { return sum(square(t - 2e8)); };
+  EXPECT_FALSE(minimize(far, x, {.lr = 1e-9, .line_search = false}).converged);
 }
 
 TEST(Lbfgs, TakesComplexFrozenAndUnusedParameters) {

@@ -45,6 +45,12 @@ void require_running(MPI_Comm comm) {
     fail(ErrorCode::kInvalidArgument, "it must be called between MPI_Init and MPI_Finalize");
   }
   if (comm == MPI_COMM_NULL) fail(ErrorCode::kInvalidArgument, "the communicator is null");
+  int joins_two_groups = 0;
+  require_success(MPI_Comm_test_inter(comm, &joins_two_groups));
+  if (joins_two_groups != 0) {
+    fail(ErrorCode::kInvalidArgument,
+         "got an intercommunicator; make one group of it with MPI_Intercomm_merge");
+  }
 }
 
 }  // namespace

@@ -11,10 +11,10 @@
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/core/dtype_traits.h"
-#include "twingrad/train/gradients.h"
 #include "twingrad/train/mpi/agreement.h"
 #include "twingrad/train/mpi/team.h"
-#include "twingrad/train/optimizer.h"
+#include "twingrad/train/optim/gradients.h"
+#include "twingrad/train/optim/optimizer.h"
 #include "twingrad/train/parameters.h"
 
 namespace twingrad::mpi {

@@ -1,5 +1,6 @@
-#include "twingrad/train/gradients.h"
+#include "twingrad/train/optim/gradients.h"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -28,6 +29,18 @@ std::vector<Tensor> gradients_of(const TensorList& parameters) {
     if (g.defined() && g.numel() > 0 && seen.insert(identity_of(x)).second) gradients.push_back(g);
   }
   return gradients;
+}
+
+// The norm of all the gradients times `factor`, in float64 and on the device of the first.
+Tensor joint_norm(const std::vector<Tensor>& gradients, double factor, double norm_type) {
+  std::vector<Tensor> norms;
+  norms.reserve(gradients.size());
+  for (const Tensor& g : gradients) {
+    const Tensor scaled = factor == 1 ? widened(g) : widened(g) * factor;
+    const Tensor sizes = is_complex(g.dtype()) ? abs(scaled) : scaled;
+    norms.push_back(cast(norm(sizes, norm_type), kFloat64).to(gradients[0].device()));
+  }
+  return norm(stack(norms), norm_type);
 }
 
 void require_limit(const char* name, double limit) {
@@ -59,18 +72,22 @@ Tensor clip_grad_norm_(const TensorList& parameters, double max_norm,
   const std::vector<Tensor> gradients = gradients_of(parameters);
   if (gradients.empty())
     return tensor(0.0, {.device = parameters.empty() ? default_device() : parameters[0].device()});
-  std::vector<Tensor> norms;
-  norms.reserve(gradients.size());
-  for (const Tensor& g : gradients) {
-    const Tensor sizes = is_complex(g.dtype()) ? abs(g) : widened(g);
-    norms.push_back(cast(norm(sizes, options.norm_type), kFloat64).to(gradients[0].device()));
-  }
-  Tensor total = norm(stack(norms), options.norm_type);
-  if (options.error_if_nonfinite && !std::isfinite(total.item<double>())) {
+  // Finite gradients may have a norm, or need a factor, that their dtype cannot hold. Those are
+  // shrunk first, by a power of 2. The choice is made without reading a value, as `compile` needs.
+  constexpr double kShrink = 0x1p-64;
+  const Tensor plain = joint_norm(gradients, 1, options.norm_type);
+  const Tensor shrunk = joint_norm(gradients, kShrink, options.norm_type);
+  Tensor total = where(isinf(plain), shrunk / kShrink, plain);
+  if (options.error_if_nonfinite && !std::isfinite(shrunk.item<double>())) {
     fail(ErrorCode::kAnomaly, "the norm of the gradients is ", total.item<double>());
   }
-  const Tensor factor = minimum(max_norm / (total + 1e-6), 1);
-  for (const Tensor& g : gradients) g.mul_(cast(factor, compute_type(g.dtype())).to(g.device()));
+  const Tensor is_huge = total > std::max(1 / kShrink, max_norm);
+  const Tensor first = where(is_huge, kShrink, ones_like(total));
+  const Tensor second = where(is_huge, max_norm / shrunk, minimum(max_norm / (total + 1e-6), 1));
+  for (const Tensor& g : gradients) {
+    for (const Tensor& factor : {first, second})
+      g.mul_(cast(factor, compute_type(g.dtype())).to(g.device()));
+  }
   return total;
 }
 

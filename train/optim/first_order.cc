@@ -1,14 +1,15 @@
-#include "twingrad/train/first_order.h"
+#include "twingrad/train/optim/first_order.h"
 
 #include <memory>
 #include <type_traits>
 
 #include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/math/step_constants.h"
-#include "twingrad/train/gradients.h"
+#include "twingrad/train/optim/gradients.h"
 #include "twingrad/train/parameters.h"
 
 namespace twingrad {
@@ -34,6 +35,12 @@ struct Formula {
       if (beta >= 0 && beta < 1) continue;
       fail(ErrorCode::kInvalidArgument, "betas must lie in [0, 1), got ", beta);
     }
+  }
+
+  static Options filled(const GroupOptions<Options>& given, const Options& o) {
+    return {given.lr.value_or(o.lr),           given.betas.given.value_or(o.betas),
+            given.eps.value_or(o.eps),         given.weight_decay.value_or(o.weight_decay),
+            given.amsgrad.value_or(o.amsgrad), given.maximize.value_or(o.maximize)};
   }
 
   static AdamConstants constants(const Options& o, int64_t step, bool /*new_buffers*/) {
@@ -64,6 +71,15 @@ struct Formula<SGDOptions> {
     }
   }
 
+  static SGDOptions filled(const GroupOptions<SGDOptions>& given, const SGDOptions& o) {
+    return {given.lr.value_or(o.lr),
+            given.momentum.value_or(o.momentum),
+            given.dampening.value_or(o.dampening),
+            given.weight_decay.value_or(o.weight_decay),
+            given.nesterov.value_or(o.nesterov),
+            given.maximize.value_or(o.maximize)};
+  }
+
   // The first velocity is the gradient itself.
   static SgdConstants constants(const SGDOptions& o, int64_t /*step*/, bool new_buffers) {
     return {o.lr,           o.momentum, new_buffers ? 0 : o.dampening,
@@ -85,6 +101,18 @@ void check_options(const Options& options) {
 }
 
 DType buffer_type(const Tensor& parameter) { return compute_type(real_type(parameter.dtype())); }
+
+bool has_master(const Tensor& parameter) {
+  return compute_type(parameter.dtype()) != parameter.dtype();
+}
+
+// An element that something else has written since the last step starts afresh.
+Tensor next_master(const Tensor& parameter, const Tensor& last) {
+  Tensor wide = contiguous(cast(parameter, kFloat32));
+  if (!last.defined()) return wide;
+  const Tensor kept = last.to(parameter.device());
+  return contiguous(where(cast(kept, parameter.dtype()) == parameter, kept, wide));
+}
 
 Shape buffer_shape(const Tensor& parameter) {
   Shape shape = parameter.shape();
@@ -121,13 +149,20 @@ void update_in_place(const Op& op, const Attrs& attrs, const Tensor& parameter,
 }  // namespace
 
 template <class Options>
-FirstOrder<Options>::FirstOrder(const TensorList& parameters, const Options& options) {
+FirstOrder<Options>::FirstOrder(const TensorList& parameters, const Options& options)
+    : defaults_(options) {
   const CallScope scope(Formula<Options>::kName);
-  add_group(parameters, options);
+  add_whole_group(parameters, options);
 }
 
 template <class Options>
-void FirstOrder<Options>::add_group(const TensorList& parameters, const Options& options) {
+void FirstOrder<Options>::add_group(const TensorList& parameters,
+                                    const GroupOptions<Options>& options) {
+  add_whole_group(parameters, Formula<Options>::filled(options, defaults_));
+}
+
+template <class Options>
+void FirstOrder<Options>::add_whole_group(const TensorList& parameters, const Options& options) {
   const CallScope scope("add_group");
   check_options(options);
   add_parameters(parameters);
@@ -148,9 +183,12 @@ void FirstOrder<Options>::step() {
   const NoGradGuard no_grad;
   for (const Options& options : options_) check_options(options);
   std::vector<std::vector<Tensor>> made(slots_.size());
+  std::vector<Tensor> gradients(slots_.size());
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     const Tensor& x = parameters()[i];
     if (!live_grad(x).defined()) continue;
+    gradients[i] = cast(x.grad(), compute_type(x.dtype()));
+    slots_[i].master = has_master(x) ? next_master(x, slots_[i].master) : Tensor();
     if (capture() != nullptr) {
       capture()->preserve(array_of(x));
       for (const Tensor& buffer : slots_[i].buffers) capture()->preserve(array_of(buffer));
@@ -161,15 +199,16 @@ void FirstOrder<Options>::step() {
     }
   }
   for (std::size_t i = 0; i < slots_.size(); ++i) {
-    const Tensor gradient = live_grad(parameters()[i]);
-    if (!gradient.defined()) continue;
+    if (!gradients[i].defined()) continue;
+    const Tensor& x = parameters()[i];
     Slot& slot = slots_[i];
     const Options& options = options_[group_of(i)];
     slot.buffers.insert(slot.buffers.end(), made[i].begin(), made[i].end());
     const auto constants = F::constants(options, ++slot.steps, !made[i].empty());
     update_in_place(F::step_op(), {.payload = std::make_shared<decltype(constants)>(constants)},
-                    parameters()[i], gradient,
+                    has_master(x) ? slot.master : x, gradients[i],
                     std::span(slot.buffers).first(F::buffer_count(options)));
+    if (has_master(x)) x.copy_(slot.master);
   }
 }
 
@@ -196,7 +235,13 @@ void FirstOrder<Options>::exchange(StateExchange& state) {
       buffers[k] =
           state.fresh(name + F::kBuffers.at(k), buffers[k], buffer_shape(x), buffer_type(x));
     }
-    state.on_commit([&slot, buffers]() mutable { slot.buffers.swap(buffers); });
+    const Tensor master = state.has(name + "master", slot.master.defined())
+                              ? state.fresh(name + "master", slot.master, x.shape(), kFloat32)
+                              : Tensor();
+    state.on_commit([&slot, buffers, master]() mutable {
+      slot.buffers.swap(buffers);
+      slot.master = master;
+    });
   }
 }
 

@@ -1,4 +1,4 @@
-#include "twingrad/train/line_search.h"
+#include "twingrad/train/optim/line_search.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,6 +12,7 @@ namespace {
 constexpr double kDecrease = 1e-4;
 constexpr double kFlattening = 0.9;
 constexpr int kMostTrials = 25;
+constexpr int kMostWidenings = 60;
 
 // Where the cubic that fits both points is least, kept within two bounds; their middle if it has no
 // minimum.
@@ -40,8 +41,15 @@ LinePoint strong_wolfe(absl::FunctionRef<LinePoint(double step)> evaluate, const
   LinePoint best = start;
   std::optional<LinePoint> limit;
   double step = first_step;
+  int widenings = 0;
+  const auto is_too_short_to_tell = [&](const LinePoint& point) {
+    return std::abs(point.loss - best.loss) <= best.noise &&
+           point.slope < kFlattening * start.slope;
+  };
   for (int trial = 0; trial < kMostTrials; ++trial) {
     LinePoint point = evaluate(step);
+    while (!limit && is_too_short_to_tell(point) && widenings++ < kMostWidenings)
+      point = evaluate(step *= 10);
     const bool falls = std::isfinite(point.loss + point.slope) && point.loss < best.loss &&
                        point.loss <= start.loss + kDecrease * step * start.slope;
     if (!falls) {

@@ -14,6 +14,8 @@ struct LinePoint {
   double loss = 0;
   double slope = 0;
   Tensor gradient{};
+  /// How far rounding alone may have moved the loss.
+  double noise = 0;
 };
 
 /// `start` has step 0 and a negative slope. A loss or slope that is not finite counts as too far.

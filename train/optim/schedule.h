@@ -10,7 +10,7 @@
 #include <functional>
 #include <vector>
 
-#include "twingrad/train/optimizer.h"
+#include "twingrad/train/optim/optimizer.h"
 
 namespace twingrad {
 
@@ -44,7 +44,8 @@ class LRSchedule final : public Stateful {
   LRSchedule(Optimizer& optimizer, LRCurve curve);
 
   /// Sets the rates of the next step. If something else has scaled a rate, such as `set_lr` or
-  /// another schedule, its base is scaled too. So schedules chain, as PyTorch's do.
+  /// another schedule, its base is scaled too. So schedules chain, as PyTorch's do, and also
+  /// through a rate of 0.
   void step();
   std::int64_t steps() const { return steps_; }
 
@@ -52,6 +53,10 @@ class LRSchedule final : public Stateful {
   void exchange(StateExchange& state) override;
 
  private:
+  using Rate = Optimizer::Rate;
+
+  Rate rate_of(std::size_t group) const;
+  Rate rate_at(double base, std::int64_t step) const;
   std::vector<double> current_bases() const;
   void move_to(std::int64_t step);
 

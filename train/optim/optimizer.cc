@@ -1,4 +1,4 @@
-#include "twingrad/train/optimizer.h"
+#include "twingrad/train/optim/optimizer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
-#include "twingrad/train/gradients.h"
+#include "twingrad/train/optim/gradients.h"
 #include "twingrad/train/parameters.h"
 
 namespace twingrad {
@@ -34,6 +34,7 @@ void Optimizer::add_parameters(const TensorList& parameters) {
     }
   }
   lifeline_ = {};
+  scheduled_.resize(group_ends_.size() + 1);
   group_ends_.reserve(group_ends_.size() + 1);
   parameters_.insert(parameters_.end(), parameters.begin(), parameters.end());
   group_ends_.push_back(parameters_.size());

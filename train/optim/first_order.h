@@ -5,14 +5,17 @@
 //   adam.step();
 //   adam.zero_grad();
 //
-// The buffers of a half type are float32. A complex number counts as two real ones.
+// A parameter of a half type has float32 buffers, and a float32 copy in which small steps add up. A
+// complex number counts as two real ones.
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "twingrad/train/optimizer.h"
+#include "twingrad/train/optim/optimizer.h"
 
 namespace twingrad {
 
@@ -44,7 +47,35 @@ struct AdamWOptions {
   bool maximize = false;
 };
 
-/// `Options` is one of the three above, and chooses the formula.
+/// The same options for a further group. One that is left out is as the optimizer was made with.
+template <class Options>
+struct GroupOptions {
+  struct Betas {
+    Betas() = default;
+    Betas(double first, double second) : given(std::array{first, second}) {}
+    Betas(std::array<double, 2> both) : given(both) {}
+    std::optional<std::array<double, 2>> given;
+  };
+
+  std::optional<double> lr{};
+  Betas betas{};
+  std::optional<double> eps{};
+  std::optional<double> weight_decay{};
+  std::optional<bool> amsgrad{};
+  std::optional<bool> maximize{};
+};
+
+template <>
+struct GroupOptions<SGDOptions> {
+  std::optional<double> lr{};
+  std::optional<double> momentum{};
+  std::optional<double> dampening{};
+  std::optional<double> weight_decay{};
+  std::optional<bool> nesterov{};
+  std::optional<bool> maximize{};
+};
+
+/// `Options` is `SGDOptions`, `AdamOptions` or `AdamWOptions`, and chooses the formula.
 template <class Options>
 class FirstOrder final : public Optimizer {
  public:
@@ -52,7 +83,11 @@ class FirstOrder final : public Optimizer {
   explicit FirstOrder(std::initializer_list<Tensor> parameters)
       : FirstOrder(TensorList(parameters)) {}
 
-  void add_group(const TensorList& parameters, const Options& options);
+  void add_group(const TensorList& parameters, const GroupOptions<Options>& options = {});
+  /// With every option given, as by `options()`.
+  void add_group(const TensorList& parameters, const std::same_as<Options> auto& options) {
+    add_whole_group(parameters, options);
+  }
   /// They may be changed between steps.
   Options& options(std::size_t group = 0) { return options_[checked_group(group)]; }
 
@@ -63,10 +98,14 @@ class FirstOrder final : public Optimizer {
   struct Slot {
     std::int64_t steps = 0;
     std::vector<Tensor> buffers;
+    /// For a half type, the float32 values that the parameter was rounded from.
+    Tensor master;
   };
 
+  void add_whole_group(const TensorList& parameters, const Options& options);
   double& lr_of(std::size_t group) override { return options_[group].lr; }
 
+  Options defaults_;
   std::vector<Options> options_;
   std::vector<Slot> slots_;  // One for each parameter.
 };

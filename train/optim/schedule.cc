@@ -1,5 +1,6 @@
-#include "twingrad/train/schedule.h"
+#include "twingrad/train/optim/schedule.h"
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <numbers>
@@ -66,35 +67,57 @@ LRSchedule::LRSchedule(Optimizer& optimizer, LRCurve curve)
 
 void LRSchedule::step() {
   const CallScope scope("step");
-  const auto undo = [this, bases = bases_, steps = steps_] {
+  const auto undo = [this, bases = bases_, steps = steps_, rates = optimizer_->scheduled_] {
     bases_ = bases;
     steps_ = steps;
+    std::copy(rates.begin(), rates.end(), optimizer_->scheduled_.begin());
   };
   if (capture() != nullptr && capture()->defers(
                                   lifeline_, [this] { step(); }, undo))
     return;
-  for (std::size_t group = 0; group < bases_.size(); ++group) {
-    const double left = curve_(bases_[group], steps_);
-    if (left != 0) bases_[group] *= optimizer_->lr(group) / left;
-  }
   move_to(steps_ + 1);
+}
+
+LRSchedule::Rate LRSchedule::rate_of(std::size_t group) const {
+  const Rate& scheduled = optimizer_->scheduled_[group];
+  const double lr = optimizer_->lr(group);
+  return lr == 0 && scheduled.zeros > 0 ? scheduled : Rate{lr};
+}
+
+LRSchedule::Rate LRSchedule::rate_at(double base, int64_t step) const {
+  const double rate = curve_(base, step);
+  require_nonnegative("the curve's rate", rate);
+  return rate == 0 && base != 0 ? Rate{base, 1} : Rate{rate};
 }
 
 std::vector<double> LRSchedule::current_bases() const {
   std::vector<double> bases = bases_;
-  while (bases.size() < optimizer_->group_count()) bases.push_back(optimizer_->lr(bases.size()));
+  while (bases.size() < optimizer_->group_count()) bases.push_back(rate_of(bases.size()).value);
   return bases;
 }
 
 void LRSchedule::move_to(int64_t step) {
-  bases_ = current_bases();
-  std::vector<double> rates = bases_;
-  for (double& rate : rates) {
-    rate = curve_(rate, step);
-    require_nonnegative("the curve's rate", rate);
+  std::vector<double> bases = current_bases();
+  std::vector<Rate> rates;
+  for (std::size_t group = 0; group < bases.size(); ++group) {
+    double& base = bases[group];
+    const Rate found = rate_of(group);
+    const Rate left = group < bases_.size() ? rate_at(base, steps_) : Rate{found.value};
+    // A rate that was set while this curve was at 0 tells nothing of the base, and nor does a 0.
+    const bool comparable = found.zeros >= left.zeros;
+    const bool paused = comparable && found.value == 0 && left.value != 0;
+    if (comparable && found.value != 0) {
+      base = left.value != 0 ? base * (found.value / left.value)
+                             : found.value / rate_at(1, steps_).value;
+    }
+    rates.push_back(rate_at(paused ? 0 : base, step));
+    if (comparable) rates.back().zeros += found.zeros - left.zeros;
   }
-  for (std::size_t group = 0; group < rates.size(); ++group)
-    optimizer_->set_lr(rates[group], group);
+  for (std::size_t group = 0; group < rates.size(); ++group) {
+    optimizer_->set_lr(rates[group].zeros > 0 ? 0 : rates[group].value, group);
+    optimizer_->scheduled_[group] = rates[group];
+  }
+  bases_.swap(bases);
   steps_ = step;
 }
 
@@ -108,7 +131,16 @@ void LRSchedule::exchange(StateExchange& state) {
     state.number(text("base_lr.", k), (*bases)[k]);
     const auto rate = std::make_shared<double>(optimizer_->lr(k));
     require_nonnegative("the schedule's rate", state.number(text("lr.", k), *rate));
-    state.on_commit([this, rate, k] { optimizer_->set_lr(*rate, k); });
+    const auto scheduled = std::make_shared<Rate>(state.is_loading() ? Rate() : rate_of(k));
+    if (const std::string zeros = text("zeros.", k); state.has(zeros, scheduled->zeros > 0)) {
+      state.count(zeros, scheduled->zeros);
+      require_nonnegative("the schedule's rate",
+                          state.number(text("lr_without_zeros.", k), scheduled->value));
+    }
+    state.on_commit([this, rate, scheduled, k] {
+      optimizer_->set_lr(*rate, k);
+      optimizer_->scheduled_[k] = *scheduled;
+    });
   }
   state.on_commit([this, bases] { bases_.swap(*bases); });
 }

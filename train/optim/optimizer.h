@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "twingrad/autograd/grad.h"
@@ -43,11 +44,20 @@ class Optimizer : public Stateful {
  private:
   template <class Options>
   friend class FirstOrder;
+  friend class LRSchedule;
+
+  /// A learning rate as chained schedules see it. It is 0 while any of them is at 0, and `value` is
+  /// what it would be without those, so that it can come back.
+  struct Rate {
+    double value = 0;
+    std::int64_t zeros = 0;
+  };
 
   virtual double& lr_of(std::size_t group) = 0;
 
   std::vector<Tensor> parameters_;
   std::vector<std::size_t> group_ends_;
+  std::vector<Rate> scheduled_;  // What a schedule last gave each group.
   /// For compiled functions, which keep the optimizer's address. A new group ends it.
   detail::Lifeline lifeline_;
 };

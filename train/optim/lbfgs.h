@@ -13,7 +13,7 @@
 #include <deque>
 #include <functional>
 
-#include "twingrad/train/optimizer.h"
+#include "twingrad/train/optim/optimizer.h"
 
 namespace twingrad {
 
@@ -26,7 +26,8 @@ struct LBFGSOptions {
   std::int64_t max_iter = 20;
   std::int64_t max_eval = 0;
   /// A call ends when no element of the gradient is larger than the first, or when the loss, its
-  /// slope or every parameter changes by less than the second.
+  /// slope or every parameter changes by less than the second. Where the largest gradient so far,
+  /// the largest fall of the loss or the largest parameter is below 1, its bound shrinks with it.
   double tolerance_grad = 1e-7;
   double tolerance_change = 1e-9;
   std::int64_t history_size = 100;
@@ -79,6 +80,9 @@ class LBFGS final : public Optimizer {
   LBFGSOptions options_;
   std::deque<Pair> history_;
   std::int64_t iterations_ = 0;
+  /// The largest element of a gradient so far, and the largest fall of the loss; at most 1.
+  double gradient_scale_ = 0;
+  double loss_scale_ = 0;
 };
 
 }  // namespace twingrad

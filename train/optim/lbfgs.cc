@@ -1,4 +1,4 @@
-#include "twingrad/train/lbfgs.h"
+#include "twingrad/train/optim/lbfgs.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,8 +12,8 @@
 #include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/core/dtype_traits.h"
-#include "twingrad/train/gradients.h"
-#include "twingrad/train/line_search.h"
+#include "twingrad/train/optim/gradients.h"
+#include "twingrad/train/optim/line_search.h"
 #include "twingrad/train/parameters.h"
 
 namespace twingrad {
@@ -76,9 +76,11 @@ class Problem {
     if (std::none_of(parameters_.begin(), parameters_.end(), has_gradient)) {
       fail(ErrorCode::kNoGradient, "no parameter got a gradient; the closure must call backward()");
     }
-    return {.loss = loss.item<double>(), .gradient = joined([&](const Tensor& x) {
-                                           return has_gradient(x) ? x.grad() : zeros_like(x);
-                                         })};
+    LinePoint point{.loss = loss.item<double>()};
+    point.gradient =
+        joined([&](const Tensor& x) { return has_gradient(x) ? x.grad() : zeros_like(x); });
+    point.noise = 4 * epsilon(loss.dtype()) * std::abs(point.loss);
+    return point;
   }
 
   int64_t evaluations = 0;
@@ -165,7 +167,12 @@ LBFGSResult LBFGS::step(const Closure& closure) {
   LinePoint here = problem.evaluate();
   require_finite(here, "at the start");
 
-  LBFGSResult result{.converged = largest(here.gradient) <= o.tolerance_grad};
+  const auto is_flat = [&](const LinePoint& point) {
+    const double steepest = largest(point.gradient);
+    gradient_scale_ = std::clamp(steepest, gradient_scale_, 1.0);
+    return steepest <= o.tolerance_grad * gradient_scale_;
+  };
+  LBFGSResult result{.converged = is_flat(here)};
   while (!result.converged && result.iterations < o.max_iter &&
          (result.iterations == 0 || static_cast<double>(problem.evaluations) < max_eval)) {
     ++result.iterations;
@@ -190,14 +197,18 @@ LBFGSResult LBFGS::step(const Closure& closure) {
     const bool blind = iterations_++ == 0 || (o.line_search && history_.empty());
     const double length =
         o.lr * (blind ? std::min(1.0, 1 / sum(abs(here.gradient)).item<double>()) : 1);
-    const LinePoint next =
-        !(here.slope < -o.tolerance_change) ? here
-        : o.line_search ? strong_wolfe(along, here, length, o.tolerance_change / largest(direction))
-                        : along(length);
+    const double least_fall = o.tolerance_change * loss_scale_;
+    const double least_move = o.tolerance_change * std::min(1.0, largest(position));
+    // Nor does a short step or a small slope then mean that the minimum is near.
+    const bool informed = !history_.empty();
+    const LinePoint next = !(here.slope < (informed ? -least_fall : 0)) ? here
+                           : o.line_search
+                               ? strong_wolfe(along, here, length, least_move / largest(direction))
+                               : along(length);
     problem.move_to(add(position, direction, {next.step}));
     if (next.step == 0) {
       // A search that found nothing may have been misled by the history, so it tries without.
-      result.converged = history_.empty() || std::abs(here.slope) <= o.tolerance_change;
+      result.converged = !informed || std::abs(here.slope) <= least_fall;
       if (!result.converged) history_.clear();
       continue;
     }
@@ -205,9 +216,10 @@ LBFGSResult LBFGS::step(const Closure& closure) {
     const Tensor previous = std::exchange(position, problem.position());
     const Tensor move = position - previous;
     remember({move, next.gradient - here.gradient});
-    result.converged = largest(next.gradient) <= o.tolerance_grad ||
-                       largest(move) <= o.tolerance_change ||
-                       std::abs(next.loss - here.loss) < o.tolerance_change;
+    loss_scale_ = std::clamp(here.loss - next.loss, loss_scale_, 1.0);
+    result.converged =
+        is_flat(next) ||
+        (informed && (largest(move) <= least_move || std::abs(next.loss - here.loss) < least_fall));
     here = next;
   }
   result.loss = here.loss;
@@ -230,7 +242,16 @@ void LBFGS::exchange(StateExchange& state) {
   state.number("tolerance_change", options_.tolerance_change);
   state.count("history_size", options_.history_size, std::numeric_limits<int64_t>::max());
   state.flag("line_search", options_.line_search);
-  state.count("iterations", iterations_);
+  const bool has_begun = state.count("iterations", iterations_) > 0;
+  for (const auto& [name, scale] :
+       {std::pair("gradient_scale", &gradient_scale_), std::pair("loss_scale", &loss_scale_)}) {
+    // A run of format 1 used the tolerances unscaled.
+    if (!state.has(name, true)) {
+      state.on_commit([live = scale, has_begun] { *live = has_begun ? 1 : 0; });
+    } else if (const double stored = state.number(name, *scale); !(stored >= 0 && stored <= 1)) {
+      fail(ErrorCode::kInvalidArgument, "the ", name, " must be 0 to 1, got ", stored);
+    }
+  }
 
   Shape shape{0};
   for (const Tensor& x : parameters()) shape[0] += real_count(x);
