@@ -57,12 +57,9 @@ class AnomalyGuard::Watcher final : public Observer {
   [[noreturn]] static void report(const Call& call, const Shape& shape, std::int64_t flat) {
     std::string message = text(call.op.name, " made a NaN at ", unravel(flat, shape));
     if (call.op.has(kElementwise)) message += text(" from (", operands_at(call, shape, flat), ")");
-    if (const Op* const rule = thread_state.rule) {
-      message += text(" in the backward pass of ", rule->name,
-                      "; a cotangent of 0, as in the branch that where did not take, times an "
-                      "infinite derivative is NaN, so give ",
-                      rule->name, " a safe argument there, as in sqrt(where(x > 0, x, 0))");
-    }
+    if (const Op* const rule = thread_state.rule)
+      message += text(" in the backward pass of ", rule->name);
+
     fail(ErrorCode::kAnomaly, message);
   }
 };

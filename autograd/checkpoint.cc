@@ -69,9 +69,9 @@ class Checkpoint final : public Recomputable {
     reads_ = std::move(reads);
   }
 
-  void require_fresh() const override {
+  void require_fresh(FreshStretches& known) const override {
     const std::lock_guard lock(holder_->lock);
-    detail::require_fresh(*holder_);
+    detail::require_fresh(*holder_, known);
   }
 
   std::vector<Ref<Node>> run(Recomputed& recomputed) const override {
@@ -115,7 +115,7 @@ void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& stretch,
                        std::size_t position) {
   const std::lock_guard lock(node.lock);
   if (node.freed || (node.extras && node.extras->stretch)) return;
-  require_fresh(node);
+  require_same_versions(node);
   node.extras_to_write().stretch = stretch;
   node.extras->position = position;
   for (Node::Input& input : node.inputs) input.saved = {};
@@ -133,7 +133,7 @@ std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inp
   std::vector<Ref<Node>> nodes;
   std::vector<Tensor> read;
   read.reserve(inputs.size());
-  for (const Tensor& x : inputs) read.push_back(x.defined() ? x.detach() : x);
+  for (const Tensor& x : inputs) read.push_back(x.defined() ? as_constant(x) : x);
   OutsideReads reads;
   {
     Collector collector;

@@ -12,8 +12,10 @@
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/reduction.h"
+#include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/autograd/transforms.h"
+#include "twingrad/core/containers/hash_tables.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad {
@@ -90,30 +92,41 @@ void make_plain(TensorVector& tensors) {
   for (Tensor& x : tensors) x = x.defined() ? contiguous(x.detach()) : x;
 }
 
-// Notices a tensor that a kernel made and something else still holds when it has returned.
+// Notices a tensor that a kernel got or made, and that something else still holds when it has
+// returned. Of the kernel's own results, it keeps none alive.
 class Leftovers final : public Observer {
  public:
-  /// Newest first, so that a view has let go of its base by the time that is looked at.
+  explicit Leftovers(TensorVector inputs) : given_(std::move(inputs)) {
+    std::erase_if(given_, [](const Tensor& x) { return !can_vary(x); });
+    for (const Tensor& x : given_) given_storage_.insert(array_of(x).storage_id());
+  }
+
+  /// The caller has let go of the inputs, and the outputs share nothing.
   bool any_but(const Tensors& outputs) {
-    for (; !made_.empty(); made_.pop_back()) {
-      const Tensor& x = made_.back();
-      const auto shows_it = [&](const Tensor& y) {
-        return array_of(y).storage_id() == array_of(x).storage_id();
-      };
-      const bool shared = !TensorImpl::of(x).unique() || !array_of(x).is_sole_handle();
-      if (shared && std::none_of(outputs.begin(), outputs.end(), shows_it)) return true;
-    }
-    return false;
+    for (const Tensor& y : outputs) made_.erase(array_of(y).storage_id());
+    return std::any_of(made_.begin(), made_.end(),
+                       [](const auto& entry) { return !entry.second.expired(); }) ||
+           std::any_of(given_.begin(), given_.end(),
+                       [](const Tensor& x) { return !TensorImpl::of(x).unique(); });
   }
 
  private:
+  // Freed storage soon gives its address to new storage, so `made_` stays small.
   void observe(const Call& call) override {
     for (const Tensor& y : call.outputs) {
-      if (!call.inlined && y.defined() && is_differentiable(y.dtype())) made_.push_back(y);
+      if (call.inlined || !can_vary(y)) continue;
+      const Array& array = array_of(y);
+      if (given_storage_.contains(array.storage_id())) {
+        given_.push_back(y);
+      } else if (call.op.primitive.view == nullptr) {
+        made_[array.storage_id()] = array.watch_storage();
+      }
     }
   }
 
-  TensorVector made_;
+  TensorVector given_;  // The inputs, and views of them.
+  HashSet<const void*> given_storage_;
+  HashMap<const void*, std::weak_ptr<const void>> made_;
 };
 
 // Without a kernel, the composite gives the value that the backward belongs to.
@@ -122,22 +135,21 @@ Tensors forward_kernel(Inputs in, const Attrs& attrs) {
   CustomFrame frame{invocation_in(attrs), {in.begin(), in.end()}};
   const CustomOpParts& parts = frame.invocation.definition->parts;
   make_plain(frame.inputs);
-  Tensors outputs;
-  {
-    // Only a backward with no composite behind it is ever recorded.
-    std::optional<Leftovers> leftovers;
-    if (parts.backward && !parts.composite) leftovers.emplace();
-    outputs = checked_outputs(run_part(parts.kernel ? parts.kernel : parts.composite, frame),
-                              parts.kernel ? "kernel" : "composite");
-    if (leftovers) frame.invocation.left_tensors = leftovers->any_but(outputs);
-  }
+  // Only a backward with no composite behind it is ever recorded.
+  std::optional<Leftovers> leftovers;
+  if (parts.backward && !parts.composite) leftovers.emplace(frame.inputs);
+  Tensors outputs = checked_outputs(run_part(parts.kernel ? parts.kernel : parts.composite, frame),
+                                    parts.kernel ? "kernel" : "composite");
+  frame.inputs.clear();
   for (Tensor& y : outputs) {
     if (would_record({y})) {
       fail(ErrorCode::kNoGradient, frame.invocation.definition->name,
            " captures a tensor that requires gradients, which would get none; pass it as an input");
     }
     y = exclusive(std::move(y));
+    array_of(y).end_host_access();
   }
+  if (leftovers) frame.invocation.left_tensors = leftovers->any_but(outputs);
   return outputs;
 }
 

@@ -28,7 +28,16 @@ std::map<std::string, Array> on_host(const NamedTensors& tensors) {
   return arrays;
 }
 
-Tensor loaded(Array values) { return filled_tensor(std::move(values)).to(default_device()); }
+Tensor loaded(Array values) {
+  return contiguous(filled_tensor(std::move(values)).to(default_device()));
+}
+
+template <class Reader>
+NamedTensors all_loaded(const Reader& reader) {
+  NamedTensors tensors;
+  for (const auto& [name, entry] : reader.entries()) tensors[name] = loaded(reader.read(name));
+  return tensors;
+}
 
 }  // namespace
 
@@ -67,7 +76,7 @@ void detail::stage_mtx(AtomicFile& file, const Value& matrix, const MtxOptions& 
 
 Tensor load_npy(const std::string& path) {
   const CallScope scope("load_npy");
-  return contiguous(loaded(read_npy(InputFile(path))));
+  return loaded(read_npy(InputFile(path)));
 }
 
 void save_npy(const std::string& path, const Tensor& x) {
@@ -77,12 +86,19 @@ void save_npy(const std::string& path, const Tensor& x) {
   file.commit();
 }
 
+NamedTensors load_npz(const std::string& path) {
+  const CallScope scope("load_npz");
+  return all_loaded(NpzReader(path));
+}
+
+Tensor load_npz(const std::string& path, const std::string& name) {
+  const CallScope scope("load_npz");
+  return loaded(NpzReader(path).read(name));
+}
+
 NamedTensors load_safetensors(const std::string& path) {
   const CallScope scope("load_safetensors");
-  const SafetensorsReader reader(path);
-  NamedTensors tensors;
-  for (const auto& [name, entry] : reader.entries()) tensors[name] = loaded(reader.read(name));
-  return tensors;
+  return all_loaded(SafetensorsReader(path));
 }
 
 Tensor load_safetensors(const std::string& path, const std::string& name) {

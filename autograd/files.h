@@ -1,7 +1,7 @@
-// Tensors in NumPy's .npy format, in .safetensors and in Matrix Market's .mtx. Small and unsigned
-// integer types load as int32 or int64. A header is checked against the file's size before anything
-// is allocated. A save replaces its file in one step, so a failure leaves the old one whole.
-// A `std::filesystem::path` converts to the string that names a file.
+// Tensors in NumPy's .npy and .npz formats, in .safetensors and in Matrix Market's .mtx. Small and
+// unsigned integer types load as int32 or int64. A header is checked against the file's size before
+// anything is allocated. A save replaces its file in one step, so a failure leaves the old one
+// whole. A `std::filesystem::path` converts to the string that names a file.
 #pragma once
 
 #include <map>
@@ -31,6 +31,11 @@ Tensor load_npy(const std::string& path);
 /// NumPy has no bfloat16, so that is written as float32.
 void save_npy(const std::string& path, const Tensor& x);
 
+/// What `numpy.savez` and `savez_compressed` write.
+NamedTensors load_npz(const std::string& path);
+/// Reads only this tensor.
+Tensor load_npz(const std::string& path, const std::string& name);
+
 NamedTensors load_safetensors(const std::string& path);
 /// Reads only this tensor.
 Tensor load_safetensors(const std::string& path, const std::string& name);
@@ -41,7 +46,7 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
 
 /// A coordinate file gives a sparse COO matrix, and an array file a dense one, in float64, int64 or
 /// complex128: `SparseTensor a = load_mtx(path);`. A pattern's values are 1. The other triangle of
-/// a symmetric matrix is filled in, and duplicates are summed.
+/// a symmetric matrix is filled in, and duplicates are summed. The file may be gzipped.
 Value load_mtx(const std::string& path);
 /// A dense vector is written as a column. Numbers read back exactly.
 void save_mtx(const std::string& path, const Value& matrix, const MtxOptions& options = {});

@@ -91,7 +91,7 @@ std::vector<Tensor> detail::gradients_of(const ValueList& outputs,
                                          const std::vector<Tensor>& inputs,
                                          const GradOptions& options, Hooks hooks) {
   const CallScope scope("grad");
-  const GradModeGuard mode(options.create_graph);
+  const OwnGradMode mode(options.create_graph);
   const BackwardGuard path(options.backward.value_or(thread_state.path));
   std::vector<Tensor> seeds = seeds_for(outputs, options.grad_outputs);
   require_variables(inputs);
@@ -125,6 +125,7 @@ std::vector<Tensor> detail::gradients_of(const ValueList& outputs,
 
 std::vector<Tensor> grad(const ValueList& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options) {
+  if (!options.create_graph) thread_state.escaped = true;
   return gradients_of(outputs, inputs, options, Hooks::kRun);
 }
 

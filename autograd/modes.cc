@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "twingrad/autograd/op/thread_state.h"
-#include "twingrad/core/fail.h"
 
 namespace twingrad {
 
@@ -32,7 +31,7 @@ bool is_grad_enabled() { return thread_state.grad_enabled; }
 
 GradModeGuard::GradModeGuard(bool enabled)
     : outer_(std::exchange(thread_state.grad_enabled, enabled)) {
-  if (outer_ && !enabled && detail::current_call == nullptr) thread_state.escaped = true;
+  if (outer_ && !enabled) thread_state.escaped = true;
 }
 
 GradModeGuard::~GradModeGuard() { thread_state.grad_enabled = outer_; }

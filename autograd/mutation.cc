@@ -64,9 +64,60 @@ const Tensor& update(const char* name, const Op& op, Inputs inputs) {
   return target;
 }
 
-// A leaf is left to the in-place call, which refuses it: a new tensor would silently replace it.
-bool rebinds(const Tensor& target, const Operand& other) {
-  return would_record({target, other.tensor()}) && !(on_tape(target) && target.is_leaf());
+struct Compound {
+  const char* name;
+  char symbol;
+  Tensor (*computed)(const Operand&, const Operand&);
+  void (*in_place)(const Tensor&, const Operand&);
+};
+
+constexpr Compound kPlus{"operator+=", '+', add,
+                         [](const Tensor& x, const Operand& y) { x.add_(y); }};
+constexpr Compound kMinus{"operator-=", '-', sub,
+                          [](const Tensor& x, const Operand& y) { x.sub_(y); }};
+constexpr Compound kTimes{"operator*=", '*', mul,
+                          [](const Tensor& x, const Operand& y) { x.mul_(y); }};
+constexpr Compound kOver{"operator/=", '/', div,
+                         [](const Tensor& x, const Operand& y) { x.div_(y); }};
+
+bool is_shared(const Tensor& x) {
+  return !TensorImpl::of(x).unique() || array_of(x).is_shown_elsewhere();
+}
+
+bool holds_result(const Compound& how, const Tensor& target, const Tensor& other) {
+  return result_type({target, other}) == target.dtype() &&
+         broadcasts_to(other.shape(), target.shape()) && array_of(target).is_writable() &&
+         (how.symbol != '/' || is_differentiable(target.dtype()));
+}
+
+// Where nothing else shows the target, a new tensor cannot be told from a write. It is taken if the
+// op is recorded, or its result needs another shape or dtype. A variable is never replaced.
+Tensor& assign(const Compound& how, Tensor& target, const Operand& other) {
+  const CallScope scope(how.name);
+  checked_array(target);
+  const bool records = would_record({target, other.tensor()});
+  const bool is_variable = on_tape(target) && target.is_leaf();
+  if (!is_variable && !is_shared(target) && (records || !holds_result(how, target, other.tensor())))
+    return target = how.computed(target, other);
+  if (records && !is_variable) {
+    fail(ErrorCode::kNotWritable,
+         "another handle or a view shows this tensor too, and a write to them ",
+         "cannot be recorded; write h = h ", std::string(1, how.symbol),
+         " y for a new tensor, or build ", "one from parts with cat, where or index_add");
+  }
+  how.in_place(target, other);
+  return target;
+}
+
+void assign_to_temporary(const Compound& how, Tensor& target, const Operand& other) {
+  const CallScope scope(how.name);
+  checked_array(target);
+  if (!is_shared(target)) {
+    fail(ErrorCode::kNotWritable,
+         "the target is a temporary that is no view, so the result would be ",
+         "lost; to add at an index, use index_add");
+  }
+  assign(how, target, other);
 }
 
 bool is_one(const Scalar& number) { return number.complex() == 1.0; }
@@ -121,28 +172,14 @@ const Tensor& Tensor::div_(const Operand& other) const {
   return update("div_", op<"div">(), {*this, other.tensor()});
 }
 
-Tensor& Tensor::operator+=(const Operand& other) {
-  if (rebinds(*this, other)) return *this = *this + other;
-  add_(other);
-  return *this;
-}
+Tensor& Tensor::operator+=(const Operand& other) & { return assign(kPlus, *this, other); }
+Tensor& Tensor::operator-=(const Operand& other) & { return assign(kMinus, *this, other); }
+Tensor& Tensor::operator*=(const Operand& other) & { return assign(kTimes, *this, other); }
+Tensor& Tensor::operator/=(const Operand& other) & { return assign(kOver, *this, other); }
 
-Tensor& Tensor::operator-=(const Operand& other) {
-  if (rebinds(*this, other)) return *this = *this - other;
-  sub_(other);
-  return *this;
-}
-
-Tensor& Tensor::operator*=(const Operand& other) {
-  if (rebinds(*this, other)) return *this = *this * other;
-  mul_(other);
-  return *this;
-}
-
-Tensor& Tensor::operator/=(const Operand& other) {
-  if (rebinds(*this, other)) return *this = *this / other;
-  div_(other);
-  return *this;
-}
+void Tensor::operator+=(const Operand& other) && { assign_to_temporary(kPlus, *this, other); }
+void Tensor::operator-=(const Operand& other) && { assign_to_temporary(kMinus, *this, other); }
+void Tensor::operator*=(const Operand& other) && { assign_to_temporary(kTimes, *this, other); }
+void Tensor::operator/=(const Operand& other) && { assign_to_temporary(kOver, *this, other); }
 
 }  // namespace twingrad

@@ -38,9 +38,8 @@ const Array& array_for(const char* call, const Tensor& x) {
   fail_undefined();
 }
 
-// The library's own calls come from inside a named one.
 void note_escape(const Tensor& x) {
-  if (current_call == nullptr && on_tape(x)) thread_state.escaped = true;
+  if (on_tape(x)) thread_state.escaped = true;
 }
 
 void note_use(const Tensor& x) {
@@ -73,10 +72,14 @@ DType Tensor::dtype() const { return array_for("dtype", *this).dtype(); }
 Device Tensor::device() const { return array_for("device", *this).device(); }
 bool Tensor::is_contiguous() const { return array_for("is_contiguous", *this).is_contiguous(); }
 void Tensor::mark_modified() const { array_for("mark_modified", *this).mark_modified(); }
+Tensor detail::as_constant(const Tensor& x) {
+  note_use(x);
+  return make_tensor(array_for("detach", x));
+}
+
 Tensor Tensor::detach() const {
   note_escape(*this);
-  note_use(*this);
-  return make_tensor(array_for("detach", *this));
+  return as_constant(*this);
 }
 std::int64_t Tensor::readable_count() const {
   const CallScope scope("to_vector");
@@ -131,7 +134,9 @@ Tensor Tensor::grad() const {
   array_for("grad", *this);
   note_use(*this);
   Array gradient = impl_->edge.node ? grad_of(*impl_->edge.node) : Array();
-  return gradient.defined() ? make_tensor(std::move(gradient)) : Tensor();
+  if (!gradient.defined()) return {};
+  gradient.mark_as_gradient();
+  return make_tensor(std::move(gradient));
 }
 
 void Tensor::zero_grad() const {
@@ -152,7 +157,7 @@ void Tensor::read(void* to, DType dtype, bool single) const {
          "; ask for std::complex, or take real() first");
   }
   if (numel() == 0) return;
-  const NoGradGuard no_grad;
+  const OwnGradMode no_grad(false);
   if (dtype == kInt32 && this->dtype() == kInt64) {
     for (const Tensor& bound : {amin(*this), amax(*this)}) {
       require_representable(bound.item<std::int64_t>(), dtype);
@@ -178,6 +183,7 @@ void* Tensor::address(DType dtype, bool writable, bool any_strides) const {
   if (writable && array.is_read_only()) {
     fail(ErrorCode::kNotWritable, "the tensor is read-only; use data<const T>()");
   }
+  if (writable) hand_to_host(array);
   return array.bytes();
 }
 

@@ -39,6 +39,13 @@ class Tensor {
  public:
   /// An undefined tensor, which stands for "none". Using one in an op is an error.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  /// Makes this handle name another tensor. It writes to no element.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  void operator=(const Tensor&) && =
+      delete;  // To write to a view, use copy_; while recording, cat or where.
 
   bool defined() const { return static_cast<bool>(impl_); }
   const Shape& shape() const;
@@ -105,7 +112,7 @@ class Tensor {
   }
 
   /// The storage of a contiguous tensor whose dtype is T's. A read-only tensor needs a const T.
-  /// After writing through the pointer, call `mark_modified`. It points into the device's memory.
+  /// It points into the device's memory. A T that is not const has the library watch for writes.
   template <class T>
   T* data() const {
     return static_cast<T*>(address(dtype_of<T>(), !std::is_const_v<T>, false));
@@ -127,13 +134,20 @@ class Tensor {
   const Tensor& sub_(const Operand& other, const AddOptions& options = {}) const;
   const Tensor& mul_(const Operand& other) const;
   const Tensor& div_(const Operand& other) const;
-  /// Where the op would be recorded, these make this handle a new tensor, as in `loss += term`.
-  /// Elsewhere they write in place, as in `w -= step` under a `NoGradGuard`.
-  Tensor& operator+=(const Operand& other);
-  Tensor& operator-=(const Operand& other);
-  Tensor& operator*=(const Operand& other);
-  Tensor& operator/=(const Operand& other);
-  /// Declares that the host has written to the storage.
+  /// `h += y` gives h the value of h + y, and writes it to all that shows h's storage: copies of
+  /// the handle, views and the host's memory. A write cannot be recorded, so if there is any such
+  /// thing, the op is refused where it would be recorded; `h = h + y` then leaves the others alone.
+  Tensor& operator+=(const Operand& other) &;
+  Tensor& operator-=(const Operand& other) &;
+  Tensor& operator*=(const Operand& other) &;
+  Tensor& operator/=(const Operand& other) &;
+  /// For a view, as in `select(x, 0, i) += y`. A temporary that nothing else shows is refused.
+  void operator+=(const Operand& other) &&;
+  void operator-=(const Operand& other) &&;
+  void operator*=(const Operand& other) &&;
+  void operator/=(const Operand& other) &&;
+
+  /// Declares that the host has written to the storage. A backward pass notices that by itself.
   void mark_modified() const;
 
  private:

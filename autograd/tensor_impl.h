@@ -10,7 +10,21 @@
 namespace twingrad::detail {
 
 struct TensorImpl : RefCounted, Pooled {
-  TensorImpl(Array&& value, Edge&& place) : array(std::move(value)), edge(std::move(place)) {}
+  TensorImpl(Array&& value, Edge&& place) : array(std::move(value)), edge(std::move(place)) {
+    if (array.defined()) array.add_tensor();
+  }
+  ~TensorImpl() {
+    if (array.defined()) array.remove_tensor();
+  }
+  TensorImpl(const TensorImpl&) = delete;
+  TensorImpl& operator=(const TensorImpl&) = delete;
+
+  /// Makes every handle of this tensor show another array.
+  void set_array(Array other) {
+    other.add_tensor();
+    if (array.defined()) array.remove_tensor();
+    array = std::move(other);
+  }
 
   static Tensor make(Array&& array, Edge&& edge) {
     Tensor tensor;
@@ -43,6 +57,9 @@ inline bool on_tape(const Tensor& x) {
 inline bool is_exclusive(const Tensor& x) {
   return TensorImpl::of(x).unique() && array_of(x).is_exclusive() && !edge_of(x).node;
 }
+
+/// `detach` for the library's own use, where no derivative is lost, as with a scale that cancels.
+Tensor as_constant(const Tensor& x);
 
 [[noreturn]] void fail_undefined();
 

@@ -26,6 +26,7 @@ class Evaluation {
         may_record_(options.create_graph.value_or(is_grad_enabled())),
         path_(options.backward.value_or(thread_state.path)),
         recording_(true) {
+    if (!may_record_) thread_state.escaped = true;
     // A view keeps an input apart from any other use that f makes of the same tensor.
     for (const Tensor& x : inputs) {
       if (!can_vary(x)) {
@@ -46,7 +47,7 @@ class Evaluation {
 
   TensorVector values() const {
     TensorVector values = outputs;
-    for (Tensor& y : values) y = create_graph || !y.defined() ? y : y.detach();
+    for (Tensor& y : values) y = create_graph || !y.defined() ? y : as_constant(y);
     return values;
   }
 

@@ -63,7 +63,7 @@ if(TARGET twingrad::cuda)
   install(TARGETS twingrad_cuda_module DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
 
-# A static library hands its dependencies on. The BLAS goes by name, since the host's BLAS::BLAS may
+# A static library hands its dependencies on. The BLAS and the like go by name, since the host's BLAS::BLAS may
 # be another vendor's.
 set(twingrad_is_static OFF)
 set(required_packages)
@@ -76,7 +76,7 @@ if(NOT BUILD_SHARED_LIBS)
   if(hwy IN_LIST twingrad_handed_on)
     list(APPEND required_packages libhwy)
   endif()
-  foreach(library IN LISTS twingrad_blas_libraries)
+  foreach(library IN LISTS twingrad_plain_libraries)
     if(library MATCHES "^(/.*)/lib([^/.]+)\\.[^/]+$")
       if(NOT CMAKE_MATCH_1 IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
         list(APPEND link_flags -L${CMAKE_MATCH_1})

@@ -5,7 +5,7 @@ set -eu
 
 case ${1:-} in
   build) packages="g++ cmake ninja-build ccache libabsl-dev libeigen3-dev libhwy-dev libopenblas-dev
-                   nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev zlib1g-dev
+                   nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev zlib1g-dev libzip-dev
                    libopenmpi-dev openmpi-bin" ;;
   test) packages="dataset-fashion-mnist pkg-config" ;;
   ci) packages="make git clang libclang-rt-dev clang-format clang-tidy python3-venv" ;;

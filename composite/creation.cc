@@ -37,7 +37,8 @@ Ops creation_ops() {
        .primitive = {.check = check_cast,
                      .backward = pass_on,
                      .fusing = {Fusing::kCopy},
-                     .cost = Cost::kTrivial}},
+                     .cost = Cost::kTrivial,
+                     .proportional = 1}},
       // As a function of its own, it goes to the CPU and back.
       {.name = "transfer",
        .function = {"x", bind([](const Tensor& x) {

@@ -2,6 +2,7 @@
 // that it defines from primitives and, last, its rows of the op table. This is what they all need.
 #pragma once
 
+#include <cmath>
 #include <initializer_list>
 #include <optional>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/binary.h"
+#include "twingrad/autograd/primitives/chain.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/index.h"
 #include "twingrad/autograd/primitives/matmul.h"
@@ -37,6 +39,7 @@ struct Parameter<MaybeTensor> {
 };
 
 Ops arithmetic_ops();
+Ops chain_ops();
 Ops creation_ops();
 Ops divide_ops();
 Ops einsum_ops();
@@ -48,6 +51,7 @@ Ops linalg_ops();
 Ops loss_ops();
 Ops matmul_ops();
 Ops order_ops();
+Ops power_ops();
 Ops product_ops();
 Ops reduction_ops();
 Ops scatter_ops();
@@ -73,9 +77,22 @@ inline Tensor inexact(const Tensor& x) {
   return is_differentiable(x.dtype()) ? x : cast(x, kFloat32);
 }
 
+/// In float64 or complex128.
+inline Tensor in_widest(const Tensor& x) { return cast(x, widest_type(x.dtype())); }
+
+/// A saved input that may be a C++ number, as a tensor of the cotangent's precision.
+inline Tensor typed_input(const RuleCall& r, std::size_t i) {
+  return cast_beside(r.input(i), compute_type(r.grad().dtype()), r.grad());
+}
+
 /// An undefined weight is 1.
 inline Tensor weighted(const Tensor& x, const Tensor& weight) {
   return weight.defined() ? x * weight : x;
+}
+
+/// Logits whose softmax is the limit of that of `x`, also in a line whose `peak` is +inf.
+inline Tensor limit_logits(const Tensor& x, const Tensor& peak) {
+  return where(peak == INFINITY, where(x == INFINITY, 0, as_constant(x) - INFINITY), x);
 }
 
 /// For a matrix or a batch of them.

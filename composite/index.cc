@@ -14,6 +14,11 @@ using std::int64_t;
 
 namespace {
 
+template <Name Adjoint>
+void lookup_rule(RuleCall& r) {
+  r.give_indexed(0, r.take_grad(), r.input(1), op<Adjoint>());
+}
+
 Tensor repeat_evenly(const Tensor& x, int64_t count, int64_t dim) {
   Shape spread = x.shape();
   spread.insert(dim + 1, count);
@@ -48,7 +53,7 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
       fail(ErrorCode::kIndex, "padding_idx ", *padding, " is not one of ", weight.size(0), " rows");
     }
     const int64_t row = *padding < 0 ? *padding + weight.size(0) : *padding;
-    rows = where(unsqueeze(list == row, 1), detach(rows), rows);
+    rows = where(unsqueeze(list == row, 1), as_constant(rows), rows);
   }
   Shape shape = indices.shape();
   shape.push_back(weight.size(1));
@@ -116,10 +121,10 @@ Ops detail::index_ops() {
                            return one_output(in[0].shape(), kInt64);
                          }}},
       indexing("index_select", "x, dim, index", bind<index_select>(), kAnyType,
-               adjoint_rule<"index_select_adjoint">, {Fusing::kGather}),
+               lookup_rule<"index_select_adjoint">, {Fusing::kGather}),
       indexing("index_select_adjoint", "source, dim, index, size", bind<index_select_adjoint>(),
                kNumbers, adjoint_rule<"index_select">, {Fusing::kScatter}),
-      indexing("gather", "x, dim, index", bind<gather>(), kAnyType, adjoint_rule<"gather_adjoint">),
+      indexing("gather", "x, dim, index", bind<gather>(), kAnyType, lookup_rule<"gather_adjoint">),
       indexing("gather_adjoint", "source, dim, index, size", bind<gather_adjoint>(), kNumbers,
                adjoint_rule<"gather">),
       {.name = "index_add",

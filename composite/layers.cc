@@ -16,20 +16,24 @@ namespace {
 
 Tensor row_mean(const Tensor& x) { return mean(x, -1, {.keepdim = true}); }
 
-// Dividing by a constant scale keeps the squares in range, and changes no derivative.
+// Halving x keeps its differences in range, and dividing by a constant scale their squares.
 struct Standardized {
   Standardized(const Tensor& x, const Tensor& eps) {
-    const Tensor shifted = x - row_mean(detach(x));
+    const Tensor half = x / 2;
+    const Tensor shifted = half - row_mean(as_constant(half));
     const Tensor deviations = shifted - row_mean(shifted);
-    const Tensor scale = maximum(norm(detach(deviations), INFINITY, -1, {.keepdim = true}), 1);
+    const double least = std::sqrt(number_in(array_of(eps)).real()) / 2;
+    scale = maximum(norm(as_constant(deviations), INFINITY, -1, {.keepdim = true}), least);
     const Tensor scaled = deviations / scale;
-    const Tensor inverse = rsqrt(row_mean(square(scaled)) + eps / scale / scale);
+    inverse = rsqrt(row_mean(square(scaled)) + square(least / scale));
     values = scaled * inverse;
-    inverse_spread = inverse / scale;
   }
 
+  Tensor over_spread(const Tensor& g) const { return chain_div(chain_mul(g, inverse / 2), scale); }
+
+  Tensor scale;
+  Tensor inverse;
   Tensor values;
-  Tensor inverse_spread;
 };
 
 void require_row(const char* name, const Tensor& parameter, const Tensor& x) {
@@ -67,9 +71,9 @@ Specs check_layer_norm_grad(Inputs in, const Attrs& attrs) {
 // With h = g weight: dx = (h - mean(h) - x̂ mean(h x̂)) / spread. The engine sums g x̂ for the weight.
 Tensors layer_norm_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Standardized x(in[1], in[3]);
-  const Tensor h = weighted(in[0], in[2]);
-  return {(h - row_mean(h) - x.values * row_mean(h * x.values)) * x.inverse_spread,
-          in[0] * x.values};
+  const Tensor h = in[2].defined() ? chain_mul(in[0], in[2]) : in[0];
+  const Tensor along_x = chain_mul(row_mean(chain_mul(h, x.values)), x.values);
+  return {x.over_spread(h - row_mean(h) - along_x), chain_mul(in[0], x.values)};
 }
 
 }  // namespace
@@ -101,7 +105,8 @@ Tensor dropout(const Tensor& x, const DropoutOptions& options) {
     fail(ErrorCode::kInvalidArgument, "p must lie in [0, 1], got ", options.p);
   }
   require_dtype(x.dtype(), kInexact);
-  if (!options.training || options.p == 0) return x;
+  // A copy, so that writing to the result means the same in training and in evaluation.
+  if (!options.training || options.p == 0) return clone(x);
   const Tensor dropped = rand(x.shape(), {.device = x.device()}) < options.p;
   return where(dropped, 0, options.p == 1 ? x : x / (1 - options.p));
 }

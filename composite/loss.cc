@@ -12,6 +12,11 @@ using namespace detail;
 
 namespace {
 
+// Under a weight of 0, even an infinite loss costs nothing. An undefined weight is 1.
+Tensor priced(const Tensor& loss, const Tensor& weight) {
+  return weight.defined() ? chain_mul(weight, loss) : loss;
+}
+
 Tensor reduced(const Tensor& losses, Reduction reduction) {
   if (reduction == Reduction::kNone) return losses;
   return reduction == Reduction::kSum ? sum(losses) : mean(losses);
@@ -40,8 +45,17 @@ Specs check_cross_entropy(Inputs in, const Attrs& /*attrs*/) {
   return one_output(in[1].shape(), in[0].dtype());
 }
 
+Tensor bounded_logits(const Tensor& x) {
+  return x.numel() == 0 ? x : limit_logits(x, amax(as_constant(x), -1, {.keepdim = true}));
+}
+
+// The other classes are summed by themselves, since beside a confident label's 1 they would be
+// rounded away.
 Tensors cross_entropy_composite(Inputs in, const Attrs& /*attrs*/) {
-  return {-at_labels(log_softmax(in[0], -1), in[1])};
+  const Tensor x = bounded_logits(in[0]);
+  const Tensor gaps = x - unsqueeze(at_labels(x, in[1]), -1);
+  const Tensor loss = softplus(logsumexp(where(one_hot(in[1], x.size(-1)), -INFINITY, gaps), -1));
+  return {where(isinf(at_labels(x, in[1])), -at_labels(log_softmax(x, -1), in[1]), loss)};
 }
 
 void cross_entropy_rule(RuleCall& r) {
@@ -54,11 +68,23 @@ Specs check_cross_entropy_grad(Inputs in, const Attrs& attrs) {
 }
 
 Tensors cross_entropy_grad_composite(Inputs in, const Attrs& /*attrs*/) {
-  const Tensor& logits = in[1];
-  return {unsqueeze(in[0], -1) * (softmax(logits, -1) - one_hot(in[2], logits.size(-1)))};
+  const Tensor is_label = one_hot(in[2], in[1].size(-1));
+  const Tensor p = softmax(bounded_logits(in[1]), -1);
+  const Tensor others = sum(where(is_label, 0, p), -1, {.keepdim = true});
+  return {chain_mul(unsqueeze(in[0], -1), where(is_label, -others, p))};
 }
 
 Tensor classes_last(const Tensor& x) { return x.dim() <= 2 ? x : merged_last(x, 1); }
+
+// -log_softmax, from the loss of the likeliest class, which keeps its digits however small it is.
+Tensor loss_of_each_class(const Tensor& logits) {
+  if (logits.numel() == 0) return logits;
+  const Tensor best = argmax(logits, -1);
+  const Tensor x = bounded_logits(logits);
+  const Tensor gaps = gather(x, -1, unsqueeze(best, -1)) - x;
+  return unsqueeze(call(op<"cross_entropy">(), {x, best}), -1) +
+         where(one_hot(best, x.size(-1)), 0, gaps);
+}
 
 Tensor loss_of_probabilities(const Tensor& logits, const Tensor& probabilities,
                              const CrossEntropyOptions& options) {
@@ -68,10 +94,11 @@ Tensor loss_of_probabilities(const Tensor& logits, const Tensor& probabilities,
   const double smoothing = options.label_smoothing;
   const Tensor mixed =
       probabilities * (1 - smoothing) + smoothing / static_cast<double>(logits.size(-1));
-  // A class with no probability costs nothing, even if it is masked out.
-  const Tensor log_p = log_softmax(logits, -1);
-  const Tensor terms = mixed * where(logical_and(mixed == 0, isinf(log_p)), 0, log_p);
-  return reduced(-sum(weighted(terms, options.weight), -1), options.reduction);
+  // A class with no probability costs nothing, even if it is masked out. Nor does that probability
+  // get an infinite gradient, which would spoil the softmax that it came from.
+  const Tensor losses = loss_of_each_class(logits);
+  const Tensor terms = priced(where(logical_and(mixed == 0, isinf(losses)), 0, losses), mixed);
+  return reduced(sum(priced(terms, options.weight), -1), options.reduction);
 }
 
 Tensor loss_of_labels(const Tensor& logits, const Tensor& target,
@@ -80,12 +107,18 @@ Tensor loss_of_labels(const Tensor& logits, const Tensor& target,
       options.ignore_index ? cast(target, kInt64) == *options.ignore_index : Tensor();
   const auto kept = [&](const Tensor& x) { return ignored.defined() ? where(ignored, 0, x) : x; };
   const Tensor labels = checked_labels(kept(target), logits);
-  const Tensor row_weight = options.weight.defined() ? at_labels(options.weight, labels) : Tensor();
+  // A weighted mean does not depend on the unit of the weights.
+  Tensor weight = options.weight;
+  if (weight.defined() && weight.numel() > 0 && options.reduction == Reduction::kMean) {
+    const Tensor largest = amax(abs(as_constant(weight)));
+    weight = weight / where(largest > 0, largest, 1);
+  }
+  const Tensor row_weight = weight.defined() ? at_labels(weight, labels) : Tensor();
 
-  Tensor losses = weighted(call(op<"cross_entropy">(), {logits, labels}), row_weight);
+  Tensor losses = priced(call(op<"cross_entropy">(), {logits, labels}), row_weight);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    const Tensor uniform = -mean(weighted(log_softmax(logits, -1), options.weight), -1);
-    losses = (1 - smoothing) * losses + smoothing * uniform;
+    const Tensor uniform = -mean(priced(log_softmax(bounded_logits(logits), -1), weight), -1);
+    losses = smoothing == 1 ? uniform : (1 - smoothing) * losses + smoothing * uniform;
   }
   if (options.reduction != Reduction::kMean || (!ignored.defined() && !row_weight.defined())) {
     return reduced(kept(losses), options.reduction);
@@ -110,7 +143,10 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const MseOptions& opt
     fail(ErrorCode::kShape, "shapes ", input.shape(), " and ", target.shape(),
          " would compare each input with every target; reshape one to match the other");
   }
-  return cast(reduced(square(widened(input) - widened(target)), options.reduction), dtype);
+  const Tensor errors = widened(input) - widened(target);
+  return cast(options.reduction == Reduction::kMean ? mean_square(errors)
+                                                    : reduced(square(errors), options.reduction),
+              dtype);
 }
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
@@ -151,8 +187,9 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   }
   const Tensor x = widened(input);
   const Tensor t = cast(target, x.dtype());
-  const Tensor losses = (t - 1) * logsigmoid(-x) - weighted(t * logsigmoid(x), options.pos_weight);
-  return cast(reduced(weighted(losses, options.weight), options.reduction), input.dtype());
+  const Tensor losses =
+      priced(logsigmoid(-x), t - 1) - priced(priced(logsigmoid(x), t), options.pos_weight);
+  return cast(reduced(priced(losses, options.weight), options.reduction), input.dtype());
 }
 
 Ops detail::loss_ops() {

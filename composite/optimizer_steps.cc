@@ -8,6 +8,9 @@
 namespace twingrad::detail {
 namespace {
 
+// Tensors are not read on the host, so they take the rare cases too.
+bool all_within(const Tensor& /*x*/, double /*low*/, double /*high*/) { return false; }
+
 #include "twingrad/kernels/math/steps.inc"
 
 Specs check_step(Inputs in, const Attrs& attrs) {

@@ -22,7 +22,7 @@ int64_t length_along(const Tensor& x, int64_t dim) {
 
 // `count` positions along `dim`. A 0-d tensor has one position, and gives a 0-d result.
 Tensor find_positions(const Op& op, const Tensor& x, int64_t dim, int64_t count, bool descending) {
-  const Tensor lines = x.dim() == 0 ? reshape(x, {1}) : transpose(detach(x), dim, -1);
+  const Tensor lines = x.dim() == 0 ? reshape(x, {1}) : transpose(as_constant(x), dim, -1);
   Attrs attrs{.shape = lines.shape(), .dtype = kInt64, .reverse = descending};
   attrs.shape.back() = count;
   const Tensor found = call(op, {lines}, attrs);
@@ -152,7 +152,7 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values,
 
 Unique unique_all(const Tensor& x) {
   const CallScope scope("unique_all");
-  const auto [ordered, order] = sort(flatten(detach(x)));
+  const auto [ordered, order] = sort(flatten(as_constant(x)));
   const Tensor is_new = logical_or(ordered != roll(ordered, 1, 0), positions(x.numel(), x) == 0);
   const Tensor ranks = cumsum(is_new, 0) - 1;
   return {index_select(ordered, 0, flatten(nonzero(is_new))),

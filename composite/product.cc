@@ -2,6 +2,7 @@
 // direction of the scan.
 #include "twingrad/composite/product.h"
 
+#include "twingrad/autograd/transforms.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/statistics.h"
 
@@ -31,61 +32,65 @@ Tensor sum_over_later(const Tensor& x, const Attrs& scan) {
   return cumsum(x, scan.dim, {.exclusive = scan.exclusive, .reverse = !scan.reverse});
 }
 
-// λ[i] = w[i] + conj(a[i+1]) λ[i+1], which starts again just before each start.
+// λ[i] = w[i] + conj(a[i+1]) λ[i+1], which starts again just before each start. `chain_scan` is
+// `linear_scan` with the product of `chain_both`.
 Tensor adjoint_scan(const Tensor& a, const Tensor& w, const Attrs& scan,
                     const Tensor& starts = {}) {
-  return restarting_scan(conj(next(a, scan)), w, starts.defined() ? next(starts, scan) : starts,
-                         {.dim = scan.dim, .reverse = !scan.reverse});
+  return call(op<"chain_scan">(),
+              {conj(next(a, scan)), w, starts.defined() ? next(starts, scan) : starts},
+              {.dim = scan.dim, .reverse = !scan.reverse});
 }
 
-Tensor zeros_before(const Tensor& is_zero, const Attrs& scan) {
-  return cumsum(is_zero, scan.dim, {.exclusive = true, .reverse = scan.reverse});
-}
-
-Tensor first_zero(const Tensor& is_zero, const Attrs& scan) {
-  return 2 * zeros_before(is_zero, scan) + is_zero == 1;
-}
-
-void linear_scan_rule(RuleCall& r) {
+template <Tensor (*Times)(const Tensor&, const Tensor&)>
+void scan_rule(RuleCall& r) {
   const Tensor& starts = r.input(2);
   const Tensor lambda = adjoint_scan(r.input(0), r.grad(), r.attrs(), starts);
   if (r.wants(0)) {
-    // Both factors are masked, so that no inf in one run meets a zero from another at any order.
-    const auto masked = [&](const Tensor& x) { return starts.defined() ? where(starts, 0, x) : x; };
-    r.give(0, masked(lambda) * conj(masked(prev(r.output(), r.attrs()))));
+    // Step i + 1 multiplies h[i]. Where a run starts there is no such step, and the cotangent is 0.
+    const Tensor used = starts.defined() ? where(starts, 0, lambda) : lambda;
+    r.give(0, prev(Times(next(used, r.attrs()), conj(r.output())), r.attrs()));
   }
   r.give(1, lambda);
 }
 
-void cumprod_rule(RuleCall& r) {
-  r.give(0, call(op<"cumprod_grad">(), {r.grad(), r.input(0), r.output()}, r.attrs()));
+template <Tensor (*Times)(const Tensor&, const Tensor&)>
+Primitive scan_primitive() {
+  return {
+      .optional = input_bit(2),
+      .check =
+          [](Inputs in, const Attrs& attrs) {
+            return check_alike({in[0], in[1]}, attrs);
+          },
+      .saves = [](InputMask required) { return save_for_linear_system(required) | input_bit(2); },
+      .backward = scan_rule<Times>};
 }
 
+// The two factors may leave the range where their product does not, hence the widest dtype.
 Tensors cumprod_grad_composite(Inputs in, const Attrs& attrs) {
-  if (would_record(in)) return {cumprod_grad_recurrence(in[0], in[1], attrs)};
-  return {cumprod_grad_masked(in[0], in[1], in[2], attrs)};
-}
-
-// The lines on which a running product, from either end, leaves the normal range. Each form then
-// loses a different part of the gradient.
-Tensor leaves_normal_range(Inputs in, const Attrs& scan) {
-  const double smallest = smallest_normal(in[1].dtype());
-  const Tensor g = abs(in[0]);
-  const Tensor x = abs(in[1]);
-  const Tensor is_zero = x == 0;
-  const Tensor product = cumprod(where(is_zero, 1, x), scan.dim, {.reverse = scan.reverse});
-  const Tensor term = g * (scan.exclusive ? product / where(is_zero, 1, x) : product);
-  const Tensor before_second_zero = zeros_before(is_zero, scan) + is_zero < 2;
-  const Tensor tiny = logical_or(product < smallest, logical_and(term < smallest, g != 0));
-  const Tensor huge = logical_not(isfinite(term + adjoint_scan(x, g, scan)));
-  return any(logical_or(logical_and(tiny, before_second_zero), huge), scan.dim, {.keepdim = true});
+  const Tensor g = in_widest(in[0]);
+  const Tensor x = in_widest(in[1]);
+  const Tensor before = cumprod(x, attrs.dim, {.exclusive = true, .reverse = attrs.reverse});
+  return {chain_both(adjoint_scan(x, attrs.exclusive ? next(g, attrs) : g, attrs), conj(before))};
 }
 
 // g times the product of all the other elements.
 Tensors prod_grad_composite(Inputs in, const Attrs& attrs) {
-  const Tensor before = cumprod(in[1], attrs.dim, {.exclusive = true});
-  const Tensor after = cumprod(in[1], attrs.dim, {.exclusive = true, .reverse = true});
-  return {in[0] * conj(before * after)};
+  const Tensor x = in_widest(in[1]);
+  const Tensor before = cumprod(x, attrs.dim, {.exclusive = true});
+  const Tensor after = cumprod(x, attrs.dim, {.exclusive = true, .reverse = true});
+  return {chain_mul(in[0], conj(before * after))};
+}
+
+// With this rule, a recorded gradient is still the kernel's, which no running product can overflow.
+void rule_from_composite(RuleCall& r) {
+  const auto composite = [&](const std::vector<Tensor>& in) {
+    return std::vector{
+        cast(r.op().primitive.composite(borrow_all(in), r.attrs())[0], r.grad().dtype())};
+  };
+  const std::vector<Tensor> inputs{r.input(0), r.input(1)};
+  const std::vector<Tensor> slopes =
+      vjp(composite, inputs, std::vector{r.grad()}, {.create_graph = is_grad_enabled()}).derivative;
+  for (std::size_t i = 0; i < slopes.size(); ++i) r.give(i, slopes[i]);
 }
 
 Specs check_prod_grad(Inputs in, const Attrs& attrs) {
@@ -104,7 +109,7 @@ int64_t existing_dim(const Tensor& x, int64_t dim) {
 }
 
 Tensor cumprod_grad(const Tensor& g, const Tensor& x, int64_t dim, bool exclusive, bool reverse) {
-  return call(op<"cumprod_grad">(), {g, x, cumprod(x, dim, {exclusive, reverse})},
+  return call(op<"cumprod_grad">(), {g, x},
               {.dim = existing_dim(x, dim), .exclusive = exclusive, .reverse = reverse});
 }
 
@@ -118,22 +123,6 @@ Tensor restarting_scan(const Tensor& a, const Tensor& b, const Tensor& starts, c
   return call(op<"linear_scan">(), {a, b, starts}, attrs);
 }
 
-// Before the first zero, each later product can be divided by x. At it, the products are made again
-// with 1 in its place. Past it, they are all 0 already.
-Tensor cumprod_grad_masked(const Tensor& g, const Tensor& x, const Tensor& y, const Attrs& attrs) {
-  const Tensor is_zero = x == 0;
-  const Tensor is_first = first_zero(is_zero, attrs);
-  const Tensor y_without_zero =
-      cumprod(where(is_first, 1, x), attrs.dim, {attrs.exclusive, attrs.reverse});
-  return where(is_first, sum_over_later(g * conj(y_without_zero), attrs),
-               sum_over_later(g * conj(y), attrs) / conj(where(is_zero, 1, x)));
-}
-
-Tensor cumprod_grad_recurrence(const Tensor& g, const Tensor& x, const Attrs& attrs) {
-  const Tensor before = cumprod(x, attrs.dim, {.exclusive = true, .reverse = attrs.reverse});
-  return conj(before) * adjoint_scan(x, attrs.exclusive ? next(g, attrs) : g, attrs);
-}
-
 Ops product_ops() {
   return {
       {.name = "cumsum",
@@ -143,28 +132,33 @@ Ops product_ops() {
                          [](RuleCall& r) { r.give(0, sum_over_later(r.grad(), r.attrs())); }}},
       {.name = "cumprod",
        .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumprod>>()},
-       .primitive = {.check = check_alike, .saves = save_everything, .backward = cumprod_rule}},
+       .primitive = {.check = check_alike,
+                     .saves = save_inputs,
+                     .backward =
+                         [](RuleCall& r) {
+                           r.give(0, call(op<"cumprod_grad">(), {r.grad(), r.input(0)}, r.attrs()));
+                         }}},
       {.name = "cumprod_grad",
        .function = {"g, x, dim, exclusive=False, reverse=False", bind<cumprod_grad>()},
        .traits = kBackward,
        .dtypes = kInexact,
        .primitive = {.check = check_alike,
                      .composite = cumprod_grad_composite,
-                     .exempt = leaves_normal_range}},
+                     .saves = save_inputs,
+                     .backward = rule_from_composite}},
       {.name = "linear_scan",
        .function = {"a, b, dim, reverse=False",
                     bind([](const Tensor& a, const Tensor& b, int64_t dim, bool reverse) {
                       return linear_scan(a, b, dim, {reverse});
                     })},
-       .primitive = {
-           .optional = input_bit(2),
-           .check =
-               [](Inputs in, const Attrs& attrs) {
-                 return check_alike({in[0], in[1]}, attrs);
-               },
-           .saves =
-               [](InputMask required) { return save_for_linear_system(required) | input_bit(2); },
-           .backward = linear_scan_rule}},
+       .primitive = scan_primitive<chain_mul>()},
+      {.name = "chain_scan",
+       .function =
+           {"a, b, dim", bind([](const Tensor& a, const Tensor& b, int64_t dim) {
+              return call(op<"chain_scan">(), {a, b, Tensor()}, {.dim = existing_dim(a, dim)});
+            })},
+       .dtypes = kInexact,
+       .primitive = scan_primitive<chain_both>()},
       {.name = "prod",
        .function = {"x, dim=None, keepdim=False", bind<reduce_with<prod>>()},
        .primitive = {.check = check_reshaping,
@@ -177,7 +171,10 @@ Ops product_ops() {
        .function = {"g, x, dim", bind<prod_grad>()},
        .traits = kBackward,
        .dtypes = kInexact,
-       .primitive = {.check = check_prod_grad, .composite = prod_grad_composite}},
+       .primitive = {.check = check_prod_grad,
+                     .composite = prod_grad_composite,
+                     .saves = save_inputs,
+                     .backward = rule_from_composite}},
   };
 }
 

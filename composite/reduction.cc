@@ -1,4 +1,5 @@
 // The primitive reductions. `prod` is with the other products.
+#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/sparse/forms.h"
 
@@ -22,6 +23,11 @@ Tensors mean_composite(Inputs in, const Attrs& attrs) {
   const Tensor total =
       attrs.size == 0 ? sum(in[0], attrs.dims) / 0 : sum(in[0] / attrs.size, attrs.dims);
   return {reshape(total, attrs.shape)};
+}
+
+Tensors mean_square_composite(Inputs in, const Attrs& attrs) {
+  const Tensor x = in_widest(in[0]);
+  return {attrs.size == 0 ? mean(x) : sum(x * (x / attrs.size))};
 }
 
 // The elements that equal the result share the gradient. A NaN result came from the NaNs.
@@ -61,6 +67,18 @@ Ops reduction_ops() {
                      .composite = mean_composite,
                      .backward = mean_rule,
                      .fusing = {.kind = Fusing::kFold, .fold = Fold::kSum, .averages = true}}},
+      {.name = "mean_square",
+       .function = {"x", bind<mean_square>()},
+       .dtypes = kFloats,
+       .primitive = {.check = check_reshaping,
+                     .composite = mean_square_composite,
+                     .saves = save_inputs,
+                     .backward =
+                         [](RuleCall& r) {
+                           r.give(0, chain_mul(r.grad() / (static_cast<double>(r.attrs().size) / 2),
+                                               r.input(0)));
+                         },
+                     .fusing = {.kind = Fusing::kFold, .averages = true, .squares = true}}},
       extreme<amax>("amax", Fold::kMax),
       extreme<amin>("amin", Fold::kMin),
   };

@@ -60,6 +60,7 @@ Tensor pad_one(const Tensor& x, int64_t dim, int64_t before, int64_t after,
 // Each element's column less its row.
 Tensor diagonal_numbers(const Tensor& x) {
   if (x.dim() < 2) fail(ErrorCode::kShape, "expected a matrix or a batch of them, got ", x.shape());
+  if (x.numel() == 0) return positions(1, x);
   return positions(x.size(-1), x) - unsqueeze(positions(x.size(-2), x), 1);
 }
 

@@ -1,8 +1,6 @@
 // The ops run along the last dim; the public functions move other dims there.
 #include "twingrad/composite/softmax.h"
 
-#include <limits>
-
 #include "twingrad/autograd/primitives/groups.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
@@ -15,8 +13,6 @@ namespace twingrad {
 using namespace detail;
 
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Tensor row_sum(const Tensor& x) { return sum(x, -1, {.keepdim = true}); }
 
@@ -49,7 +45,7 @@ Tensors softmax_composite(Inputs in, const Attrs& /*attrs*/) {
 Tensors softmax_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Tensor& g = in[0];
   const Tensor& y = in[1];
-  return {y * (g - row_sum(g * y))};
+  return {chain_mul(g - row_sum(chain_mul(g, y)), y)};
 }
 
 Tensors log_softmax_composite(Inputs in, const Attrs& /*attrs*/) {
@@ -60,7 +56,7 @@ Tensors log_softmax_composite(Inputs in, const Attrs& /*attrs*/) {
 Tensors log_softmax_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Tensor& g = in[0];
   const Tensor& y = in[1];
-  return {g - exp(y) * row_sum(g)};
+  return {g - chain_mul(row_sum(g), exp(y))};
 }
 
 Shape one_per_row(const Tensor& x) { return reduced_shape(x.shape(), x.dim() - 1, true); }
@@ -84,8 +80,9 @@ Specs check_logsumexp_grad(Inputs in, const Attrs& /*attrs*/) {
 Tensors logsumexp_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Tensor& g = in[0];
   const Tensor& x = in[1];
-  const Tensor is_empty = all(x == -kInfinity, -1, {.keepdim = true});
-  return {where(is_empty, 0, g) * softmax(where(is_empty, 0, x), -1)};
+  const Tensor peak = row_peak(as_constant(x));
+  const Tensor is_empty = peak == -INFINITY;
+  return {chain_mul(where(is_empty, 0, g), softmax(where(is_empty, 0, limit_logits(x, peak)), -1))};
 }
 
 Op backward_row(const char* name, const char* signature, decltype(Primitive::check) check,

@@ -18,7 +18,7 @@ struct Deviations {
   Deviations(const Tensor& x, const Dims& dims, double correction) {
     require_dtype(x.dtype(), kFloats);
     const Tensor wide = widened(x);
-    const Tensor shifted = wide - mean(detach(wide), dims, kKeep);
+    const Tensor shifted = wide - mean(as_constant(wide), dims, kKeep);
     values = shifted - mean(shifted, dims, kKeep);
     for (const std::int64_t dim : wrap_dims(dims, x.dim()))
       count *= static_cast<double>(x.size(dim));
@@ -39,36 +39,57 @@ Tensor powers(const Tensor& x, double p) {
   return pow(square(real(x)) + square(imag(x)), p / 2);
 }
 
-// (x, p), with the dims kept. Dividing by the leading element first keeps the powers in range.
-Tensors scaled_norm_composite(Inputs in, const Attrs& attrs) {
-  const double p = number_in(array_of(in[1])).real();
+double order_in(const Tensor& p) { return number_in(array_of(p)).real(); }
+
+// (x, p). A power beyond the first could leave the range, so x is then divided by its leading
+// element.
+Tensors norm_composite(Inputs in, const Attrs& attrs) {
+  const double p = order_in(in[1]);
+  const auto root_of_sum = [&](const Tensor& x) {
+    return pow(sum(powers(x, p), attrs.dims, kKeep), 1 / p);
+  };
+  if (std::abs(p) <= 1) return {reshape(root_of_sum(in[0]), attrs.shape)};
   const Tensor leading = (p > 0 ? amax : amin)(abs(in[0]), attrs.dims, kKeep);
   const Tensor scale = where(logical_or(leading == 0, isinf(leading)), 1, leading);
-  return {pow(sum(powers(in[0] / scale, p), attrs.dims, kKeep), 1 / p) * scale};
+  return {reshape(root_of_sum(in[0] / scale) * scale, attrs.shape)};
 }
 
-// g u |u|^(p-2) with u = x / norm, which is never large. It is 0 where the norm is.
-void scaled_norm_rule(RuleCall& r) {
-  const double p = number_in(array_of(r.input(1))).real();
+// g u |u|^(p-2) with u = x / norm, and 0 where the norm is. For p < 2, u may leave the range where
+// its power does not, so that is taken from the root of u.
+void norm_rule(RuleCall& r) {
+  const double p = order_in(r.input(1));
   const Tensor& x = r.input(0);
-  const Tensor flat = p < 2 ? logical_or(r.output() == 0, x == 0) : r.output() == 0;
-  const Tensor u = where(flat, 1, x) / where(r.output() == 0, 1, r.output());
+  const Shape kept = reduced_shape(x.shape(), r.attrs().dims, true);
+  const Tensor is_zero = reshape(r.output(), kept) == 0;
+  const Tensor y = where(is_zero, 1, reshape(r.output(), kept));
+  const Tensor g = where(is_zero, 0, reshape(r.grad(), kept));
+  if (p < 2) {
+    const Tensor nonzero = where(x == 0, 1, x);
+    const Tensor size = abs(nonzero);
+    const Tensor direction = is_complex(x.dtype()) ? nonzero / size : sign(nonzero);
+    return r.give(
+        0, chain_mul(chain_pow(where(x == 0, 0, g), sqrt(size) / sqrt(y), 2 * (p - 1)), direction));
+  }
+  const Tensor u = x / y;
   const bool has_kink = !is_complex(x.dtype()) && std::fmod(p, 2) != 0;
-  const Tensor slope = has_kink ? sign(u) * pow(abs(u), p - 1) : u * powers(u, p - 2);
-  r.give(0, r.grad() * where(flat, 0, slope));
+  r.give(0, chain_mul(g, p == 2     ? u
+                         : has_kink ? sign(u) * pow(abs(u), p - 1)
+                                    : u * powers(u, p - 2)));
 }
 
-Tensor scaled_norm(const Tensor& x, double p, const Dims& dims) {
+Tensor squared_norm(Inputs in, const Attrs& attrs) {
+  if (order_in(in[1]) != 2) return {};
+  return reshape(sum(powers(in[0], 2), attrs.dims, kKeep), attrs.shape);
+}
+
+Tensor wide_norm(const Tensor& x, double p, const Dims& dims, const ReduceOptions& options) {
+  if (p == 1 || x.numel() == 0) return sum(abs(x), dims, options);
+  if (std::isinf(p)) return (p > 0 ? amax : amin)(abs(x), dims, options);
+  if (p == 0) return sum(where(isnan(x), 1, sign(abs(x))), dims, options);
   Attrs attrs{.dims = wrap_dims(dims, x.dim())};
-  attrs.shape = reduced_shape(x.shape(), attrs.dims, true);
-  return call(op<"norm">(), {x, Operand(p).tensor()}, attrs);
-}
-
-Tensor kept_norm(const Tensor& x, double p, const Dims& dims) {
-  if (p == 1 || x.numel() == 0) return sum(abs(x), dims, kKeep);
-  if (std::isinf(p)) return (p > 0 ? amax : amin)(abs(x), dims, kKeep);
-  if (p == 0) return sum(where(isnan(x), 1, sign(abs(x))), dims, kKeep);
-  return scaled_norm(x, p, dims);
+  attrs.shape = reduced_shape(x.shape(), attrs.dims, options.keepdim);
+  // The root 1 / p magnifies the rounding of the powers, and of the exponent itself.
+  return call(op<"norm">(), {p < 2 ? in_widest(x) : x, Operand(p).tensor()}, attrs);
 }
 
 template <Tensor (*Spread)(const Tensor&, const Dims&, const VarOptions&)>
@@ -88,8 +109,9 @@ Tensor var(const Tensor& x, const Dims& dims, const VarOptions& options) {
 
 Tensor std(const Tensor& x, const Dims& dims, const VarOptions& options) {
   const CallScope scope("std");
-  const Deviations d(x, dims, options.correction);
-  return cast(d.unless_empty(norm(d.values / std::sqrt(d.freedom), 2, dims, {options.keepdim})),
+  require_dtype(x.dtype(), kFloats);
+  const Deviations d(widened(x) / 2, dims, options.correction);  // Halves differ by no more than x.
+  return cast(d.unless_empty(norm(d.values / std::sqrt(d.freedom / 4), 2, dims, {options.keepdim})),
               x.dtype());
 }
 
@@ -97,8 +119,7 @@ Tensor norm(const Tensor& x, double p, const Dims& dims, const ReduceOptions& op
   const CallScope scope("norm");
   require_dtype(x.dtype(), kInexact);
   if (std::isnan(p)) fail(ErrorCode::kInvalidArgument, "p must not be NaN");
-  const Shape shape = reduced_shape(x.shape(), wrap_dims(dims, x.dim()), options.keepdim);
-  return cast(reshape(kept_norm(widened(x), p, dims), shape), real_type(x.dtype()));
+  return cast(wide_norm(widened(x), p, dims, options), real_type(x.dtype()));
 }
 
 Tensor any(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
@@ -132,9 +153,21 @@ Ops detail::statistics_ops() {
                          [](Inputs in, const Attrs& attrs) {
                            return one_output(attrs.shape, real_type(in[0].dtype()));
                          },
-                     .composite = scaled_norm_composite,
+                     .composite = norm_composite,
                      .saves = save_everything,
-                     .backward = scaled_norm_rule}},
+                     .backward = norm_rule,
+                     .smooth_square = squared_norm}},
+      // The root of a sum of squares, which like `norm` has derivatives 0 at 0.
+      elementwise(
+          "flat_sqrt", {"x", invoke_directly}, kFloats,
+          {.composite = [](Inputs in, const Attrs& /*attrs*/) -> Tensors { return {sqrt(in[0])}; },
+           .saves = save_everything,
+           .backward =
+               [](RuleCall& r) {
+                 r.give(0, chain_div(where(r.output() == 0, 0, r.grad()), 2 * r.output()));
+               },
+           .smooth_square = [](Inputs in, const Attrs& /*attrs*/) { return in[0]; },
+           .domain = Interval{0, INFINITY}}),
       {.name = "any", .function = {"x, dim=None, keepdim=False", bind<reduce_with<any>>()}},
       {.name = "all", .function = {"x, dim=None, keepdim=False", bind<reduce_with<all>>()}},
   };

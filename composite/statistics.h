@@ -16,8 +16,7 @@ Tensor var(const Tensor& x, const Dims& dims = {}, const VarOptions& options = {
 Tensor std(const Tensor& x, const Dims& dims = {}, const VarOptions& options = {});
 
 /// The vector p-norm, scaled so that no power leaves the range; `p` may be 0, negative or infinite.
-/// At zeros all its derivatives are 0, so `square(norm(x))` lacks its curvature there, which
-/// `sum(square(x))` has.
+/// At zeros all its derivatives are 0, but the square of the 2-norm keeps its curvature.
 Tensor norm(const Tensor& x, double p = 2, const Dims& dims = {},
             const ReduceOptions& options = {});
 

@@ -120,6 +120,9 @@ PublicFunction function_of(F /*formula*/) {
   return {"x", invoke_unary};
 }
 
+PublicFunction function_of(Square /*formula*/) {
+  return {"x", bind([](const Tensor& x) { return square(x); })};
+}
 PublicFunction function_of(Softplus /*formula*/) {
   return {"x, beta=1", bind([](const Tensor& x, double beta) { return softplus(x, {beta}); })};
 }
@@ -199,10 +202,14 @@ void add_generated_rows(Ops& rows, FormulaList<F...> /*formulas*/) {
 
 void abs_rule(RuleCall& r) {
   const Tensor& x = r.input(0);
-  if (!is_complex(x.dtype())) return r.give(0, r.grad() * sign(x));
+  if (!is_complex(x.dtype())) return r.give(0, chain_mul(r.grad(), sign(x)));
   const Tensor zero = x == 0;
   const Tensor nonzero = where(zero, 1, x);
-  r.give(0, r.grad() * where(zero, 0, nonzero / abs(nonzero)));
+  r.give(0, chain_mul(r.grad(), where(zero, 0, nonzero / abs(nonzero))));
+}
+
+Tensor squared_abs(Inputs in, const Attrs& /*attrs*/) {
+  return is_complex(in[0].dtype()) ? square(real(in[0])) + square(imag(in[0])) : square(in[0]);
 }
 
 Specs check_real_part(Inputs in, const Attrs& /*attrs*/) {
@@ -211,13 +218,17 @@ Specs check_real_part(Inputs in, const Attrs& /*attrs*/) {
 
 Ops rows_with_own_rules() {
   return {
-      keeping_zero(elementwise(
-          "neg", {"x", invoke_unary}, kNumbers,
-          {.backward = [](RuleCall& r) { r.give(0, -r.grad()); }, .cost = Cost::kTrivial},
-          kExact | kNegation)),
-      keeping_zero(elementwise(
-          "abs", {"x", invoke_unary}, kNumbers,
-          {.check = check_real_part, .saves = save_inputs, .backward = abs_rule}, kExact)),
+      keeping_zero(elementwise("neg", {"x", invoke_unary}, kNumbers,
+                               {.backward = [](RuleCall& r) { r.give(0, -r.grad()); },
+                                .cost = Cost::kTrivial,
+                                .proportional = 1},
+                               kExact | kNegation)),
+      keeping_zero(elementwise("abs", {"x", invoke_unary}, kNumbers,
+                               {.check = check_real_part,
+                                .saves = save_inputs,
+                                .backward = abs_rule,
+                                .smooth_square = squared_abs},
+                               kExact)),
       keeping_zero(elementwise("sign", {"x", invoke_unary}, kReals, {.backward = zero_gradient})),
       elementwise("conj", {"x", bind<conj>()}, kComplexes,
                   {.backward = [](RuleCall& r) { r.give(0, conj(r.grad())); }}),

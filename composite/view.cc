@@ -39,12 +39,14 @@ Ops view_ops() {
                [](const Array& x, const Attrs& a) {
                  return x.view(a.shape, reshaped_strides(x, a.shape).value());
                },
-           .backward = [](RuleCall& r) { r.give(0, reshape(r.grad(), r.input_shape(0))); }}},
+           .backward = [](RuleCall& r) { r.give(0, reshape(r.grad(), r.input_shape(0))); },
+           .proportional = 1}},
       {.name = "permute",
        .function = {"x, dims", bind<permute>()},
        .primitive = {.view = [](const Array& x,
                                 const Attrs& attrs) { return permuted(x, attrs.dims); },
-                     .backward = permute_rule}},
+                     .backward = permute_rule,
+                     .proportional = 1}},
       {.name = "transpose",
        .function = {"x, dim0, dim1", bind<transpose>(), sparse_forms::transpose}},
       {.name = "broadcast_to",

@@ -50,8 +50,8 @@ template <>
 void destroy<ArrayHeader>(RefCounted* object) noexcept {
   const std::unique_ptr<ArrayHeader> header(static_cast<ArrayHeader*>(object));
   if (header->release) (*header->release)();
-  if (header->allocated_bytes == 0) return;
-  header->device.backend().deallocate(header->data, header->allocated_bytes,
+  if (!header->allocated) return;
+  header->device.backend().deallocate(header->data, header->numel * itemsize(header->dtype),
                                       header->device.index());
 }
 
@@ -64,7 +64,7 @@ Array Array::empty(const Shape& shape, DType dtype, Device device) {
   const auto bytes = static_cast<std::size_t>(header.numel * itemsize(dtype));
   if (bytes > (device.is_cpu() ? sizeof(header.small) : 0)) {
     header.data = static_cast<std::byte*>(device.backend().allocate(bytes, device.index()));
-    header.allocated_bytes = bytes;
+    header.allocated = true;
   }
   return array;
 }
@@ -100,6 +100,7 @@ Array Array::borrow(void* data, const Shape& shape, const Shape& strides, DType 
   ArrayHeader& header = *array.header_;
   header.data = data != nullptr ? static_cast<std::byte*>(data) : header.small;
   header.external = true;
+  header.host_may_write = true;
   header.read_only = read_only;
   if (release) header.release = std::make_unique<std::function<void()>>(std::move(release));
   return array;
@@ -111,6 +112,12 @@ Array Array::view(const Shape& shape, const Shape& strides, std::int64_t offset)
   array.header_->data = bytes() + (array.numel() > 0 ? offset * itemsize(dtype()) : 0);
   array.header_->owner = Ref<ArrayHeader>::share(&storage());
   return array;
+}
+
+Array Array::whole() const {
+  Array owner;
+  owner.header_ = Ref<ArrayHeader>::share(&storage());
+  return owner;
 }
 
 std::weak_ptr<const void> Array::watch_storage() const {

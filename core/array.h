@@ -33,17 +33,22 @@ struct ArrayHeader : RefCounted, Pooled {
   DType dtype;
   bool contiguous = true;
   bool weak = false;
-  Ref<ArrayHeader> owner;  // Null in the owner itself.
 
   // The storage. Only the owner's members count.
   bool external = false;
   bool read_only = false;
   std::atomic<bool> computed{false};
+  std::atomic<bool> host_may_write{false};
+  std::atomic<bool> is_gradient{false};
   std::atomic<std::uint32_t> version{0};
-  std::size_t allocated_bytes = 0;
+  std::atomic<std::uint32_t> tensors{0};
+  std::atomic<std::uint32_t> first_fingerprint{0};
+  bool allocated = false;  // Its elements are in a block from the back end.
   std::unique_ptr<std::function<void()>> release;
+  Ref<ArrayHeader> owner;  // Null in the owner itself.
   alignas(16) std::byte small[16];
 };
+static_assert(sizeof(ArrayHeader) <= 192, "a larger header slows down long tapes of small tensors");
 
 class Array {
  public:
@@ -94,6 +99,39 @@ class Array {
   std::uint32_t version() const { return storage().version.load(std::memory_order_relaxed); }
   void mark_modified() const { storage().version.fetch_add(1, std::memory_order_relaxed); }
 
+  /// Whether the host has a pointer through which it could write unseen.
+  bool host_may_write() const { return storage().host_may_write.load(std::memory_order_acquire); }
+  /// `fingerprint` is that of `whole()` at this time, and is kept as the `first_fingerprint`.
+  void begin_host_access(std::uint32_t fingerprint) const {
+    storage().first_fingerprint.store(fingerprint, std::memory_order_relaxed);
+    storage().host_may_write.store(true, std::memory_order_release);
+  }
+  void end_host_access() const {
+    storage().host_may_write.store(is_borrowed(), std::memory_order_relaxed);
+  }
+  std::uint32_t first_fingerprint() const {
+    return storage().first_fingerprint.load(std::memory_order_relaxed);
+  }
+  /// The array that owns the storage.
+  Array whole() const;
+
+  // The storage counts the tensors that show it. That leaves out the arrays that a tape has saved.
+  void add_tensor() const {
+    if (is_sole_owner()) return header_->tensors.store(1, std::memory_order_relaxed);
+    storage().tensors.fetch_add(1, std::memory_order_relaxed);
+  }
+  /// Just before this handle goes.
+  void remove_tensor() const {
+    if (!is_sole_owner()) storage().tensors.fetch_sub(1, std::memory_order_relaxed);
+  }
+  /// A leaf holds its gradient as an array, and shows it to whoever asks.
+  void mark_as_gradient() const { storage().is_gradient.store(true, std::memory_order_relaxed); }
+  /// Whether a write through one tensor could be seen in another, or by the host.
+  bool is_shown_elsewhere() const {
+    return storage().tensors.load(std::memory_order_relaxed) > 1 || is_borrowed() ||
+           storage().is_gradient.load(std::memory_order_relaxed);
+  }
+
   /// Whether no other handle or view refers to this array.
   bool is_sole_handle() const { return header_.unique(); }
   /// Whether this contiguous array is the only way to its storage, so that a write goes unseen.
@@ -110,6 +148,7 @@ class Array {
  private:
   explicit Array(ArrayHeader* fresh) : header_(fresh) {}
   ArrayHeader& storage() const { return header_->owner ? *header_->owner : *header_; }
+  bool is_sole_owner() const { return header_.unique() && !header_->owner; }
   void set_strides(const Shape& strides);
 
   Ref<ArrayHeader> header_;

@@ -71,6 +71,8 @@ struct FusedStep {
   Shape starts{};
   Fold fold = Fold::kSum;
   std::int64_t divisor = 1;
+  /// For `kSumRows`: whether the terms are the squares of the elements.
+  bool squares = false;
 };
 
 struct FusedGroup {

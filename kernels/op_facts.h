@@ -6,7 +6,7 @@
 namespace twingrad::detail {
 
 /// How a reduction combines two elements.
-enum class Fold : std::uint8_t { kSum, kProduct, kMax, kMin };
+enum class Fold : std::uint8_t { kSum, kMax, kMin };
 
 /// The time that an elementwise op takes for one element.
 enum class Cost : std::uint8_t {

@@ -9,6 +9,7 @@
 #include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/tensor_impl.h"
+#include "twingrad/composite/statistics.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/io/file.h"
 #include "twingrad/core/runtime/threads.h"

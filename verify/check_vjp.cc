@@ -35,7 +35,7 @@ class Reference {
     const GeneratorGuard same_draws{Generator(seed_)};
     const TensorVector inputs(point.begin(), point.begin() + inputs_);
     const TensorVector cotangents(point.begin() + inputs_, point.end());
-    const TransformOptions options{.create_graph = false, .backward = path};
+    const TransformOptions options{.create_graph = false, .backward = Backward::kComposite};
     return numbers_of((cotangents.empty()
                            ? value_and_grad(f_, inputs, options).derivative
                            : vjp(f_, inputs, cotangents, options).derivative)[input]);
@@ -64,9 +64,6 @@ class Reference {
     }
     return range;
   }
-
-  /// A composite defines what its op means, unless it is known to lose the gradient.
-  Backward path = Backward::kComposite;
 
  private:
   const Function& f_;
@@ -184,7 +181,7 @@ VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorLis
   const auto precision_at = [&](const Point& point) {
     const Witness witness;
     reference.at(point, first);
-    if (!witness.exempt_op.empty()) reference.path = Backward::kKernel;
+
     has_custom_rule = has_custom_rule || witness.saw_custom_rule;
     return witness.precision;
   };

@@ -11,7 +11,6 @@
 namespace twingrad::detail {
 namespace {
 
-constexpr Route kKernelRoute{Backward::kKernel};
 constexpr Route kCompositeRoute{Backward::kComposite};
 
 class Checker {
@@ -139,12 +138,6 @@ class Checker {
     {
       const Witness witness;
       composite = tower_.numbers(own_, level_, kCompositeRoute);
-      exempt_ = !witness.exempt_op.empty();
-      if (exempt_) {
-        note(text("a running product in ", witness.exempt_op,
-                  " leaves the normal range, so the paths were not held against each other"));
-        return true;
-      }
       if (!witness.backward_kernel.empty()) {
         note(text("the composite path ran the kernel of ", witness.backward_kernel,
                   ", which was so not compared with a twin"));
@@ -184,17 +177,17 @@ class Checker {
   // The differences have vouched for the wide derivative, which now vouches for the narrow one.
   bool check_precision() {
     if (!runs_wider()) return true;
-    const Route route = exempt_ ? kKernelRoute : kCompositeRoute;
-    const Numbers wide = tower_.numbers(wide_, level_, route);
+
+    const Numbers wide = tower_.numbers(wide_, level_, kCompositeRoute);
     if (wide.size() != kernel_.size()) return true;
     const auto rerun = [&](const Disturbance& d) {
-      return tower_.numbers(disturbed(wide_, d), level_, route);
+      return tower_.numbers(disturbed(wide_, d), level_, kCompositeRoute);
     };
     Tolerance tolerance(wide, own_precision_, rerun);
     tolerance.widen(options_.rtol, options_.atol);
     for (const std::size_t i : tolerance.outliers(kernel_)) {
       const Finding found = finding(Comparison::kPrecision, i, kernel_, wide, tolerance.at(i));
-      if (std::isfinite(kernel_[i]) && std::isfinite(wide[i]) && !exempt_) return reject(found);
+      if (std::isfinite(kernel_[i]) && std::isfinite(wide[i])) return reject(found);
       leave_open(found);
     }
     return true;
@@ -286,7 +279,6 @@ class Checker {
   std::vector<Tensor> below_;    // Level `level_ - 1` at `own_`.
   std::vector<Tensor> current_;  // Level `level_`, on the kernel path.
   Numbers kernel_;               // Its numbers.
-  bool exempt_ = false;
 };
 
 }  // namespace

@@ -13,9 +13,10 @@ namespace {
 // A long tape repeats its ops, and each suspect costs a whole check.
 constexpr int kSuspectsPerOp = 32;
 
+// It holds no tensor, which would count as another handle of the function's own.
 struct Suspect {
   const Op* op;
-  std::vector<Tensor> inputs;
+  std::vector<std::pair<Array, Edge>> inputs;
   Attrs attrs;
 };
 
@@ -27,27 +28,33 @@ class CallLog final : public Observer {
   void observe(const Call& call) override {
     if (std::none_of(call.outputs.begin(), call.outputs.end(), on_tape)) return;
     if (++calls_[&call.op] > kSuspectsPerOp) return;
-    suspects.push_back({&call.op, {call.inputs.begin(), call.inputs.end()}, call.attrs});
+    Suspect& suspect = suspects.emplace_back(Suspect{&call.op, {}, call.attrs});
+    for (const Tensor& x : call.inputs)
+      suspect.inputs.emplace_back(x.defined() ? array_of(x) : Array(),
+                                  x.defined() ? edge_of(x) : Edge());
   }
 
   HashMap<const Op*, int> calls_;
 };
 
 CheckReport check_alone(const Suspect& suspect, CheckOptions options) {
+  std::vector<Tensor> given;
+  for (const auto& [array, edge] : suspect.inputs)
+    given.push_back(array.defined() ? make_tensor(array, edge) : Tensor());
   // C++ numbers stay in the closure, where the checks cannot change their dtype.
   const auto is_number = [](const Tensor& x) { return x.defined() && array_of(x).is_weak(); };
   options.wrt.clear();
-  for (std::size_t i = 0; i < suspect.inputs.size(); ++i) {
-    if (on_tape(suspect.inputs[i])) options.wrt.push_back(static_cast<int>(i));
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (on_tape(given[i])) options.wrt.push_back(static_cast<int>(i));
   }
   const auto run = [&](std::vector<Tensor> inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (is_number(suspect.inputs[i])) inputs[i] = suspect.inputs[i];
+      if (is_number(given[i])) inputs[i] = given[i];
     }
     const Tensors outputs = call_all(*suspect.op, borrow_all(inputs), suspect.attrs);
     return std::vector<Tensor>(outputs.begin(), outputs.end());
   };
-  return run_checks(run, suspect.inputs, options);
+  return run_checks(run, given, options);
 }
 
 }  // namespace

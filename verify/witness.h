@@ -16,9 +16,6 @@ class Witness final : public Observer {
   DType precision = kFloat64;
   /// The first dedicated backward kernel that ran, if any did.
   std::string backward_kernel;
-  /// The first op that met inputs for which its twins are known to differ, if any did.
-  std::string exempt_op;
-
   /// Whether an op with a backward of the user's ran.
   bool saw_custom_rule = false;
 
@@ -35,11 +32,6 @@ class Witness final : public Observer {
                                           call.op.primitive.backward != nullptr);
     if (backward_kernel.empty() && call.op.has(kBackward) && !call.composed) {
       backward_kernel = call.op.name;
-    }
-    if (exempt_op.empty() && call.op.primitive.exempt != nullptr) {
-      const NoGradGuard no_grad;
-      const Numbers exempt = numbers_of(call.op.primitive.exempt(call.inputs, call.attrs));
-      if (std::count(exempt.begin(), exempt.end(), 1.0) > 0) exempt_op = call.op.name;
     }
   }
 };

@@ -1,5 +1,5 @@
 // Zero-copy exchange with PyTorch, JAX, NumPy and others through DLPack. Including this needs
-// DLPack's header; `twingrad.h` does not. After the other side writes, call `mark_modified`.
+// DLPack's header; `twingrad.h` does not.
 #pragma once
 
 #include <dlpack/dlpack.h>

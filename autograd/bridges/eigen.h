@@ -11,7 +11,7 @@
 namespace twingrad {
 
 /// A matrix, array, map or block as a tensor: 1-D if it is a vector at compile time, and read-only
-/// if it is const. After Eigen writes to it, call `mark_modified`.
+/// if it is const.
 template <class Dense>
 requires std::is_same_v<typename std::remove_cvref_t<Dense>::StorageKind, Eigen::Dense> Tensor
 from_eigen(Dense&& dense) {
@@ -28,7 +28,7 @@ from_eigen(Dense&& dense) {
 }
 
 /// A CPU tensor of rank 2 or less as a matrix; a 1-D one is a column. T is the tensor's element
-/// type, const for a read-only map. After writing through the map, call `mark_modified`.
+/// type, const for a read-only map.
 template <class T>
 auto to_eigen(const Tensor& x) {
   using Matrix = Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, Eigen::Dynamic>;

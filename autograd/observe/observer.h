@@ -26,13 +26,14 @@ class Observer {
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
 
-  /// Hides the thread's observers for a scope.
+  /// Hides what the thread does, for a scope, from its observers and from `escaped`.
   class Pause {
    public:
     Pause() = default;
     ~Pause() {
       thread_state.observer = observer_;
       thread_state.capture = capture_;
+      thread_state.escaped = escaped_;
     }
     Pause(const Pause&) = delete;
     Pause& operator=(const Pause&) = delete;
@@ -40,6 +41,7 @@ class Observer {
    private:
     Observer* observer_ = std::exchange(thread_state.observer, nullptr);
     Capture* capture_ = std::exchange(thread_state.capture, nullptr);
+    bool escaped_ = thread_state.escaped;
   };
 
   static void notify_all(const Call& call) {

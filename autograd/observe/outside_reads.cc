@@ -6,11 +6,11 @@ namespace twingrad::detail {
 
 namespace {
 
-bool is_same(const Array& first, const Array& second, bool is_readable) {
+bool is_same(const Array& first, const Array& second) {
   if (!second.defined() || first.dtype() != second.dtype() || first.shape() != second.shape())
     return false;
   if (first.bytes() == second.bytes() && first.strides() == second.strides()) return true;
-  return !is_readable || same_bits(first, second);
+  return same_bits(first, second);
 }
 
 }  // namespace
@@ -22,17 +22,21 @@ void ReadFinder::observe(const Call& call) {
     if (!x.defined()) continue;
     const Array& array = array_of(x);
     if (array.is_weak()) {
-      found.reads.push_back({found.calls, i, array, 0, true});
+      found.reads.push_back({found.calls, i, array});
     } else if (!array.is_marked_computed() || !made_.contains(array.storage_id())) {
+      if (array.is_borrowed() && !on_tape(x)) {
+        found.reads.push_back({found.calls, i, {}, fingerprint_of(array)});
+        continue;
+      }
+      outside_.insert(array.storage_id());
       const auto [entry, is_new] = positions_.try_emplace(array.id(), tensors.size());
       if (is_new) tensors.push_back(make_tensor(array));
-      outside_.insert(array.storage_id());
-      found.reads.push_back(
-          {found.calls, i, {}, entry->second, on_tape(x) || !array.is_borrowed()});
+      found.reads.push_back({found.calls, i, {}, 0, entry->second});
     }
   }
   for (const Tensor& y : call.outputs) {
-    if (!y.defined() || outside_.contains(array_of(y).storage_id())) continue;
+    if (!y.defined() || array_of(y).is_borrowed() || outside_.contains(array_of(y).storage_id()))
+      continue;
     array_of(y).mark_computed();
     made_.insert(array_of(y).storage_id());
   }
@@ -42,9 +46,11 @@ void ReadFinder::observe(const Call& call) {
 void ReadChecker::observe(const Call& call) {
   if (call.inlined) return;
   while (seen_.size() < first_.reads.size() && first_.reads[seen_.size()].call == calls_) {
-    const std::size_t i = first_.reads[seen_.size()].input;
-    const bool is_given = i < call.inputs.size() && call.inputs[i].defined();
-    seen_.push_back({call.op.name, is_given ? array_of(call.inputs[i]) : Array()});
+    const OutsideReads::Read& read = first_.reads[seen_.size()];
+    const bool is_given = read.input < call.inputs.size() && call.inputs[read.input].defined();
+    const Array array = is_given ? array_of(call.inputs[read.input]) : Array();
+    seen_.push_back(
+        {call.op.name, array, is_given && read.fingerprint != 0 ? fingerprint_of(array) : 0});
   }
   ++calls_;
 }
@@ -53,8 +59,9 @@ void ReadChecker::require_same(absl::FunctionRef<Array(std::size_t)> tensor) con
   if (calls_ != first_.calls) return;
   for (std::size_t k = 0; k < seen_.size(); ++k) {
     const OutsideReads::Read& read = first_.reads[k];
-    if (is_same(read.number.defined() ? read.number : tensor(read.tensor), seen_[k].array,
-                read.is_readable))
+    if (read.fingerprint != 0
+            ? read.fingerprint == seen_[k].fingerprint
+            : is_same(read.number.defined() ? read.number : tensor(read.tensor), seen_[k].array))
       continue;
     fail(ErrorCode::kStaleValue, "the function given to checkpoint gave ", seen_[k].op,
          " another value as input ", read.input, " the second time; it must capture its tensors, ",

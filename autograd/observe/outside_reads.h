@@ -16,11 +16,11 @@ struct OutsideReads {
     /// Which of the run's ops, and which of its inputs.
     std::size_t call;
     std::size_t input;
-    /// A weak number or, if that is undefined, a position among the tensors that were read.
-    Array number;
-    std::size_t tensor;
-    /// False for a constant on the host's own memory, which may be gone by now.
-    bool is_readable;
+    /// What it was: a weak number, or else the fingerprint of a constant on the host's own memory,
+    /// which may soon be gone, or else a position among the tensors that were read.
+    Array number{};
+    std::uint32_t fingerprint = 0;
+    std::size_t tensor = 0;
   };
 
   std::vector<Read> reads;
@@ -56,6 +56,7 @@ class ReadChecker final : public Observer {
   struct Seen {
     const char* op;
     Array array;
+    std::uint32_t fingerprint;
   };
 
   const OutsideReads& first_;

@@ -8,18 +8,6 @@
 namespace twingrad::detail {
 namespace {
 
-// Gives the exempt elements the reference's own values.
-void overlook_exempt(const Call& call, const Tensor& output, const Numbers& reference,
-                     Numbers& values) {
-  if (call.op.primitive.exempt == nullptr) return;
-  const std::vector<bool> exempt =
-      broadcast_to(call.op.primitive.exempt(call.inputs, call.attrs), output.shape())
-          .to_vector<bool>();
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (exempt[is_complex(output.dtype()) ? i / 2 : i]) values[i] = reference[i];
-  }
-}
-
 std::string form_of(const Tensors& outputs) {
   std::string form;
   for (const Tensor& y : outputs) {
@@ -74,8 +62,8 @@ void require_twins_agree(const Call& call, Device device) {
     if (!others[k].defined()) continue;
     const DType dtype = others[k].dtype();
     const Numbers composite = numbers_of(call.composed ? call.outputs[k] : others[k]);
-    Numbers kernel = numbers_of(call.composed ? others[k] : call.outputs[k]);
-    overlook_exempt(call, others[k], composite, kernel);
+    const Numbers kernel = numbers_of(call.composed ? others[k] : call.outputs[k]);
+
     const auto rerun = [&](const Disturbance& disturbance) {
       Tensors inputs;
       for (const Tensor& x : call.inputs) inputs.push_back(disturbance.copy_of(x));

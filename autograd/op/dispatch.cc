@@ -16,6 +16,7 @@ namespace twingrad::detail {
 namespace {
 
 const Array kAbsent;
+constexpr int kDeepestKink = 8;
 
 // What one look at the inputs tells.
 struct Survey {
@@ -70,12 +71,17 @@ void record(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found
   if (&attrs != &kNoAttrs) node->own_attrs = std::make_unique<Node::PooledAttrs>(attrs);
   const InputMask saves = op.primitive.saves(found.required);
   node->has_saved = saves != 0;
+  node->kink_depth = op.primitive.smooth_square != nullptr ? 1 : 0;
   std::uint64_t latest = thread_state.clock;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     Node::Input& input = node->inputs.emplace_back();
     if (on_tape(inputs[i])) {
       input.edge = edge_of(inputs[i]);
       latest = std::max(latest, input.edge.node->sequence);
+      if (const int depth = input.edge.node->kink_depth; depth != 0) [[unlikely]] {
+        if (depth < kDeepestKink && (op.primitive.proportional & input_bit(i)) != 0)
+          node->kink_depth = std::max<std::uint8_t>(node->kink_depth, depth + 1);
+      }
     }
     if ((saves & input_bit(i)) != 0 && inputs[i].defined()) input.saved.keep(array_of(inputs[i]));
   }
@@ -102,7 +108,7 @@ Tensors run_view(const Op& op, Inputs inputs, const Attrs& attrs) {
 
 // The composite's values, for an op that records a node of its own.
 Tensors unrecorded_composite(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
-  const NoGradGuard no_grad;
+  const OwnGradMode no_grad(false);
   Tensors outputs = run_composite(op, inputs, attrs, device);
   for (Tensor& y : outputs) {
     if (y.defined()) y = exclusive(std::move(y));
@@ -225,7 +231,7 @@ const Kernel& kernel_on(Device device, const Op& op) {
 Tensor exclusive(Tensor x) {
   if (is_exclusive(x)) return x;
   const CallScope scope("clone");
-  return clone(x.detach());
+  return clone(as_constant(x));
 }
 
 Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
@@ -242,7 +248,7 @@ Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device devic
                        : Tensor());
     out.emplace_back(y.defined() ? array_of(y) : kAbsent);
   }
-  kernel.run(in, out, attrs);
+  if (has_work(op, out)) kernel.run(in, out, attrs);
   return outputs;
 }
 

@@ -30,4 +30,13 @@ Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, Device de
 /// `x` on no tape, in contiguous storage that nothing else shares.
 Tensor exclusive(Tensor x);
 
+/// Whether a kernel must run. With only empty outputs, its loops could run long over their other
+/// dims.
+inline bool has_work(const Op& op, Arrays outputs) {
+  for (const Array& y : outputs) {
+    if (y.defined() && y.numel() > 0) return true;
+  }
+  return op.has(kRefusing);
+}
+
 }  // namespace twingrad::detail

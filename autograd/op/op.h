@@ -58,6 +58,8 @@ enum Trait : std::uint32_t {
   kNegation = 1U << 10,
   /// f(0) = 0, and the op takes a sparse tensor by acting on the stored values alone.
   kKeepsZero = 1U << 11,
+  /// Its `neutral` operand may also come first.
+  kNeutralFirst = 1U << 12,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.
@@ -116,6 +118,8 @@ struct Fusing {
   bool transposes = false;
   /// For `kGather` and `kScatter`: the indexed dim, if it is not `attrs.dim`.
   std::optional<std::int64_t> dim{};
+  /// For `kFold`: whether the elements are squared first.
+  bool squares = false;
 };
 
 struct Op;
@@ -136,9 +140,6 @@ struct Primitive {
   /// The same outputs from other ops. An undefined output is zeros. Without a `backward`, this is
   /// what gets recorded and differentiated; without a kernel, it gives the value.
   Tensors (*composite)(Inputs, const Attrs&) = nullptr;
-  /// Marks the output elements at which kernel and composite are known to differ.
-  Tensor (*exempt)(Inputs, const Attrs&) = nullptr;
-
   InputMask (*saves)(InputMask required) = save_nothing;
   void (*backward)(RuleCall&) = nullptr;
 
@@ -148,6 +149,11 @@ struct Primitive {
   std::optional<double> neutral{};
   /// The op, if there is one, that gives op(a, -b) from a and b.
   const Op& (*opposite)() = nullptr;
+  /// For an op with a kink at 0, such as `abs`: the square of its result, without the kink, or an
+  /// undefined tensor if there is none. The op saves its inputs. See primitives/smooth_square.h.
+  Tensor (*smooth_square)(Inputs, const Attrs&) = nullptr;
+  /// The inputs of which each element of the result is a multiple. The op saves the other inputs.
+  InputMask proportional = 0;
   /// For an op that is generated from a formula: an interval of its last tensor on which it is
   /// smooth. The verifier draws the op's samples there.
   std::optional<Interval> domain{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "twingrad/autograd/modes.h"
 
@@ -22,10 +23,24 @@ struct ThreadState {
   bool unfused = false;
   /// The op whose backward rule is running, if any.
   const Op* rule = nullptr;
-  /// Set when user code takes a value off the tape. See custom_op.cc.
+  /// Set when a value is taken off the tape: by a read on the host, `detach`, a `NoGradGuard` or a
+  /// backward pass that is not recorded. custom_op.cc clears and reads it.
   bool escaped = false;
 };
 
 inline constinit thread_local ThreadState thread_state;
+
+/// `GradModeGuard` for the library's own use, where no derivative is lost: it leaves `escaped`
+/// alone.
+class OwnGradMode {
+ public:
+  explicit OwnGradMode(bool enabled) : outer_(std::exchange(thread_state.grad_enabled, enabled)) {}
+  ~OwnGradMode() { thread_state.grad_enabled = outer_; }
+  OwnGradMode(const OwnGradMode&) = delete;
+  OwnGradMode& operator=(const OwnGradMode&) = delete;
+
+ private:
+  bool outer_;
+};
 
 }  // namespace twingrad::detail

@@ -1,8 +1,11 @@
+#include <cmath>
+
 #include "twingrad/autograd/primitives/binary.h"
 
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/smooth_square.h"
 #include "twingrad/autograd/primitives/unary.h"
 
 namespace twingrad {
@@ -29,6 +32,8 @@ Tensor compare(const char* name, const Op& op, const Operand& a, const Operand& 
 Tensor power_by_formula(const Tensor& base, double exponent) {
   if (exponent == 1) return clone(base);
   if (exponent == 2) return square(base);
+  if (exponent > 2 && std::fmod(exponent, 2) == 0 && is_kinked(base) && !is_half(base.dtype()))
+    return pow(square(base), exponent / 2);
   if (exponent == 0.5) return sqrt(base);
   if (exponent == -1) return reciprocal(base);
   if (exponent == 3 && !is_half(base.dtype())) return square(base) * base;
@@ -39,7 +44,9 @@ Tensor power_by_formula(const Tensor& base, double exponent) {
 
 Tensor add(const Operand& a, const Operand& b) { return binary(op<"add">(), a, b); }
 Tensor sub(const Operand& a, const Operand& b) { return binary(op<"sub">(), a, b); }
-Tensor mul(const Operand& a, const Operand& b) { return binary(op<"mul">(), a, b); }
+Tensor mul(const Operand& a, const Operand& b) {
+  return keeping_curvature(binary(op<"mul">(), a, b), a.tensor(), b.tensor());
+}
 Tensor div(const Operand& a, const Operand& b) { return binary(op<"div">(), a, b); }
 Tensor remainder(const Operand& a, const Operand& b) { return binary(op<"remainder">(), a, b); }
 Tensor maximum(const Operand& a, const Operand& b) { return binary(op<"maximum">(), a, b); }

@@ -43,8 +43,8 @@ Tensor ge(const Operand& a, const Operand& b);
 Tensor logical_and(const Operand& a, const Operand& b);
 Tensor logical_or(const Operand& a, const Operand& b);
 
-/// `a` where the bool `condition` holds, and `b` elsewhere. The branch not taken gets a zero
-/// cotangent, which an infinite derivative there turns into NaN: give that branch a safe argument.
+/// `a` where the bool `condition` holds, and `b` elsewhere. The branch not taken adds nothing to a
+/// derivative, even if it is infinite or NaN there.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 
 inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }

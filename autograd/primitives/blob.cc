@@ -1,6 +1,7 @@
 // Memory that is shared with the host, in either direction.
 #include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/tape/saved.h"
 #include "twingrad/autograd/tensor_impl.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/core/shape_rules.h"
@@ -21,9 +22,9 @@ Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
   if (options.deleter) release = [data, deleter = options.deleter] { deleter(data); };
   // The handle is made first, so that nothing can fail once the deleter is armed.
   Tensor blob = make_tensor(Array());
-  TensorImpl::of(blob)->array = Array::borrow(
+  TensorImpl::of(blob)->set_array(Array::borrow(
       data, shape, options.strides.empty() ? contiguous_strides(shape) : options.strides, dtype,
-      options.device, read_only, std::move(release));
+      options.device, read_only, std::move(release)));
   return blob;
 }
 
@@ -32,6 +33,7 @@ void* writable_address(const char* call, const Tensor& x) {
   refuse_in_capture("return the tensor, and export it outside");
   if (checked_array(x).is_read_only())
     fail(ErrorCode::kNotWritable, "the tensor is read-only; clone it first");
+  hand_to_host(array_of(x));
   return array_of(x).bytes();
 }
 

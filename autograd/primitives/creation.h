@@ -111,7 +111,6 @@ Tensor tensor(const std::vector<T>& values, const TensorOptions& options = {}) {
 }
 
 /// A tensor on the host's own memory, which is never copied. A const pointer makes it read-only.
-/// After writing to the memory, call `mark_modified` so that a stale backward pass is caught.
 template <class T>
 Tensor from_blob(T* data, const Shape& shape, const BlobOptions& options = {}) {
   return detail::borrow_blob(const_cast<std::remove_const_t<T>*>(data), dtype_of<T>(),

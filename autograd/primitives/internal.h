@@ -23,6 +23,9 @@ Tensor index_select_adjoint(const Tensor& source, std::int64_t dim, const Tensor
 Tensor gather_adjoint(const Tensor& source, std::int64_t dim, const Tensor& index,
                       std::int64_t size);
 
+/// The mean of the squares of all the elements, even where some square alone would overflow.
+Tensor mean_square(const Tensor& x);
+
 /// `x` with the wrapped `dims` merged into one, which comes last.
 Tensor merged_last(const Tensor& x, const Dims& dims);
 

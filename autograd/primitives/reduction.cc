@@ -55,6 +55,10 @@ Tensor mean(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   return call(op<"mean">(), {x}, reduction(x, dims, options.keepdim));
 }
 
+Tensor detail::mean_square(const Tensor& x) {
+  return call(op<"mean_square">(), {x}, reduction(x, {}, false));
+}
+
 // The primitive runs along one dim, which it keeps.
 Tensor prod(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("prod");

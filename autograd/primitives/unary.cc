@@ -4,6 +4,7 @@
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
+#include "twingrad/autograd/primitives/smooth_square.h"
 
 namespace twingrad {
 
@@ -29,7 +30,7 @@ Tensor neg(const Tensor& x) { return call(op<"neg">(), {x}); }
 Tensor abs(const Tensor& x) { return call(op<"abs">(), {x}); }
 Tensor sign(const Tensor& x) { return call(op<"sign">(), {x}); }
 Tensor reciprocal(const Tensor& x) { return call(op<"reciprocal">(), {x}); }
-Tensor square(const Tensor& x) { return call(op<"square">(), {x}); }
+Tensor square(const Tensor& x) { return keeping_curvature(call(op<"square">(), {x}), x, x); }
 Tensor sqrt(const Tensor& x) { return call(op<"sqrt">(), {x}); }
 Tensor rsqrt(const Tensor& x) { return call(op<"rsqrt">(), {x}); }
 Tensor exp(const Tensor& x) { return call(op<"exp">(), {x}); }
@@ -71,7 +72,10 @@ Tensor imag(const Tensor& x) { return call(op<"imag">(), {x}); }
 SparseTensor neg(const SparseTensor& s) { return on_stored(op<"neg">(), s); }
 SparseTensor abs(const SparseTensor& s) { return on_stored(op<"abs">(), s); }
 SparseTensor sign(const SparseTensor& s) { return on_stored(op<"sign">(), s); }
-SparseTensor square(const SparseTensor& s) { return on_stored(op<"square">(), s); }
+SparseTensor square(const SparseTensor& s) {
+  const CallScope scope("square");
+  return holding(s, square(s.values()));
+}
 SparseTensor sqrt(const SparseTensor& s) { return on_stored(op<"sqrt">(), s); }
 SparseTensor expm1(const SparseTensor& s) { return on_stored(op<"expm1">(), s); }
 SparseTensor log1p(const SparseTensor& s) { return on_stored(op<"log1p">(), s); }

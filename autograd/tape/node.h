@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "twingrad/autograd/tape/saved.h"
 #include "twingrad/core/array.h"
 #include "twingrad/kernels/kernel.h"
 
@@ -25,18 +26,6 @@ void destroy<Node>(RefCounted* object) noexcept;
 struct Edge {
   Ref<Node> node;
   std::uint32_t output = 0;
-};
-
-/// A value kept for the backward pass, with the version of its storage at the time.
-struct Saved {
-  void keep(const Array& value) {
-    array = value;
-    version = value.version();
-  }
-  bool is_stale() const { return array.defined() && array.version() != version; }
-
-  Array array;
-  std::uint32_t version = 0;
 };
 
 /// One byte, for the short sections in which two sweeps may meet at a node.
@@ -97,6 +86,8 @@ struct Node : RefCounted, Pooled {
   bool frozen = false;  ///< A leaf that no longer requires gradients.
   SpinLock lock;        ///< Guards the saved values, the extras, `freed` and `grad`.
   bool freed = false;
+  /// 1 if the op has a `smooth_square`, one more for each `proportional` op since, and otherwise 0.
+  std::uint8_t kink_depth = 0;
   Array grad;  ///< What `backward` has accumulated in a leaf.
 
   Node* next_to_destroy = nullptr;

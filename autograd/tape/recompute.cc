@@ -16,11 +16,23 @@ bool is_twin(const Node& a, const Node& b) {
          std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(), alike);
 }
 
-void require_fresh(const Node& node, const Saved& saved, const char* role, std::size_t index) {
-  if (!saved.is_stale()) return;
+[[noreturn]] void fail_stale(const Node& node, const Saved& saved, const char* role,
+                             std::size_t index) {
   fail(ErrorCode::kStaleValue, role, " ", index, " of ", node.op->name, " (shape ",
-       saved.array.shape(), ") was changed in place after it was saved for the backward pass; ",
-       "change it after backward, or give ", node.op->name, " a clone");
+       saved.array.shape(),
+       saved.has_new_version() ? ") was changed in place" : ") was changed by the host",
+       " after it was saved for the backward pass; change it after backward, or give ",
+       node.op->name, " a clone");
+}
+
+template <bool (Saved::*IsChanged)() const>
+void require_unchanged(const Node& node) {
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    if ((node.inputs[i].saved.*IsChanged)()) fail_stale(node, node.inputs[i].saved, "input", i);
+  }
+  for (std::size_t k = 0; k < node.outputs.size(); ++k) {
+    if ((node.outputs[k].saved.*IsChanged)()) fail_stale(node, node.outputs[k].saved, "output", k);
+  }
 }
 
 }  // namespace
@@ -49,14 +61,12 @@ Node& Recomputed::holder_for(Node& node) {
   return *twins[position];
 }
 
-void require_fresh(const Node& node) {
-  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    require_fresh(node, node.inputs[i].saved, "input", i);
-  }
-  for (std::size_t k = 0; k < node.outputs.size(); ++k) {
-    require_fresh(node, node.outputs[k].saved, "output", k);
-  }
-  if (node.extras && node.extras->stretch) node.extras->stretch->require_fresh();
+void require_fresh(const Node& node, FreshStretches& known) {
+  require_unchanged<&Saved::is_stale>(node);
+  if (node.extras && node.extras->stretch && known.insert(node.extras->stretch.get()).second)
+    node.extras->stretch->require_fresh(known);
 }
+
+void require_same_versions(const Node& node) { require_unchanged<&Saved::has_new_version>(node); }
 
 }  // namespace twingrad::detail

@@ -6,10 +6,14 @@
 #include <vector>
 
 #include "twingrad/autograd/tape/node.h"
+#include "twingrad/core/containers/hash_tables.h"
 
 namespace twingrad::detail {
 
 class Recomputed;
+
+/// The stretches that one sweep has found unchanged.
+using FreshStretches = HashSet<const Recomputable*>;
 
 /// A stretch of the tape whose nodes have given up their saved values.
 class Recomputable {
@@ -17,7 +21,7 @@ class Recomputable {
   virtual ~Recomputable() = default;
 
   /// Throws if something that the stretch read has changed since.
-  virtual void require_fresh() const = 0;
+  virtual void require_fresh(FreshStretches& known) const = 0;
   /// Records the stretch again. The new nodes hold the values, in the order of the old ones.
   virtual std::vector<Ref<Node>> run(Recomputed& recomputed) const = 0;
 
@@ -41,6 +45,8 @@ class Recomputed {
 };
 
 /// Throws if a value that the node saved has been changed in place. The caller holds its lock.
-void require_fresh(const Node& node);
+void require_fresh(const Node& node, FreshStretches& known);
+/// The same for its own values and the library's writes alone, which reads no memory of the host.
+void require_same_versions(const Node& node);
 
 }  // namespace twingrad::detail

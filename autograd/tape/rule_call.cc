@@ -65,6 +65,12 @@ void RuleCall::give_window(std::size_t i, Tensor gradient, const Window& window)
   cotangents_.add_window(slots_[i], std::move(gradient), window, input_shape(i));
 }
 
+void RuleCall::give_indexed(std::size_t i, Tensor gradient, const Tensor& index,
+                            const Op& adjoint) {
+  cotangents_.add_indexed(slots_[i], std::move(gradient), index, adjoint,
+                          {.dim = attrs().dim, .shape = input_shape(i)});
+}
+
 void fail_freed(const Node& node) {
   fail(ErrorCode::kFreedTape, "an earlier backward pass freed the values that ", node.op->name,
        " saved; give that pass {.retain_graph = true}, or compute the result again");

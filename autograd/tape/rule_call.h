@@ -44,6 +44,8 @@ class RuleCall {
   void give(std::size_t i, Tensor gradient);
   /// The same for one window of a wanted input. The engine joins all its windows at once.
   void give_window(std::size_t i, Tensor gradient, const Window& window);
+  /// The same for `adjoint(gradient, index)`, which adds along `attrs().dim` at a checked index.
+  void give_indexed(std::size_t i, Tensor gradient, const Tensor& index, const Op& adjoint);
 
  private:
   const Node::Output& source(std::size_t i) const {

@@ -20,16 +20,17 @@ void prefetch_ahead(const Plan& plan, const Plan::Visit& visit) {
   for (std::size_t at = 0; at < sizeof(Node); at += 64) __builtin_prefetch(node + at);
 }
 
-void require_runnable(Node& node) {
+void require_runnable(Node& node, FreshStretches& fresh) {
   if (node.op->primitive.backward == nullptr) {
     fail(ErrorCode::kNoGradient, node.op->name,
          " cannot be differentiated; give the op a composite, ",
-         "or a backward made only of twingrad's ops, which reads, detaches and saves nothing");
+         "or a backward made only of twingrad's ops, which reads, detaches and saves nothing ",
+         "and gives create_graph to any grad that it calls");
   }
   if (!node.has_saved) return;
   const std::lock_guard lock(node.lock);
   if (node.freed) fail_freed(node);
-  require_fresh(node);
+  require_fresh(node, fresh);
 }
 
 }  // namespace
@@ -37,9 +38,10 @@ void require_runnable(Node& node) {
 std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
                           std::vector<Tensor> seeds, bool retain_graph, Hooks hooks) {
   if (capture() != nullptr) capture()->sweeps(plan);
+  FreshStretches fresh;
   for (const Plan::Visit& visit : plan.visits()) {
     prefetch_ahead(plan, visit);
-    if (visit.runs) require_runnable(*visit.node);
+    if (visit.runs) require_runnable(*visit.node, fresh);
   }
   Cotangents cotangents(plan.slot_count());
   for (std::size_t k = 0; k < outputs.size(); ++k) {

@@ -36,7 +36,7 @@ Op on_groups(const char* name, const char* signature, DTypeSet dtypes,
 
 /// The largest of each group, on no tape.
 inline Tensor group_peak(const Groups& groups, const Tensor& x) {
-  return groups.apply(op<"group_max">(), {detach(x)})[0];
+  return groups.apply(op<"group_max">(), {as_constant(x)})[0];
 }
 
 }  // namespace twingrad::detail

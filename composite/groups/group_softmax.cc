@@ -1,5 +1,4 @@
 // softmax and its relatives over groups of rows, with the dense ops' formulas.
-#include <limits>
 
 #include "twingrad/composite/groups/group_rows.h"
 
@@ -20,7 +19,7 @@ Tensors softmax_composite(Inputs in, const Attrs& /*attrs*/) {
 Tensors softmax_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Tensor& g = in[0];
   const Tensor& y = in[1];
-  return {y * (g - total_at_rows(Groups::of(in), g * y))};
+  return {chain_mul(g - total_at_rows(Groups::of(in), chain_mul(g, y)), y)};
 }
 
 Tensors log_softmax_composite(Inputs in, const Attrs& /*attrs*/) {
@@ -31,7 +30,7 @@ Tensors log_softmax_composite(Inputs in, const Attrs& /*attrs*/) {
 Tensors log_softmax_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Tensor& g = in[0];
   const Tensor& y = in[1];
-  return {g - exp(y) * total_at_rows(Groups::of(in), g)};
+  return {g - chain_mul(total_at_rows(Groups::of(in), g), exp(y))};
 }
 
 Tensors logsumexp_composite(Inputs in, const Attrs& /*attrs*/) {
@@ -44,10 +43,11 @@ Tensors logsumexp_composite(Inputs in, const Attrs& /*attrs*/) {
 
 Tensors logsumexp_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Groups groups = Groups::of(in);
-  const Tensor is_empty =
-      groups.spread(group_peak(groups, in[1])) == -std::numeric_limits<double>::infinity();
-  const Tensor shares = groups.apply(op<"group_softmax">(), {where(is_empty, 0, in[1])})[0];
-  return {where(is_empty, 0, groups.spread(in[0])) * shares};
+  const Tensor peak = groups.spread(group_peak(groups, in[1]));
+  const Tensor is_empty = peak == -INFINITY;
+  const Tensor logits = where(is_empty, 0, limit_logits(in[1], peak));
+  return {chain_mul(where(is_empty, 0, groups.spread(in[0])),
+                    groups.apply(op<"group_softmax">(), {logits})[0])};
 }
 
 template <Name GradName, bool FromOutput>

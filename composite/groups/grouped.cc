@@ -133,14 +133,16 @@ Tensor Grouped::per_row(const Tensor& x) const {
 }
 
 Tensor Grouped::mean_of(const Tensor& x) const {
-  return div(groups_.sum(x), maximum(groups_.sizes(), 1),
-             {is_integer(x.dtype()) ? Rounding::kFloor : Rounding::kNone});
+  if (!is_integer(x.dtype())) return groups_.apply(op<"group_mean">(), {x})[0];
+  return div(groups_.sum(x), maximum(groups_.sizes(), 1), {Rounding::kFloor});
 }
 
 Tensor Grouped::reduce(Reduce how) const {
   if (how == Reduce::kMin || how == Reduce::kMax) return extreme(how == Reduce::kMax).values;
   if (how == Reduce::kMul)
-    return per_group(weighted(groups_.apply(op<"group_prod">(), {rows_})[0], initial_));
+    return per_group(weighted(
+        groups_.apply(op<"group_prod">(), {initial_.defined() ? in_widest(rows_) : rows_})[0],
+        initial_));
   if (how == Reduce::kSum)
     return per_group(initial_.defined() ? groups_.sum(rows_) + initial_ : groups_.sum(rows_));
   if (initial_.defined()) fail(ErrorCode::kInvalidArgument, "a mean takes no initial");

@@ -1,4 +1,4 @@
-// Sums, products and extremes over groups of rows.
+// Sums, means, products and extremes over groups of rows.
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/groups/group_rows.h"
 #include "twingrad/composite/order.h"
@@ -23,6 +23,17 @@ Tensors group_sum_composite(Inputs in, const Attrs& /*attrs*/) {
   return {slice(index_select_adjoint(in[0], 1, groups.keys, groups.count() + 1), 1, 0, -1)};
 }
 
+void group_mean_rule(RuleCall& r) {
+  const Groups groups = Groups::of(r);
+  r.give(0, groups.spread(r.grad() / maximum(groups.sizes(), 1)));
+}
+
+Tensors group_mean_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Groups groups = Groups::of(in);
+  const Tensor sizes = maximum(groups.spread(unsqueeze(groups.sizes(), 0)), 1);
+  return {groups.sum(in[0] / sizes)};
+}
+
 Tensors group_spread_composite(Inputs in, const Attrs& /*attrs*/) {
   return {index_select(with_spare_row(in[0], 0), 1, Groups::of(in).keys)};
 }
@@ -33,7 +44,7 @@ class Lined {
   Lined(const Groups& groups, const Tensor& x)
       : order_(groups.order.defined() ? groups.order : positions(groups.rows(), x)),
         keys_(unsqueeze(index_select(groups.keys, 0, order_), 1)),
-        values_(index_select(x, 1, order_)) {}
+        values_(index_select(in_widest(x), 1, order_)) {}
 
   const Tensor& values() const { return values_; }
 
@@ -74,8 +85,8 @@ void group_prod_rule(RuleCall& r) {
 Tensors group_prod_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Groups groups = Groups::of(in);
   const Lined lined(groups, in[1]);
-  return {groups.spread(in[0]) *
-          conj(lined.in_row_order(lined.other_rows(false) * lined.other_rows(true)))};
+  return {chain_mul(groups.spread(in[0]),
+                    conj(lined.in_row_order(lined.other_rows(false) * lined.other_rows(true))))};
 }
 
 // Two stable sorts, by value and then by group, put each group's winner first among its rows.
@@ -119,7 +130,7 @@ Tensors group_extreme_grad_composite(Inputs in, const Attrs& attrs) {
 }
 
 Tensor grad_of_group_max(const Tensor& g, const Tensor& x, const Tensor& index, int64_t size) {
-  const Tensors found = Groups::by_index(index, size).apply(op<"group_max">(), {detach(x)});
+  const Tensors found = Groups::by_index(index, size).apply(op<"group_max">(), {as_constant(x)});
   require_like("g", g, found[0].shape(), x.dtype());
   return extreme_grad(g, found[1], x.shape());
 }
@@ -191,6 +202,8 @@ Ops group_ops() {
           "group_sum", "x, index, size", kSummed, group_sum_composite,
           [](RuleCall& r) { r.give(0, Groups::of(r).spread(r.grad())); }, 0,
           {.kind = Fusing::kScatter, .dim = 1}),
+      on_groups<save_nothing, kGroup, kRow>("group_mean", "x, index, size", kInexact,
+                                            group_mean_composite, group_mean_rule),
       on_groups<save_nothing, kRow, kGroup>(
           "group_spread", "y, index, size", kSummed, group_spread_composite,
           [](RuleCall& r) { r.give(0, Groups::of(r).sum(r.grad())); }, kExact,

@@ -94,20 +94,20 @@ ValuesAndIndices scatter_max(const Tensor& src, const Tensor& index,
   return extreme("scatter_max", true, src, index, options);
 }
 
-// Measuring from the peak makes a constant group's deviations exactly 0. They are scaled before
-// they are squared.
+// Measuring from the peak makes a constant group's deviations exactly 0. They are halved to stay
+// in range, and scaled before they are squared.
 Tensor scatter_std(const Tensor& src, const Tensor& index, const ScatterStdOptions& options) {
   const CallScope scope("scatter_std");
   const Grouped x = of_floats(src, index, options.dim, options.dim_size);
   const Groups& groups = x.groups();
-  const Tensor shifted = x.rows() - groups.spread(group_peak(groups, x.rows()));
+  const Tensor half = x.rows() / 2;
+  const Tensor shifted = half - groups.spread(group_peak(groups, half));
   const Tensor deviations = shifted - groups.spread(x.mean_of(shifted));
   const Tensor widest = group_peak(groups, abs(deviations));
-  const Tensor is_constant = widest == 0;
-  const Tensor scale = where(is_constant, 1, widest);
+  const Tensor scale = where(widest == 0, 1, widest);
   const Tensor squares = groups.sum(square(deviations / groups.spread(scale)));
   const Tensor freedom = maximum(groups.sizes() - options.unbiased, 1);
-  return x.per_group(where(is_constant, 0, sqrt(where(is_constant, 1, squares) / freedom) * scale));
+  return x.per_group(call(op<"flat_sqrt">(), {4 * squares / freedom}) * scale);
 }
 
 Tensor scatter_logsumexp(const Tensor& src, const Tensor& index,

@@ -1,9 +1,12 @@
 #include "twingrad/composite/linalg/linalg.h"
 
-#include "twingrad/autograd/observe/capture.h"
+#include <memory>
+
+#include "twingrad/autograd/primitives/chain.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/sparse/forms.h"
+#include "twingrad/kernels/kept_factors.h"
 
 namespace twingrad {
 
@@ -36,19 +39,31 @@ Specs check_solve(Inputs in, const Attrs& /*attrs*/) {
   return one_output(in[1].shape(), in[0].dtype());
 }
 
-Tensor solve_matrices(const Tensor& a, const Tensor& b) {
+// Rules pass these attributes on, and with them the factors.
+Attrs new_factors() { return {.payload = std::make_shared<KeptFactors>()}; }
+
+Attrs for_transpose(Attrs attrs) {
+  attrs.reverse = !attrs.reverse;
+  return attrs;
+}
+
+Tensor solve_matrices(const Tensor& a, const Tensor& b, const Attrs& attrs = new_factors()) {
   const Shape batch = common_batch(a.shape(), b.shape());
   const auto in_batch = [&](const Tensor& x) {
     Shape shape = batch;
     shape.append(x.shape().end() - 2, x.shape().end());
     return shape == x.shape() ? x : broadcast_to(x, shape);
   };
-  return call(op<"solve">(), {in_batch(a), in_batch(b)});
+  return call(op<"solve">(), {in_batch(a), in_batch(b)}, attrs);
 }
 
 void solve_rule(RuleCall& r) {
-  const Tensor db = solve_matrices(transposed(widened(r.input(0))), widened(r.grad()));
-  if (r.wants(0)) r.give(0, -matmul(db, transposed(widened(r.output()))));
+  const Tensor db =
+      solve_matrices(widened(r.input(0)), widened(r.grad()), for_transpose(r.attrs()));
+  if (r.wants(0)) {
+    const Tensor da = -matmul(db, transposed(widened(r.output())));
+    r.give(0, r.attrs().reverse ? transposed(da) : da);
+  }
   r.give(1, db);
 }
 
@@ -56,60 +71,52 @@ void solve_rule(RuleCall& r) {
 void cholesky_rule(RuleCall& r) {
   const Tensor upper = transposed(widened(r.output()));
   const Tensor phi = tril(matmul(upper, tril(widened(r.grad())))) * (1 - identity_for(upper) / 2);
-  const Tensor whole = solve_matrices(upper, transposed(solve_matrices(upper, phi)));
+  const Attrs factors = new_factors();
+  const Tensor whole =
+      solve_matrices(upper, transposed(solve_matrices(upper, phi, factors)), factors);
   r.give(0, (whole + transposed(whole)) / 2);
 }
 
-// The determinant may leave the range where the cofactors do not. They are homogeneous of degree
-// n - 1, so such a matrix is first scaled to a determinant near 1.
-Tensor regular_cofactors(const Tensor& a) {
-  const std::int64_t n = std::max<std::int64_t>(a.size(-1), 1);
-  const Tensor log_size = as_matrices(slogdet(detach(a)).logabsdet);
-  const Tensor scale = exp(where(abs(log_size) > 300, log_size / n, 0));
-  const Tensor scaled = a / scale;
-  return as_matrices(det(scaled)) * transposed(inv(scaled)) * pow(scale, n - 1);
+// The gradient of det(a), differentiated along each of the directions.
+Tensor cofactors(const Tensor& a, const std::vector<Tensor>& directions) {
+  std::vector<Tensor> inputs{a};
+  inputs.insert(inputs.end(), directions.begin(), directions.end());
+  return call(op<"cofactors">(), borrow_all(inputs), new_factors());
 }
 
-// det(a) a⁻ᵀ has no value at a singular matrix, and its derivatives lose their digits near one. But
-// for a constant shift S of rank r, the cofactors of a + t S are a polynomial of degree r in t, and
-// so follow from regular matrices at t = ±1/m, ..., ±m/m by Lagrange's formula. That identity holds
-// for every a, so its derivatives are right too.
-Tensor cofactors(const Tensor& a) {
-  const Tensors shift = call_all(op<"singular_shift">(), {detach(a)});
-  // A compiled function cannot look at the rank, and allows for any.
-  const int64_t degree = a.numel() == 0         ? 0
-                         : capture() != nullptr ? a.size(-1)
-                                                : amax(shift[1]).item<int64_t>();
-  if (degree == 0) return regular_cofactors(a);
-  const int64_t m = degree / 2 + 1;
-  Tensor total = zeros_like(a);
-  double weight = -1;
-  for (int64_t k = 1; k <= m; ++k) {
-    weight *= -static_cast<double>(m - k + 1) / static_cast<double>(m + k);
-    const Tensor step = shift[0] * k / m;
-    total = total + weight * (regular_cofactors(a + step) + regular_cofactors(a - step));
+Specs check_cofactors(Inputs in, const Attrs& attrs) {
+  for (const Tensor& v : in) require_like("a direction", v, in[0].shape(), in[0].dtype());
+  return check_square(in, attrs);
+}
+
+// A derivative is symmetric in its directions, and the cotangent is one more.
+void cofactors_rule(RuleCall& r) {
+  for (std::size_t i = 0; i < r.input_count(); ++i) {
+    if (!r.wants(i)) continue;
+    std::vector<Tensor> inputs;
+    for (std::size_t k = 0; k < r.input_count(); ++k) {
+      if (k == 0 || k != i) inputs.push_back(r.input(k));
+    }
+    inputs.push_back(r.grad());
+    r.give(i, call(r.op(), borrow_all(inputs), r.attrs()));
   }
-  return total;
 }
 
 void det_rule(RuleCall& r) {
-  r.give(0, as_matrices(r.grad()) * cofactors(cast(r.input(0), kFloat64)));
+  const Tensor slopes = call(op<"cofactors">(), {cast(r.input(0), kFloat64)}, r.attrs());
+  r.give(0, chain_mul(as_matrices(r.grad()), slopes));
 }
 
 void slogdet_rule(RuleCall& r) {
   if (!r.grad(1).defined()) return;
-  r.give(0, as_matrices(r.grad(1)) * transposed(inv(widened(r.input(0)))));
+  const Tensor a = cast(r.input(0), kFloat64);
+  const Tensor slopes = solve_matrices(a, identity_for(a), for_transpose(r.attrs()));
+  r.give(0, chain_mul(as_matrices(r.grad(1)), slopes));
 }
 
 Specs check_slogdet(Inputs in, const Attrs& attrs) {
   Specs specs = check_det(in, attrs);
   specs.push_back(specs[0]);
-  return specs;
-}
-
-Specs check_singular_shift(Inputs in, const Attrs& attrs) {
-  Specs specs = check_square(in, attrs);
-  specs.emplace_back(batch_shape(in[0].shape()), kInt64);
   return specs;
 }
 
@@ -139,10 +146,10 @@ Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {
   return options.upper ? contiguous(transposed(lower)) : lower;
 }
 
-Tensor det(const Tensor& a) { return call(op<"det">(), {a}); }
+Tensor det(const Tensor& a) { return call(op<"det">(), {a}, new_factors()); }
 
 SignAndLogAbsDet slogdet(const Tensor& a) {
-  const Tensors results = call_all(op<"slogdet">(), {a});
+  const Tensors results = call_all(op<"slogdet">(), {a}, new_factors());
   return {results[0], results[1]};
 }
 
@@ -189,11 +196,11 @@ Ops detail::linalg_ops() {
        .traits = kOnHost,
        .dtypes = kFloats,
        .primitive = {.check = check_slogdet, .saves = save_inputs, .backward = slogdet_rule}},
-      {.name = "singular_shift",
-       .function = {"a", invoke_directly},
+      {.name = "cofactors",
+       .function = {"a, directions", bind<cofactors>()},
        .traits = kOnHost,
        .dtypes = kFloats,
-       .primitive = {.check = check_singular_shift, .backward = zero_gradient}},
+       .primitive = {.check = check_cofactors, .saves = save_inputs, .backward = cofactors_rule}},
       {.name = "cross", .function = {"a, b, dim=-1", bind<cross>()}, .dtypes = kNumbers},
   };
 }

@@ -1,5 +1,6 @@
 // Square matrices of a real floating dtype, in the last two dims of a batch. They are decomposed in
-// float64. A matrix is singular if elimination leaves a pivot that is zero, to rounding.
+// float64. A matrix is singular if its condition number is too large for that, however its rows and
+// columns are scaled.
 #pragma once
 
 #include <cstdint>

@@ -66,7 +66,7 @@ Tensor sum(const SparseTensor& s, const Dims& dims, const ReduceOptions& options
   if (kept.empty()) return reshape(sum(s.values(), within_values), shape);
 
   const Tensor terms = accumulable(s.values());
-  const Tensor rows = within_values.empty() ? terms : sum(widened(terms), within_values);
+  const Tensor rows = within_values.empty() ? terms : sum(in_widest(terms), within_values);
   const Tensor totals = cast(groups_of(s, kept).sum(as_rows(rows)), terms.dtype());
   const Pattern& pattern = Pattern::of(s.pattern());
   return reshape(put_rows(reshape(totals, {totals.size(1), totals.size(2)}),

@@ -52,12 +52,16 @@ SparseTensor checked_sparse(const SparsePattern& pattern, const Tensor& values, 
 }
 
 // The indices are for the leading dims of `shape`.
-Coalesced coalesced(const Tensor& indices, const Shape& shape) {
+void require_coo_indices(const Tensor& indices, const Shape& shape) {
   require_valid_shape(shape);
   if (indices.dim() != 2 || indices.size(0) > rank(shape)) {
     fail(ErrorCode::kShape, "shape ", shape, " needs indices of [sparse dims, count], with up to ",
          rank(shape), " rows; got shape ", indices.shape());
   }
+}
+
+Coalesced coalesced(const Tensor& indices, const Shape& shape) {
+  require_coo_indices(indices, shape);
   return from_coo(host_indices("indices", indices), sizes_at(shape, first_dims(indices.size(0))));
 }
 
@@ -93,14 +97,14 @@ SparseTensor assemble(const SparsePattern& pattern, const Tensor& slots, const T
 
 SparseTensor sparse_coo(const Tensor& indices, const Tensor& values, const Shape& shape) {
   const CallScope scope("sparse_coo");
-  const Coalesced found = coalesced(indices, shape);
+  require_coo_indices(indices, shape);
   Shape expected{indices.size(1)};
   expected.append(shape.begin() + indices.size(0), shape.end());
   if (values.shape() != expected) {
     fail(ErrorCode::kShape, "indices of shape ", indices.shape(), " and the shape ", shape,
          " need values of shape ", expected, ", got ", values.shape());
   }
-  return from_entries(found, values, Layout::kCoo);
+  return from_entries(coalesced(indices, shape), values, Layout::kCoo);
 }
 
 SparseTensor sparse_csr(const Tensor& crow_indices, const Tensor& col_indices, const Tensor& values,

@@ -12,6 +12,7 @@
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/sparse.h"
 #include "twingrad/core/sparse/matrix.h"
+#include "twingrad/kernels/kept_factors.h"
 
 namespace twingrad {
 

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "twingrad/core/array.h"
 #include "twingrad/core/io/file.h"
@@ -44,5 +46,16 @@ void write_elements(AtomicFile& file, const Array& array);
 
 std::uint64_t from_little_endian(std::string_view bytes);
 std::string to_little_endian(std::uint64_t number, int bytes);
+
+template <class Map>
+std::vector<std::string> keys_of(const Map& entries) {
+  std::vector<std::string> keys;
+  keys.reserve(entries.size());
+  for (const auto& entry : entries) keys.push_back(entry.first);
+  return keys;
+}
+
+[[noreturn]] void fail_no_tensor(const std::filesystem::path& path, const std::string& name,
+                                 const std::vector<std::string>& keys);
 
 }  // namespace twingrad::detail

@@ -100,7 +100,12 @@ InputFile::InputFile(const std::filesystem::path& path)
   size_ = status.st_size;
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+InputFile::InputFile(std::filesystem::path name, std::string content)
+    : path_(std::move(name)), content_(std::move(content)), size_(content_.size()) {}
+
+InputFile::~InputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 void InputFile::require(std::uint64_t offset, std::uint64_t bytes, std::string_view what) const {
   if (offset <= size_ && bytes <= size_ - offset) return;
@@ -117,6 +122,10 @@ std::string InputFile::read(std::uint64_t offset, std::uint64_t bytes,
 }
 
 void InputFile::read_into(void* to, std::uint64_t offset, std::uint64_t bytes) const {
+  if (descriptor_ < 0) {
+    std::copy_n(content_.data() + offset, bytes, static_cast<char*>(to));
+    return;
+  }
   for (std::uint64_t done = 0; done < bytes;) {
     const ssize_t count =
         pread(descriptor_, static_cast<char*>(to) + done, std::min(bytes - done, kMostBytesAtOnce),

@@ -22,6 +22,8 @@ std::string excerpt(std::string_view content);
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
+  /// Bytes in memory, which `name` stands for in errors.
+  InputFile(std::filesystem::path name, std::string content);
   ~InputFile();
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
@@ -36,7 +38,8 @@ class InputFile {
 
  private:
   std::filesystem::path path_;
-  int descriptor_;
+  int descriptor_ = -1;
+  std::string content_;  // If there is no descriptor.
   std::uint64_t size_ = 0;
 };
 

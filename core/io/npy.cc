@@ -122,7 +122,7 @@ Array read_npy(const InputFile& file) {
       file.read(0, std::min<std::uint64_t>(file.size(), 6), "the magic string");
   if (!kMagic.starts_with(start)) {
     fail_in(file.path(), "it is not a .npy file: it starts with ", excerpt(start),
-            start.starts_with("PK") ? ", like an .npz archive, which must be unpacked" : "");
+            start.starts_with("PK") ? ", like an .npz archive, which load_npz reads" : "");
   }
   const std::string version = file.read(0, 8, "the magic string").substr(6);
   if (version[0] < 1 || version[0] > 3 || version[1] != 0) {
@@ -152,6 +152,22 @@ Array read_npy(const InputFile& file) {
   Dims order = shape;
   std::iota(std::reverse_iterator(order.end()), std::reverse_iterator(order.begin()), 0);
   return permuted(array, order);
+}
+
+NpzReader::NpzReader(const std::filesystem::path& path) : path_(path), archive_(path) {
+  for (std::size_t k = 0; k < archive_.names().size(); ++k) {
+    const std::string& name = archive_.names()[k];
+    if (name.ends_with("/data.pkl")) fail_in(path, kConvertFromTorch);
+    if (!name.ends_with(".npy")) fail_in(path, "its member ", excerpt(name), " is not a .npy file");
+    if (!entries_.emplace(name.substr(0, name.size() - 4), k).second)
+      fail_in(path, "it holds ", excerpt(name), " twice");
+  }
+}
+
+Array NpzReader::read(const std::string& name) const {
+  const auto entry = entries_.find(name);
+  if (entry == entries_.end()) fail_no_tensor(path_, name, keys_of(entries_));
+  return read_npy(archive_.member(entry->second));
 }
 
 void write_npy(AtomicFile& file, const Array& array) {

@@ -119,16 +119,8 @@ void SafetensorsReader::require_no_gaps() const {
 
 Array SafetensorsReader::read(const std::string& name) const {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) {
-    constexpr int kMostListed = 10;
-    std::string listed;
-    int count = 0;
-    for (auto e = entries_.begin(); e != entries_.end() && count++ < kMostListed; ++e) {
-      listed += text(listed.empty() ? ": " : ", ", excerpt(e->first));
-    }
-    fail_in(file_.path(), "it has no tensor ", excerpt(name), " among its ", entries_.size(),
-            listed, count > kMostListed ? ", ..." : "");
-  }
+  if (found == entries_.end()) fail_no_tensor(file_.path(), name, keys_of(entries_));
+
   const Entry& entry = found->second;
   if (entry.type == nullptr) {
     fail_in(file_.path(), "tensor ", excerpt(name), " has the dtype ", excerpt(entry.code),

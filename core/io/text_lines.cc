@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "twingrad/core/io/compressed.h"
 #include "twingrad/core/io/text.h"
 
 namespace twingrad::detail {
@@ -26,12 +27,7 @@ std::string with_c_exponent(std::string_view word) {
 }  // namespace
 
 TextLines::TextLines(const InputFile& file)
-    : file_(file),
-      content_(plain_text(file.path(), file.read(0, file.size(), "its text"))),
-      rest_(content_) {
-  if (rest_.starts_with("\x1F\x8B"))
-    fail_in(file.path(), "it is compressed; unpack it with gunzip");
-}
+    : file_(file), content_(plain_text(file.path(), gunzipped(file))), rest_(content_) {}
 
 bool TextLines::next(std::string_view comment) {
   words_.clear();

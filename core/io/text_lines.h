@@ -9,8 +9,8 @@
 
 namespace twingrad::detail {
 
-/// A text file as lines of words. See `plain_text` for what it accepts. Numbers read the same in
-/// every locale.
+/// A text file, which may be gzipped, as lines of words. See `plain_text` for what it accepts.
+/// Numbers read the same in every locale.
 class TextLines {
  public:
   using Words = SmallVector<std::string_view, 6>;

@@ -189,7 +189,7 @@ void* take_from_shared_cache(int index, std::size_t usable_bytes) {
 }
 
 // Evicts the largest blocks first, and those of class `spared` last.
-void shrink_shared_cache(std::int64_t limit, int spared = 0) {
+void shrink_shared_cache(std::int64_t limit, int spared = kClasses - 1) {
   const auto evict = [limit](int index) {
     while (shared.cached.load(kRelaxed) > limit) {
       void* const block = take_from_shared_cache(index, 0);
@@ -198,7 +198,7 @@ void shrink_shared_cache(std::int64_t limit, int spared = 0) {
     }
   };
   if (shared.cached.load(kRelaxed) <= limit) return;
-  for (int index = kClasses - 1; index >= kSmallClasses; --index) {
+  for (int index = kClasses - 1; index >= 0; --index) {
     if (index != spared) evict(index);
   }
   evict(spared);
@@ -243,7 +243,7 @@ void sample_peak(bool from_own_cache) {
 
 void* allocate_beyond_thread(int index, std::size_t bytes) {
   enrol();
-  void* block = index >= kSmallClasses ? take_from_shared_cache(index, bytes) : nullptr;
+  void* block = take_from_shared_cache(index, bytes);
   if (block == nullptr) block = take_from_system(class_bytes(index));
   if (block == nullptr) {
     empty_cache();
@@ -277,7 +277,7 @@ void* take_from_own_cache(int index, std::size_t bytes) {
   enrol();
   const std::int64_t bytes = class_bytes(index);
   const std::int64_t limit = shared.cache_limit.load(kRelaxed);
-  if (index < kSmallClasses || bytes > limit) return return_to_system(block, bytes);
+  if (bytes > limit) return return_to_system(block, bytes);
   {
     SharedList& list = shared.lists[index];
     const std::lock_guard lock(list.mutex);

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <mutex>
 #include <utility>
 
 #include "twingrad/core/sparse/pattern.h"
@@ -26,16 +24,6 @@ struct MatrixPattern {
   SparsePattern pattern;
   Dims row_dims;
   Dims column_dims;
-};
-
-/// A square matrix, and a place where the first solve leaves its factors for the later ones.
-struct SparseSystem {
-  explicit SparseSystem(MatrixPattern square) : matrix(std::move(square)) {}
-
-  MatrixPattern matrix;
-  mutable std::mutex mutex;
-  /// The kernel knows the type.
-  mutable std::shared_ptr<const void> factors;
 };
 
 /// Finds the rows of a 2-D pattern, which must outlive this.

@@ -24,15 +24,16 @@ class CpuBackend final : public Backend {
     add_grouping_kernels(kernels_);
     add_index_kernels(kernels_);
     add_layer_norm_kernels(kernels_);
+    add_fingerprint_kernel(kernels_);
     add_linalg_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_order_kernels(kernels_);
+    add_product_kernels(kernels_);
     add_reduce_kernels(kernels_);
     add_scan_kernels(kernels_);
     add_softmax_kernels(kernels_);
     add_sparse_matmul_kernels(kernels_);
     add_sparse_product_kernels(kernels_);
-    add_sparse_solve_kernels(kernels_);
     add_step_kernels(kernels_);
   }
 

@@ -18,15 +18,16 @@ void add_group_softmax_kernels(KernelTable& table);
 void add_grouping_kernels(KernelTable& table);
 void add_index_kernels(KernelTable& table);
 void add_layer_norm_kernels(KernelTable& table);
+void add_fingerprint_kernel(KernelTable& table);
 void add_linalg_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_order_kernels(KernelTable& table);
+void add_product_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
 void add_scan_kernels(KernelTable& table);
 void add_softmax_kernels(KernelTable& table);
 void add_sparse_matmul_kernels(KernelTable& table);
 void add_sparse_product_kernels(KernelTable& table);
-void add_sparse_solve_kernels(KernelTable& table);
 void add_step_kernels(KernelTable& table);
 
 }  // namespace twingrad::detail::cpu

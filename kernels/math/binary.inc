@@ -31,13 +31,53 @@ struct Div : Formula<"div", kInexact> {
   template <class T> TG_DEVICE static T value(T x, T y) { return x / y; }
 };
 
+// The products of the chain rule; see autograd/primitives/chain.h.
+struct ChainMul : Formula<"chain_mul", kInexact> {
+  static constexpr char kOperator = '*';
+  static constexpr unsigned kAbsorbing = 0b01;
+  template <class T> TG_DEVICE static T value(T g, T slope) { return chain_mul(g, slope); }
+};
+
+struct ChainBoth : Formula<"chain_both", kInexact> {
+  static constexpr char kOperator = '*';
+  static constexpr unsigned kAbsorbing = 0b11;
+  template <class T> TG_DEVICE static T value(T u, T g) { return chain_both(u, g); }
+};
+
+struct ChainDiv : Formula<"chain_div", kInexact> {
+  template <class T> TG_DEVICE static T value(T g, T y) { return chain_div(g, y); }
+};
+
+// Where the power is near the ends of the range, g takes it in two halves. Those of a whole
+// exponent are whole, since the base may be negative.
+struct ChainPow : Formula<"chain_pow", kInexact> {
+  template <class T> TG_DEVICE static T value(T g, T a, T b) {
+    const T power = pow(a, b);
+    const T plain = chain_mul(g, power);
+    if constexpr (kIsComplex<T>) {
+      return plain;
+    } else {
+      constexpr double kLeast = 0x1p-120, kMost = 0x1p120;
+      if (all_within(abs(power), kLeast, kMost)) return plain;
+      const T half = where(floor(b) == b, floor(b / 2), b / 2);
+      const T split = chain_mul(chain_mul(g, pow(a, half)), pow(a, b - half));
+      const auto is_extreme = logical_or(abs(power) < kLeast, abs(power) > kMost);
+      // At infinity, a power that vanishes beats the factors b and log a that rules put into g.
+      const auto is_infinite = [](T x) { return 1 / abs(x) <= 0; };
+      const auto vanishes = logical_and(logical_and(abs(power) < kLeast, is_infinite(g)),
+                                        logical_or(is_infinite(a), is_infinite(b)));
+      return where(vanishes, 0, where(logical_and(is_extreme, abs(half) < 0x1p60), split, plain));
+    }
+  }
+};
+
 // (g, x, y) to (dx, dy). Dividing twice, rather than by y², keeps the intermediates in range.
 struct DivGrad : MultiOutput<"div_grad", kInexact, 3, 2> {
   template <class Io> TG_DEVICE static void apply(Io& io) {
     const auto y = io.read(2);
-    const auto q = io.read(0) / conj(y);
+    const auto q = chain_div(io.read(0), conj(y));
     if (io.wants(0)) io.write(0, q);
-    if (io.wants(1)) io.write(1, -q * conj(io.read(1) / y));
+    if (io.wants(1)) io.write(1, chain_mul(-q, conj(io.read(1) / y)));
   }
 };
 
@@ -53,12 +93,12 @@ struct DivDoubleGrad : MultiOutput<"div_double_grad", kInexact, 5, 3> {
     const bool needs_q = (io.wants(1) && has_v) || io.wants(2);
     const T zero(0);
     const T u = io.has(3) ? io.read(3) : zero;
-    const T ov = needs_o ? io.read(1) / y * io.read(4) : zero;
-    const T q = needs_q ? io.read(0) / conj(y) : zero;
+    const T ov = needs_o ? chain_mul(io.read(4), io.read(1) / y) : zero;
+    const T q = needs_q ? chain_div(io.read(0), conj(y)) : zero;
     const bool has_terms = io.has(3) || has_v;
-    if (io.wants(0)) io.write(0, has_terms ? (u - ov) / y : zero);
-    if (io.wants(1)) io.write(1, has_v ? -q * conj(io.read(4) / y) : zero);
-    if (io.wants(2)) io.write(2, has_terms ? q * conj((ov + ov - u) / y) : zero);
+    if (io.wants(0)) io.write(0, has_terms ? chain_div(u - ov, y) : zero);
+    if (io.wants(1)) io.write(1, has_v ? chain_both(-q, conj(chain_div(io.read(4), y))) : zero);
+    if (io.wants(2)) io.write(2, has_terms ? chain_both(q, conj(chain_div(ov + ov - u, y))) : zero);
   }
 };
 
@@ -145,7 +185,8 @@ struct LessEqual : Formula<"le", kOrdered> {
   template <class T> TG_DEVICE static bool value(T a, T b) { return a <= b; }
 };
 
-using BinaryFormulas = FormulaList<Add, AddScaled, Sub, Mul, Div, DivGrad, DivDoubleGrad, Remainder,
-                                   DivFloor, DivTrunc, Pow, Maximum, Minimum, Atan2, LogAddExp>;
+using BinaryFormulas = FormulaList<Add, AddScaled, Sub, Mul, Div, ChainMul, ChainBoth, ChainDiv,
+                                   ChainPow, DivGrad, DivDoubleGrad, Remainder, DivFloor, DivTrunc,
+                                   Pow, Maximum, Minimum, Atan2, LogAddExp>;
 
 using MixedBinaryFormulas = FormulaList<Complex, Where, Equal, NotEqual, Less, LessEqual>;

@@ -27,6 +27,8 @@ template <Name OpName, const DTypeSet& Types> struct Formula {
   static constexpr const DTypeSet& kTypes = Types;
   /// The C++ operator, if there is one, that the formula is on real numbers.
   static constexpr char kOperator = 0;
+  /// For a product: bit i is set if a zero as operand i gives 0 even against inf or NaN.
+  static constexpr unsigned kAbsorbing = 0;
 };
 
 /// The same for one that refuses an integer divisor of 0.

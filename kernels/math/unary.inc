@@ -1,8 +1,8 @@
 // Formulas of one operand; see formula.h. For a complex op, grad is g times the conjugate
 // derivative.
 //
-// Where a formula has two branches, the untaken one is given a harmless argument. Otherwise its
-// infinite derivative would meet a zero cotangent, and make a higher derivative NaN.
+// A `grad` applies its slope by `chain_mul` or `chain_div`, so that a cotangent of 0 gives 0 even
+// where the slope is infinite or NaN.
 
 // Neither NVRTC nor CUDA 12's standard library has <numbers>.
 inline constexpr double kRootTwo = 0x1.6a09e667f3bcdp0;
@@ -49,33 +49,37 @@ struct Imag : Formula<"imag", kComplexes> {
 struct Reciprocal : Unary<"reciprocal", kInexact, Keeps::kOutput> {
   static constexpr Cost kCost = Cost::kOrdinary;
   template <class T> TG_DEVICE static T value(T x) { return reciprocal(x); }
-  template <class T> TG_DEVICE static T grad(T g, T y) { return -(g * conj(y)) * conj(y); }
+  template <class T> TG_DEVICE static T grad(T g, T y) {
+    return -chain_mul(chain_mul(g, conj(y)), conj(y));
+  }
 };
 
 struct Square : Unary<"square", kNumbers, Keeps::kInput> {
   static constexpr bool kKeepsZero = true;
   static constexpr Cost kCost = Cost::kTrivial;
   template <class T> TG_DEVICE static T value(T x) { return T(Wrapping<T>(x) * Wrapping<T>(x)); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return (g + g) * conj(x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g + g, conj(x)); }
 };
 
 struct Sqrt : Unary<"sqrt", kInexact, Keeps::kOutput> {
   static constexpr double kLow = 0;
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return sqrt(x); }
-  template <class T> TG_DEVICE static T grad(T g, T y) { return g / conj(y + y); }
+  template <class T> TG_DEVICE static T grad(T g, T y) { return chain_div(g, conj(y + y)); }
 };
 
 struct Rsqrt : Unary<"rsqrt", kFloats, Keeps::kOutput> {
   static constexpr double kLow = 0;
   template <class T> TG_DEVICE static T value(T x) { return reciprocal(sqrt(x)); }
-  template <class T> TG_DEVICE static T grad(T g, T y) { return -0.5 * g * y * y * y; }
+  template <class T> TG_DEVICE static T grad(T g, T y) {
+    return chain_mul(chain_mul(chain_mul(g, y), y), -0.5 * y);
+  }
 };
 
 struct Exp : Unary<"exp", kInexact, Keeps::kOutput> {
   static constexpr bool kHasGradOp = false;
   template <class T> TG_DEVICE static T value(T x) { return exp(x); }
-  template <class T> TG_DEVICE static T grad(T g, T y) { return g * conj(y); }
+  template <class T> TG_DEVICE static T grad(T g, T y) { return chain_mul(g, conj(y)); }
 };
 
 // The output would do as y + 1, but that cancels for negative x.
@@ -83,32 +87,32 @@ struct Expm1 : Unary<"expm1", kFloats, Keeps::kInput> {
   static constexpr bool kKeepsZero = true;
   static constexpr bool kSaturates = true;
   template <class T> TG_DEVICE static T value(T x) { return expm1(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g * exp(x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g, exp(x)); }
 };
 
 struct Log : Unary<"log", kInexact, Keeps::kInput> {
   static constexpr double kLow = 0;
   static constexpr bool kHasGradOp = false;
   template <class T> TG_DEVICE static T value(T x) { return log(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g / conj(x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_div(g, conj(x)); }
 };
 
 struct Log1p : Unary<"log1p", kFloats, Keeps::kInput> {
   static constexpr double kLow = -1;
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return log1p(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g / (1 + x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_div(g, 1 + x); }
 };
 
 struct Sin : Unary<"sin", kInexact, Keeps::kInput> {
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return sin(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g * conj(cos(x)); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g, conj(cos(x))); }
 };
 
 struct Cos : Unary<"cos", kInexact, Keeps::kInput> {
   template <class T> TG_DEVICE static T value(T x) { return cos(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return -g * conj(sin(x)); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(-g, conj(sin(x))); }
 };
 
 struct Tan : Unary<"tan", kFloats, Keeps::kOutput> {
@@ -117,14 +121,16 @@ struct Tan : Unary<"tan", kFloats, Keeps::kOutput> {
   template <class T> TG_DEVICE static T value(T x) {
     return by_lane(x, [](auto lane) { return ::tan(lane); });
   }
-  template <class T> TG_DEVICE static T grad(T g, T y) { return g * (1 + y * y); }
+  template <class T> TG_DEVICE static T grad(T g, T y) { return chain_mul(g, 1 + y * y); }
 };
 
 struct Asin : Unary<"asin", kFloats, Keeps::kInput> {
   static constexpr double kLow = -1, kHigh = 1;
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return asin(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g / sqrt((1 - x) * (1 + x)); }
+  template <class T> TG_DEVICE static T grad(T g, T x) {
+    return chain_div(g, sqrt((1 - x) * (1 + x)));
+  }
 };
 
 struct Acos : Unary<"acos", kFloats, Keeps::kInput> {
@@ -148,31 +154,33 @@ struct Atan : Unary<"atan", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T value(T x) { return atan(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const OnePlusSquare<T> sum(x);
-    return g / sum.scale / (sum.scale * sum.scaled);
+    return chain_div(chain_div(g, sum.scale), sum.scale * sum.scaled);
   }
 };
 
 struct Sinh : Unary<"sinh", kFloats, Keeps::kInput> {
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return sinh(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g * cosh(x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g, cosh(x)); }
 };
 
 struct Cosh : Unary<"cosh", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T value(T x) { return cosh(x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g * sinh(x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g, sinh(x)); }
 };
 
 struct Tanh : Unary<"tanh", kFloats, Keeps::kOutput> {
   using DoubleGrad = struct TanhDoubleGrad;
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return tanh(x); }
-  template <class T> TG_DEVICE static T grad(T g, T y) { return g * ((1 - y) * (1 + y)); }
+  template <class T> TG_DEVICE static T grad(T g, T y) { return chain_mul(g, (1 - y) * (1 + y)); }
 };
 
 // The gradient of tanh_grad(g, y) for y, given the cotangent u.
 struct TanhDoubleGrad : Formula<"tanh_double_grad", kFloats> {
-  template <class T> TG_DEVICE static T value(T u, T g, T y) { return -2 * y * g * u; }
+  template <class T> TG_DEVICE static T value(T u, T g, T y) {
+    return chain_mul(chain_both(u, g), -2 * y);
+  }
 };
 
 struct Asinh : Unary<"asinh", kFloats, Keeps::kInput> {
@@ -182,7 +190,7 @@ struct Asinh : Unary<"asinh", kFloats, Keeps::kInput> {
   }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const OnePlusSquare<T> sum(x);
-    return g / sum.scale / sqrt(sum.scaled);
+    return chain_div(chain_div(g, sum.scale), sqrt(sum.scaled));
   }
 };
 
@@ -191,7 +199,9 @@ struct Acosh : Unary<"acosh", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T value(T x) {
     return by_lane(x, [](auto lane) { return ::acosh(lane); });
   }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g / sqrt(x - 1) / sqrt(x + 1); }
+  template <class T> TG_DEVICE static T grad(T g, T x) {
+    return chain_div(chain_div(g, sqrt(x - 1)), sqrt(x + 1));
+  }
 };
 
 struct Atanh : Unary<"atanh", kFloats, Keeps::kInput> {
@@ -200,14 +210,22 @@ struct Atanh : Unary<"atanh", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T value(T x) {
     return by_lane(x, [](auto lane) { return ::atanh(lane); });
   }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g / ((1 - x) * (1 + x)); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_div(g, (1 - x) * (1 + x)); }
 };
+
+// Beyond this, erf and the activations are constant or x to the last bit, and their powers of x
+// overflow.
+template <class T> TG_DEVICE T within_tails(T x) {
+  constexpr int kTail = 1000;
+  return where(x > kTail, kTail, where(x < -kTail, -kTail, x));
+}
 
 struct Erf : Unary<"erf", kFloats, Keeps::kInput> {
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return erf(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) {
-    return g * (2 * kInverseRootPi * exp(-(x * x)));
+    const T t = within_tails(x);
+    return chain_mul(g, 2 * kInverseRootPi * exp(-(t * t)));
   }
 };
 
@@ -243,7 +261,7 @@ struct Sigmoid : Activation<"sigmoid", kFloats, Keeps::kInput> {
   }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const Sigmoids<T> s(x);
-    return g * (s.up * s.down);
+    return chain_mul(g, s.up * s.down);
   }
 };
 
@@ -251,13 +269,13 @@ struct Softplus : Activation<"softplus", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T value(T x) {
     return where(x < 0, 0, x) + log1p(exp(-abs(x)));
   }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g * sigmoid(x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g, sigmoid(x)); }
 };
 
 struct LogSigmoid : Activation<"logsigmoid", kFloats, Keeps::kInput> {
   static constexpr bool kSaturates = true;
   template <class T> TG_DEVICE static T value(T x) { return -Softplus::value(-x); }
-  template <class T> TG_DEVICE static T grad(T g, T x) { return g * sigmoid(-x); }
+  template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g, sigmoid(-x)); }
 };
 
 // Each comparison is false for NaN, which so passes through.
@@ -292,15 +310,9 @@ struct Elu : Activation<"elu", kFloats, Keeps::kInput> {
     return where(x > 0, x, alpha * expm1(x));
   }
   template <class T> TG_DEVICE static T grad(T g, T x, T alpha) {
-    return where(x > 0, g, g * alpha * exp(where(x > 0, 0, x)));
+    return where(x > 0, g, chain_mul(g, alpha * exp(where(x > 0, 0, x))));
   }
 };
-
-// Beyond this, the activations below are 0 or x to the last bit, and their powers of x overflow.
-template <class T> TG_DEVICE T within_tails(T x) {
-  constexpr int kTail = 1000;
-  return where(x > kTail, kTail, where(x < -kTail, -kTail, x));
-}
 
 template <class T>
 concept PackOfFloat32 = std::is_same_v<typename T::Element, float>;
@@ -327,7 +339,7 @@ struct Silu : Activation<"silu", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const T t = within_tails(x);
     const Sigmoids<T> s(t);
-    return g * (s.up * (1 + t * s.down));
+    return chain_mul(g, s.up * (1 + t * s.down));
   }
 };
 
@@ -336,7 +348,7 @@ struct SiluDoubleGrad : Formula<"silu_double_grad", kFloats> {
   template <class T> TG_DEVICE static T value(T u, T g, T x) {
     const T t = within_tails(x);
     const Sigmoids<T> s(t);
-    return s.up * s.down * (2 + t * (s.down - s.up)) * g * u;
+    return chain_mul(chain_both(u, g), s.up * s.down * (2 + t * (s.down - s.up)));
   }
 };
 
@@ -361,7 +373,7 @@ struct Gelu : Activation<"gelu", kFloats, Keeps::kInput> {
   }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const T t = within_tails(x);
-    return g * (cdf(t) + t * (kRootHalf * kInverseRootPi * exp(-0.5 * t * t)));
+    return chain_mul(g, cdf(t) + t * (kRootHalf * kInverseRootPi * exp(-0.5 * t * t)));
   }
 };
 
@@ -380,7 +392,7 @@ struct GeluTanh : Activation<"gelu_tanh", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const T t = within_tails(x);
     const T u = inner(t);
-    return g * (sigmoid(u) * (1 + t * sigmoid(-u) * (kLinear + 3 * kCubic * t * t)));
+    return chain_mul(g, sigmoid(u) * (1 + t * sigmoid(-u) * (kLinear + 3 * kCubic * t * t)));
   }
 };
 

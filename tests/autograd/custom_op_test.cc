@@ -164,5 +164,32 @@ TEST(CustomOp, MistakesInAPartAreNamedAndAccumulateNothing) {
   EXPECT_FAILS(captures(ones({2})), kNoGradient, "captures", "pass it as an input");
 }
 
+TEST(CustomOp, ABackwardThatTakesAGradientOffTheTapeHasNoDerivative) {
+  for (const bool create_graph : {false, true}) {
+    const auto cubed = [](const Tensor& t) { return t * t * t; };
+    const CustomOp op = custom_op(
+        "cube",
+        {.kernel = cubed, .backward = [=](CustomCall& call) {
+           return vjp(cubed, call.input(0), call.grad(), {.create_graph = create_graph}).derivative;
+         }});
+    const Tensor x = variable({2});
+    const Tensor slope = grad(op(x), x, {.create_graph = true});
+    EXPECT_TRUE(has_values(slope, {12}));
+    if (create_graph) {
+      EXPECT_TRUE(has_values(grad(slope, x), {12}));
+    } else {
+      EXPECT_FAILS(grad(slope, x), kNoGradient, "grad", "cube");
+    }
+  }
+}
+
+TEST(CustomOp, AKernelThatCapturesAVariableIsRefused) {
+  const Tensor w = variable({3});
+  const CustomOp op =
+      custom_op("times_w", {.kernel = [=](const Tensor& t) { return t * w; },
+                            .backward = [=](CustomCall& call) { return call.grad() * w; }});
+  EXPECT_THROW(sum(op(variable({2})) + w).backward(), Error);
+}
+
 }  // namespace
 }  // namespace twingrad

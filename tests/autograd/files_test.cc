@@ -189,5 +189,33 @@ TEST_F(Files, ASaveFollowsALinkAndKeepsPermissions) {
             fs::perms::owner_read | fs::perms::owner_write);
 }
 
+TEST_F(Files, WhatNumPyPackedLoadsCompressedOrNot) {
+  if (!kHasZip) GTEST_SKIP() << "built without libzip";
+  for (const std::string file : {"data/stored.npz", "data/compressed.npz"}) {
+    const NamedTensors all = load_npz(file);
+    EXPECT_EQ(all.size(), 3U);
+    EXPECT_TRUE(is_close(all.at("0.weight"), reshape(arange(6) / 4, {2, 3})));
+    EXPECT_EQ(all.at("empty").shape(), (Shape{0, 2}));
+    EXPECT_EQ(to_string(load_npz(file, "arr_0")), "tensor(7, int64)");
+    EXPECT_FAILS(load_npz(file, "weight"), kFile, "load_npz", "\"0.weight\"");
+    std::string bytes = read(file);
+    EXPECT_FAILS(load_npz(write("cut.npz", bytes.substr(0, bytes.size() - 30))), kFile, "load_npz",
+                 "zip archive");
+    bytes[bytes.find("PK\3\4", 4) - 3] ^= 1;
+    EXPECT_FAILS(load_npz(write("bad.npz", bytes)), kFile, "load_npz", "cannot unpack");
+  }
+  EXPECT_FAILS(load_npz(path("absent.npz")), kFile, "load_npz", "No such file");
+}
+
+TEST_F(Files, AGzippedMatrixLoadsAsThePlainOneDoes) {
+  if (!kHasZip) GTEST_SKIP() << "built without zlib";
+  EXPECT_TRUE(is_close(load_mtx("data/scipy_array.mtx.gz"), load_mtx("data/scipy_array.mtx")));
+  std::string bytes = read("data/scipy_array.mtx.gz");
+  EXPECT_FAILS(load_mtx(write("cut.mtx.gz", bytes.substr(0, bytes.size() - 4))), kFile, "load_mtx",
+               "truncated");
+  bytes[bytes.size() - 6] ^= 1;
+  EXPECT_FAILS(load_mtx(write("bad.mtx.gz", bytes)), kFile, "load_mtx", "cannot unpack");
+}
+
 }  // namespace
 }  // namespace twingrad

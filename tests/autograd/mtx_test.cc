@@ -97,7 +97,6 @@ TEST_F(Mtx, AFaultIsRefusedWithItsLine) {
   refuses("array real general", "4000000000 4000000000\n1\n", "too large");
   EXPECT_FAILS(load("2 2 0\n"), kFile, "load_mtx", "line 1: expected a banner");
   EXPECT_FAILS(load(""), kFile, "load_mtx", "empty");
-  EXPECT_FAILS(load("\x1F\x8B"), kFile, "load_mtx", "gunzip");
 }
 
 TEST_F(Mtx, EveryKindReadsBackExactly) {

@@ -1,3 +1,5 @@
+#include <type_traits>
+
 #include "tests/support/support.h"
 
 namespace twingrad {
@@ -26,11 +28,38 @@ TEST(Mutation, CompoundOperatorsRecordANewTensorOrWriteInPlace) {
   loss += w * w;
   loss *= 2;
   loss.backward({});
-  EXPECT_FAILS(w -= w.grad(), kNotWritable, "sub_", "NoGradGuard");
+  EXPECT_FAILS(w -= w.grad(), kNotWritable, "operator-=", "NoGradGuard");
   const NoGradGuard no_grad;
   w -= w.grad();
   w /= 3;
   EXPECT_TRUE(has_values(same_w, {-3}));
+}
+
+TEST(Mutation, ACompoundOperatorMeansTheSameWhetherItRecordsOrNot) {
+  static_assert(!std::is_assignable_v<Tensor, Tensor>, "slice(z, ...) = v would do nothing");
+  const Tensor w = variable({2});
+  const Tensor x = tensor({1.0, 3.0});
+  Tensor h = x;
+  EXPECT_FAILS(h += w * x, kNotWritable, "operator+=", "h = h + y");
+  EXPECT_FAILS(select(x, 0, 1) *= sum(w), kNotWritable, "operator*=", "cannot be recorded");
+  EXPECT_FAILS(index_select(x, 0, tensor({0})) += 1, kNotWritable, "operator+=", "index_add");
+  EXPECT_TRUE(has_values(x, {1, 3}));
+  select(x, 0, 1) += 1;
+  h *= 2;
+  EXPECT_TRUE(has_values(x, {2, 8}));
+
+  const auto f = [=](const Tensor& t) {
+    Tensor own = exp(t * 0);
+    own += w * t;
+    own *= reshape(t, {2, 1});
+    return sum(own);
+  };
+  const auto slope_of = [&](const Tensor& y) { return grad(y, w); };
+  EXPECT_TRUE(has_values(slope_of(f(x)), {100}));
+  EXPECT_TRUE(has_values(slope_of(checkpoint(f, x)), {100}));
+  EXPECT_TRUE(has_values(compile([&](const Tensor& t) { return slope_of(f(t)); })(x), {100}));
+  const NoGradGuard no_grad;
+  EXPECT_TRUE(has_values(f(x), {220}));
 }
 
 TEST(Mutation, ARefusedWriteChangesNothing) {
@@ -83,6 +112,39 @@ TEST(StaleValue, IsFoundBeforeAnyNodeRuns) {
   EXPECT_FAILS(y.backward(), kStaleValue, "backward");
   EXPECT_FALSE(w.grad().defined());
   EXPECT_TRUE(has_values(grad(y, w), {std::sin(1.0)}, 1e-15));
+}
+
+TEST(StaleValue, IsCaughtWhenTheHostWritesWithoutAWord) {
+  const Tensor w = variable({1, 2});
+  std::vector<double> batch{3, 4};
+  const Tensor borrowed = sum(w * from_blob(batch.data(), {2}));
+  EXPECT_TRUE(has_values(grad(borrowed, w, {.retain_graph = true}), {3, 4}));
+  std::swap(batch[0], batch[1]);
+  EXPECT_FAILS(grad(borrowed, w), kStaleValue, "grad", "changed by the host");
+
+  const Tensor x = tensor({3.0, 4.0});
+  const Tensor earlier = sum(w * x);
+  double* const data = x.data<double>();
+  const Tensor later = sum(w * x);
+  EXPECT_TRUE(has_values(grad(earlier + later, w, {.retain_graph = true}), {6, 8}));
+  data[1] = 5;
+  for (const Tensor& y : {earlier, later})
+    EXPECT_FAILS(grad(y, w), kStaleValue, "grad", "changed by the host");
+}
+
+TEST(StaleValue, IsCaughtWhicheverTwoElementsTheHostSwaps) {
+  std::vector<float> one_hot(1100);
+  const Tensor w = ones({1100}).requires_grad_();
+  for (std::size_t i = 0; i < one_hot.size(); ++i) {
+    one_hot[i] = 1;
+    const Tensor y = sum(w * from_blob(one_hot.data(), {1100}));
+    for (const std::size_t step : {1, 2, 4, 512}) {
+      std::swap(one_hot[i], one_hot[(i + step) % 1100]);
+      EXPECT_FAILS(grad(y, w), kStaleValue, "grad", "changed by the host");
+      std::swap(one_hot[i], one_hot[(i + step) % 1100]);
+    }
+    one_hot[i] = 0;
+  }
 }
 
 }  // namespace

@@ -175,13 +175,14 @@ TEST(Twins, AKernelGivesWayToACompositeWhoseCostlyPartIsThere) {
     const Tensor c = cos(x[0]);
     return c + slope_of_sin(x);
   };
-  EXPECT_THAT(after(pass, with_cos, arguments, 1e-15), testing::StartsWith("cos sin mul cast"));
+  EXPECT_THAT(after(pass, with_cos, arguments, 1e-15),
+              testing::StartsWith("cos sin chain_mul cast"));
 }
 
 TEST(Hoisting, MovesWorkOnGivenIndicesIntoThePrelude) {
   const Body f = [](const List& x) { return scatter_mean(sin(x[0]), x[1], {.dim_size = 2}); };
   const std::string names = after(hoist_index_work, f, {uniform({3}), tensor({1, 0, 1})});
-  EXPECT_THAT(names, testing::MatchesRegex("group_by sub maximum cast \\| sin group_sum div"));
+  EXPECT_THAT(names, "group_by | sin group_mean");
 }
 
 TEST(Hoisting, LeavesIndicesThatAreComputedOrMayHaveBeenWrittenTo) {

@@ -265,7 +265,7 @@ TEST(CompiledState, FollowsANewGroupAndTheModeOfACopiedModule) {
 
 TEST(CompiledState, AnArgumentKeepsItsKindOfPlaceOnTheTape) {
   const Tensor x = variable({0, 0});
-  EXPECT_TRUE(has_values(compile([](Tensor h) { return h += 1; })(2 * x), {1, 1}));
+  EXPECT_TRUE(has_values(compile([](const Tensor& h) { return h + h.is_leaf(); })(2 * x), {0, 0}));
   sum(x).backward();
   x.requires_grad_(false);
   EXPECT_TRUE(

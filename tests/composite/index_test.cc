@@ -71,5 +71,19 @@ TEST(Order, SearchesAndFindsDistinctElements) {
   EXPECT_EQ(unique(zeros({0})).numel(), 0);
 }
 
+TEST(Embedding, ManyLookupsShareOneGradient) {
+  const Tensor table = uniform({2000, 8}).requires_grad_();
+  Tensor total = zeros({}, {kFloat64});
+  for (std::int64_t k = 0; k < 300; ++k)
+    total += sum(square(embedding(tensor({k % 100, 5 * k}), table)));
+  const Tensor rows = cat({arange(300) % 100, 5 * arange(300)});
+  const Tensor at_once = sum(square(embedding(rows, table)));
+  const auto slopes = [&](const Tensor& y) {
+    const Tensor first = grad(y, table, {.create_graph = true});
+    return cat({first, grad(sum(sin(first)), table)});
+  };
+  EXPECT_TRUE(is_close(slopes(total), slopes(at_once), 1e-12, 1e-12));
+}
+
 }  // namespace
 }  // namespace twingrad

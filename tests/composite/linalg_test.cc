@@ -1,6 +1,9 @@
 #include <cmath>
+#include <set>
 
 #include "tests/support/support.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/kernels/kept_factors.h"
 
 namespace twingrad {
 namespace {
@@ -31,6 +34,72 @@ TEST(Linalg, RefusesASingularMatrixButNotABadlyScaledOne) {
   EXPECT_FAILS(det(ones({2, 3})), kShape, "det", "square");
   EXPECT_FAILS(solve(eye(2), ones({3})), kShape, "solve", "2 rows");
   EXPECT_TRUE(has_values(inv(tensor({{1e-100, 0.0}, {0.0, 1e100}})), {1e100, 0, 0, 1e-100}, 1e-15));
+}
+
+TEST(Linalg, RefusesEveryExactlySingularMatrix) {
+  manual_seed(3);
+  for (int trial = 0; trial < 600; ++trial) {
+    const std::int64_t n = trial % 50 == 0 ? 40 : 2 + trial % 7;
+    const Tensor a =
+        matmul(randint(-9, 10, {n, n - 1}, {kFloat64}), randint(-9, 10, {n - 1, n}, {kFloat64}));
+    const Tensor b = ones({n}, {kFloat64});
+    EXPECT_FAILS(solve(a, b), kSingular, "solve", "singular") << to_string(a);
+    EXPECT_FAILS(solve(to_sparse_coo(a), b), kSingular, "solve", "singular") << to_string(a);
+  }
+}
+
+TEST(Linalg, TheUnitsOfRowsAndColumnsCostNoDigits) {
+  manual_seed(4);
+  for (int trial = 0; trial < 100; ++trial) {
+    const std::int64_t n = trial % 25 == 0 ? 40 : 2 + trial % 5;
+    const Tensor plain = (uniform({n, n}) * (uniform({n, n}) > -0.5) +
+                          2 * std::sqrt(n) * roll(eye(n, {kFloat64}), trial, 0))
+                             .requires_grad_();
+    const Tensor rows = exp(uniform({n, 1}) * (trial % 3 == 0 ? 0 : 60));
+    const Tensor columns = exp(uniform({n}) * (trial % 3 == 1 ? 0 : 60));
+    const Tensor b = uniform({n}, kFloat64, 1, 2).requires_grad_();
+    const auto with_slopes = [&](const Tensor& y) {
+      const std::vector<Tensor> slopes = grad(sum(sin(y)), {plain, b}, {.allow_unused = true});
+      return cat({flatten(y), flatten(slopes[0]), slopes[1].defined() ? slopes[1] : b});
+    };
+    const auto a = [&] { return rows * plain * columns; };
+    const Tensor expected = with_slopes(solve(plain, b));
+    EXPECT_TRUE(
+        is_close(with_slopes(solve(a(), flatten(rows) * b) * columns), expected, 1e-9, 1e-12))
+        << trial;
+    const SparseTensor all = to_sparse_coo(ones_like(plain));
+    EXPECT_TRUE(is_close(with_slopes(solve(sparse_mask(a(), all), flatten(rows) * b) * columns),
+                         expected, 1e-9, 1e-12))
+        << trial;
+    EXPECT_TRUE(is_close(with_slopes(slogdet(a()).logabsdet - sum(log(rows)) - sum(log(columns))),
+                         with_slopes(slogdet(plain).logabsdet), 1e-9, 1e-11))
+        << trial;
+  }
+}
+
+TEST(Linalg, DetsGradientKeepsItsDigitsOnAKernelMatrix) {
+  const Tensor x = linspace(0, 1, 30, {kFloat64});
+  const Tensor a = exp(-square(unsqueeze(x, 1) - x) / 0.01).requires_grad_();
+  const Tensor d = det(a);
+  const Tensor cofactors = grad(d, a);
+  EXPECT_TRUE(is_close(matmul(a, cofactors) / d, eye(30, {kFloat64}), 0, 1e-6));
+}
+
+TEST(Linalg, DerivativesReuseTheFactors) {
+  struct Watch : detail::Observer {
+    void observe(const detail::Call& call) override {
+      if (call.op.has(detail::kOnHost))
+        factors.insert(call.attrs.payload.as<detail::KeptFactors>().factors);
+    }
+    std::set<std::shared_ptr<const void>> factors;
+  };
+  const std::function<Tensor(const Tensor&)> functions[] = {
+      det, inv, [](const Tensor& a) { return slogdet(a).logabsdet; }};
+  for (const auto& f : functions) {
+    Watch watch;
+    derivatives(f, (uniform({3, 3}) + 3 * eye(3)).requires_grad_(), 3);
+    EXPECT_EQ(watch.factors.size(), 1U);
+  }
 }
 
 // The determinant of a 3 × 3 matrix as a polynomial.

@@ -77,5 +77,27 @@ TEST(Statistics, MatchHandValues) {
   EXPECT_TRUE(has_values(cat({any(x < 0, 1), all(x, 1)}), {0, 1, 1, 0}));
 }
 
+TEST(CrossEntropy, WhatIsIgnoredOrWeighsNothingMayBeInfinite) {
+  for (const Backward path : kPaths) {
+    const BackwardGuard guard(path);
+    const Tensor x = tensor({{0.0, 0.0}, {kNan, kInf}, {0.0, -kInf}}).requires_grad_();
+    const Tensor loss =
+        cross_entropy(x, tensor({0, 7, 1}), {.weight = tensor({2.0, 0.0}), .ignore_index = 7});
+    EXPECT_TRUE(has_values(loss, {std::log(2.0)}, 1e-15));
+    EXPECT_TRUE(has_values(grad(loss, x), {-0.5, 0.5, 0, 0, 0, 0}, 1e-15));
+  }
+}
+
+TEST(CrossEntropy, AConfidentRowKeepsItsDigits) {
+  for (const Backward path : kPaths) {
+    const BackwardGuard guard(path);
+    const Tensor x = tensor({{40.0F, 0.0F}, {INFINITY, 0.0F}}).requires_grad_();
+    const Tensor losses = cross_entropy(x, tensor({0, 0}), {.reduction = Reduction::kNone});
+    const double tail = std::exp(-40.0);
+    EXPECT_TRUE(has_values(losses, {tail, 0}, 1e-5));
+    EXPECT_TRUE(has_values(grad(sum(losses), x), {-tail, tail, 0, 0}, 1e-5));
+  }
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -1,4 +1,4 @@
-#include "twingrad/composite/product.h"
+
 
 #include "tests/support/support.h"
 
@@ -64,19 +64,17 @@ TEST(Cumprod, EveryDerivativeToFourthOrderIsExactForEveryPatternOfZeros) {
   }
 }
 
-TEST(CumprodKernel, AllThreeFormsAgreeOnEveryLayout) {
+TEST(CumprodKernel, TheTwinsAgreeOnEveryLayout) {
   for (const Shape& shape : {Shape{9, 37}, Shape{3, 5, 130}, Shape{2, 3, 1, 4, 2}}) {
     for (const DType dtype : {kFloat64, kComplex128}) {
       const Tensor x = where(rand(shape) < 0.1, 0, uniform(shape, dtype, 0.5, 1)).requires_grad_();
       const Tensor g = uniform(shape, dtype);
       for (std::int64_t dim = 0; dim < x.dim(); ++dim) {
         for (const ScanOptions& scan : kDirections) {
-          const detail::Attrs attrs{
-              .dim = dim, .exclusive = scan.exclusive, .reverse = scan.reverse};
-          const Tensor y = cumprod(x, dim, scan);
-          const Tensor kernel = grad(y, x, {.grad_outputs = g});
-          EXPECT_TRUE(is_close(detail::cumprod_grad_masked(g, x, y, attrs), kernel, 1e-10, 1e-11));
-          EXPECT_TRUE(is_close(detail::cumprod_grad_recurrence(g, x, attrs), kernel, 1e-10, 1e-11));
+          const auto on = [&](Backward path) {
+            return grad(cumprod(x, dim, scan), x, {.grad_outputs = g, .backward = path});
+          };
+          EXPECT_TRUE(is_close(on(Backward::kComposite), on(Backward::kKernel), 1e-10, 1e-11));
         }
       }
     }

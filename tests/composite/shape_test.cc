@@ -67,5 +67,19 @@ TEST(Shape, BadArgumentsAreRefused) {
                "32 dims");
 }
 
+TEST(EmptyTensor, WithAHugeDimReturnsAtOnce) {
+  constexpr std::int64_t kHuge = std::int64_t{1} << 40;
+  for (const Shape& shape : {Shape{kHuge, 0}, Shape{0, kHuge}}) {
+    const Tensor x = zeros(shape).requires_grad_();
+    const auto f = [](const Tensor& t) {
+      return grad(sum(cumprod(softmax(t, 1), 1) + sort(t, 1).values + tril(t) + flip(t, 0)), t);
+    };
+    EXPECT_EQ(f(x).shape(), shape);
+    EXPECT_EQ(compile(f)(x).shape(), shape);
+  }
+  EXPECT_FAILS(sparse_coo(zeros({0, kHuge}, {kInt64}), zeros({3}), {2}), kShape, "sparse_coo",
+               "values");
+}
+
 }  // namespace
 }  // namespace twingrad

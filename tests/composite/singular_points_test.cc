@@ -131,10 +131,91 @@ TEST_P(SingularPoints, KinksAndTiesFollowPyTorch) {
   EXPECT_TRUE(has_values(grad(sum(leaky_relu(x, {0.25})), x), {0.25, 1, 1}));
 }
 
-TEST_P(SingularPoints, TheUntakenBranchOfWhereCanStillMakeNan) {
-  const Tensor x = variable({0, 4});
-  EXPECT_TRUE(has_values(grad(sum(where(x > 0, sqrt(x), 0)), x), {kNan, 0.25}));
-  EXPECT_TRUE(has_values(grad(sum(sqrt(where(x > 0, x, 0))), x), {0, 0.25}));
+TEST_P(SingularPoints, TheUntakenBranchOfWhereAddsNothingAtAnyOrder) {
+  const Tensor x = variable({-1, 0, 4});
+  const Unary outside = [](const Tensor& t) { return where(t > 0, sqrt(t), 0); };
+  const Unary inside = [](const Tensor& t) { return sqrt(where(t > 0, t, 0)); };
+  for (const Unary& f : {outside, inside}) {
+    EXPECT_TRUE(has_values(cat(derivatives(f, x, 3)),
+                           {0, 0, 0.25, 0, 0, -1.0 / 32, 0, 0, 3.0 / 256}, 1e-15));
+    EXPECT_TRUE(has_values(jvp(f, x, ones_like(x)).derivative, {0, 0, 0.25}));
+    EXPECT_TRUE(
+        has_values(compile([&](const Tensor& t) { return grad(sum(f(t)), t); })(x), {0, 0, 0.25}));
+  }
+  const Unary entropy = [](const Tensor& t) {
+    return where(t > 0, t * log(t) + 1 / t + pow(t, -0.5), 0);
+  };
+  EXPECT_TRUE(has_values(slice(derivatives(entropy, x, 3)[2], 0, 0, 2), {0, 0}));
+  EXPECT_TRUE(has_values(jacobian([](const Tensor& t) { return sqrt(t); }, variable({0, 4})),
+                         {kInf, 0, 0, 0.25}));
+}
+
+TEST_P(SingularPoints, ARowThatIsNotUsedMayHoldAnything) {
+  const std::vector<Unary> of_rows = {
+      [](const Tensor& t) { return softmax(t, 1); },
+      [](const Tensor& t) { return log_softmax(t, 1); },
+      [](const Tensor& t) { return logsumexp(t, 1); },
+      [](const Tensor& t) { return layer_norm(t, {3}); },
+      [](const Tensor& t) { return norm(t, 3, 1); },
+      [](const Tensor& t) { return twingrad::std(t, 1); },
+      [](const Tensor& t) { return prod(t, 1); },
+      [](const Tensor& t) { return cumprod(t, 1); },
+      [](const Tensor& t) { return amax(t, 1); },
+      [](const Tensor& t) {
+        return scatter_softmax(t, tensor({0, 0, 0}));
+      },
+      [](const Tensor& t) {
+        return scatter_logsumexp(t, tensor({0, 0, 0}));
+      },
+      [](const Tensor& t) {
+        return cross_entropy(t, tensor({0, 1}), {.reduction = Reduction::kNone});
+      }};
+  for (std::size_t k = 0; k < of_rows.size(); ++k) {
+    const auto slopes = [&](double spoiler) {
+      const Unary first_row = [&](const Tensor& t) { return sin(select(of_rows[k](t), 0, 0)); };
+      return cat(derivatives(first_row,
+                             tensor({{0.5, -1.0, 2.0}, {1.0, spoiler, 3.0}}).requires_grad_(), 2));
+    };
+    for (const double spoiler : {kNan, kInf})
+      EXPECT_TRUE(is_close(slopes(spoiler), slopes(2), 1e-14)) << k << ", " << spoiler;
+  }
+}
+
+TEST_P(SingularPoints, TheSquareOfAKinkHasItsCurvature) {
+  const std::vector<Unary> squares = {
+      [](const Tensor& n) { return square(n); }, [](const Tensor& n) { return pow(n, 2); },
+      [](const Tensor& n) { return n * n; }, [](const Tensor& n) { return 0.5 * n * n * 2; }};
+  const Tensor x = variable({0, 0});
+  for (const Unary& squared : squares) {
+    const auto curvature = [&](const Unary& kink) {
+      return hessian([&](const Tensor& t) { return sum(squared(kink(t))); }, x);
+    };
+    EXPECT_TRUE(has_values(curvature([](const Tensor& t) { return norm(t); }), {2, 0, 0, 2}));
+    EXPECT_TRUE(has_values(curvature([](const Tensor& t) { return abs(t); }), {2, 0, 0, 2}));
+    EXPECT_TRUE(has_values(curvature([](const Tensor& t) { return twingrad::std(t); }),
+                           {1, -1, -1, 1}, 1e-15));
+  }
+  const Tensor y = variable({3, 4});
+  const Tensor n = norm(y);
+  EXPECT_TRUE(has_values(grad(square(n), n), {10}));
+}
+
+TEST_P(SingularPoints, ResultsAtTheEdgeOfTheRangeComeOut) {
+  const Tensor big = tensor({3e38F, 3e38F, -3e38F});
+  const Tensor together = tensor({0, 0, 0});
+  EXPECT_TRUE(has_values(cat({scatter_sum(big, together), scatter_mean(big, together)}),
+                         {3e38, 1e38}, 1e-6));
+  EXPECT_TRUE(has_values(compile([](const Tensor& t) { return sum(abs(t) * sign(t)); })(big),
+                         {3e38}, 1e-6));
+  EXPECT_TRUE(has_values(twingrad::std(tensor({2e38F, -2e38F})), {2e38 * std::sqrt(2.0)}, 1e-6));
+  EXPECT_TRUE(has_values(mse_loss(tensor({3e19F, 0.F, 0.F, 0.F}), zeros({4})), {2.25e38}, 1e-6));
+  const Tensor x = variable({1e-200, 1e-200, 1e300, 1e200});
+  EXPECT_TRUE(has_values(prod(x), {1e100}, 1e-14));
+  EXPECT_TRUE(has_values(cumprod(x, 0), {1e-200, 0, 1e-100, 1e100}, 1e-14));
+  for (const Tensor& y : {prod(x), select(cumprod(x, 0), 0, -1)}) {
+    const Tensor slope = grad(y, x, {.create_graph = true, .backward = Backward::kKernel});
+    EXPECT_TRUE(has_values(slope, {1e300, 1e300, 1e-200, 1e-100}, 1e-14));
+  }
 }
 
 }  // namespace

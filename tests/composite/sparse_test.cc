@@ -3,6 +3,7 @@
 #include "tests/support/support.h"
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/core/sparse/matrix.h"
+#include "twingrad/kernels/kept_factors.h"
 
 namespace twingrad {
 namespace {
@@ -179,9 +180,9 @@ TEST(SparseSolve, RefusesASingularMatrixButNotABadlyScaledOne) {
   manual_seed(1);
   const Tensor stiffness = uniform({200}, kFloat64, 1, 2);
   const Tensor pull = cast(arange(201) == 200, kFloat64);
-  EXPECT_FAILS(solve(chain(stiffness), pull), kSingular, "solve", "pivot");
+  EXPECT_FAILS(solve(chain(stiffness), pull), kSingular, "solve", "singular");
   EXPECT_FAILS(solve(to_sparse_coo(tensor({{1.0, 0.0}, {2.0, 0.0}})), tensor({1.0, 2.0})),
-               kSingular, "solve", "column 1 a pivot");
+               kSingular, "solve", "a pivot is zero");
 
   const SparseTensor anchored =
       chain(stiffness) + sparse_coo(tensor({{0}, {0}}), tensor({1e30}), {201, 201});
@@ -191,11 +192,17 @@ TEST(SparseSolve, RefusesASingularMatrixButNotABadlyScaledOne) {
   EXPECT_TRUE(is_close(solve(anchored * scales, pull * flatten(scales)), stretch, 1e-8, 1e-20));
 }
 
-TEST(SparseSolve, TakesALongChainWithAStiffHalf) {
-  const Tensor stiffness = cat({ones({10'000}, {kFloat64}), full({10'000}, 1e8, {kFloat64})});
-  const SparseTensor anchor = sparse_coo(tensor({{0}, {0}}), tensor({1.0}), {20'001, 20'001});
-  const Tensor stretch = solve(chain(stiffness) + anchor, cast(arange(20'001) == 20'000, kFloat64));
-  EXPECT_TRUE(has_values(select(stretch, 0, -1), {10'001}, 1e-3));
+// The soft half holds the stiff one with a stiffness of 1e-4. At 1e8, one rounding in each stiff
+// spring could cancel that.
+TEST(SparseSolve, TakesALongChainWithAStiffHalfUntilRoundingCouldSetItFree) {
+  const auto stretch = [](double stiff) {
+    const Tensor stiffness = cat({ones({10'000}, {kFloat64}), full({10'000}, stiff, {kFloat64})});
+    const SparseTensor anchor = sparse_coo(tensor({{0}, {0}}), tensor({1.0}), {20'001, 20'001});
+    return select(solve(chain(stiffness) + anchor, cast(arange(20'001) == 20'000, kFloat64)), 0,
+                  -1);
+  };
+  EXPECT_TRUE(has_values(stretch(1e6), {10'001}, 1e-3));
+  EXPECT_FAILS(stretch(1e8), kSingular, "solve", "condition number");
 }
 
 TEST(SparseSolve, RefusesAPatternThatIsSingularWhateverItsValues) {
@@ -208,7 +215,7 @@ TEST(SparseSolve, RefusesAPatternThatIsSingularWhateverItsValues) {
                            {0, 0, 1, 0, 6, 3}},
                           {kFloat64});
   EXPECT_FAILS(solve(to_sparse_coo(a), ones({6}, {kFloat64})), kSingular, "solve",
-               "too few nonzero");
+               "a pivot is zero");
 }
 
 TEST(SparseSolve, AFaultStaysInItsOwnMatrixOfABatch) {

@@ -60,12 +60,14 @@ TEST(Memory, TheCacheStaysWithinItsLimit) {
   set_cache_limit(previous);
 }
 
-TEST(Memory, AThreadKeepsABoundedShareOfSmallBlocks) {
+TEST(Memory, SmallBlocksBeyondAThreadsShareGoToTheSharedCache) {
   empty_cache();
   const std::int64_t others = memory_stats().cached_bytes;
   std::vector<Tensor> many(10'000);
   for (Tensor& x : many) x = zeros({1000});
   many.clear();
+  EXPECT_GT(memory_stats().cached_bytes - others, 32 * kMiB);
+  set_cache_limit(set_cache_limit(0));
   EXPECT_LE(memory_stats().cached_bytes - others, 4 * kMiB);
 }
 

@@ -30,6 +30,7 @@ Reader chosen_reader() {
          twingrad::cli::parse({"input", bytes});
        }},
       {"npy", [](const std::string& bytes) { twingrad::load_npy(file_of(bytes)); }},
+      {"npz", [](const std::string& bytes) { twingrad::load_npz(file_of(bytes)); }},
       {"safetensors", [](const std::string& bytes) { twingrad::load_safetensors(file_of(bytes)); }},
       {"mtx", [](const std::string& bytes) { twingrad::load_mtx(file_of(bytes)); }}};
   const char* const name = std::getenv("TWINGRAD_FUZZ");

@@ -16,6 +16,12 @@ inline constexpr double kInf = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr Backward kPaths[] = {Backward::kKernel, Backward::kComposite, Backward::kBoth};
 
+#ifdef TWINGRAD_HAVE_ZIP
+inline constexpr bool kHasZip = true;
+#else
+inline constexpr bool kHasZip = false;
+#endif
+
 using Values = std::vector<double>;
 using Complex = std::complex<double>;
 

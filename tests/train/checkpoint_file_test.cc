@@ -210,5 +210,20 @@ TEST_F(CheckpointFile, OpensFormatVersion1) {
                          {0.977499, 0.944019, -0.274612, -1.030831, 0.114276, -0.406506}, 0, 1e-4));
 }
 
+// The same holds for this file, which was written with gradients pending and a bias frozen.
+TEST_F(CheckpointFile, OpensFormatVersion2) {
+  const std::string file = "data/checkpoint_v2.safetensors";
+  Session session;
+  EXPECT_EQ(load_checkpoint(file, session.parts()).step, 3);
+  EXPECT_FALSE(session.net.is_training());
+  EXPECT_FALSE(session.net.at<Linear>(0).bias.requires_grad());
+  EXPECT_TRUE(
+      is_close(session.net.at<Linear>(0).weight.grad(), load_safetensors(file, ".adam.0.grad")));
+  save_checkpoint(path("again"), session.parts(), {.step = 3});
+  const NamedTensors again = load_safetensors(path("again"));
+  for (const auto& [name, stored] : load_safetensors(file))
+    EXPECT_TRUE(is_close(again.at(name), stored)) << name;
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -65,7 +65,7 @@ TEST_F(Command, EvalWritesAllItsOutputsOrNone) {
   EXPECT_TRUE(
       is_refused({"eval", program, "--out", first, "a=" + path("no/a.npy")}, "No such file"));
   EXPECT_TRUE(is_refused({"eval", program, "--out", first, "q=" + both}, "no such name"));
-  EXPECT_TRUE(is_refused({"eval", program, "--out", "a=" + path("a.txt")}, "unknown extension"));
+  EXPECT_TRUE(is_refused({"eval", program, "--out", "a=" + path("a.txt")}, "expected a .npy"));
   EXPECT_TRUE(has_values(load_npy(path("a.npy")), {0, 1, 2}));
   EXPECT_EQ(file_count(), 2);
 }
@@ -139,11 +139,21 @@ TEST_F(Command, VerifyAndOpsComeFromTheTable) {
 TEST_F(Command, ExplainShowsBothPassesWithSavedBytes) {
   std::vector<std::string> words = {"explain", "y = cumprod(x, 0); sum(y)", "--in", "x=[3,0,5,2]"};
   EXPECT_THAT(command(words).out,
-              AllOf(HasSubstr("y = cumprod(x)"), HasSubstr("saves x, y (64 bytes)"),
+              AllOf(HasSubstr("y = cumprod(x)"), HasSubstr("saves x (32 bytes)"),
                     HasSubstr("cumprod_grad("), HasSubstr("gradient for x")));
   words.insert(words.end(), {"--backward", "composite", "--dot"});
-  EXPECT_THAT(command(words).out, AllOf(testing::StartsWith("digraph"), HasSubstr("cumsum("),
+  EXPECT_THAT(command(words).out, AllOf(testing::StartsWith("digraph"), HasSubstr("chain_scan("),
                                         testing::Not(HasSubstr("cumprod_grad("))));
+}
+
+TEST_F(Command, ReadsPackedFilesAndWritesNone) {
+  if (!kHasZip) GTEST_SKIP() << "built without libzip";
+  EXPECT_THAT(command({"eval", "y = arr_0 + sum(w) + 0 * sum(a)", "--in", "data/compressed.npz",
+                       "--in", "w=data/stored.npz:0.weight", "--in", "a=data/scipy_array.mtx.gz"})
+                  .out,
+              HasSubstr("10.75"));
+  for (const char* file : {"y.npz", "y.mtx.gz"})
+    EXPECT_TRUE(is_refused({"eval", "y = ones([1])", "--out", "y=" + path(file)}, "cannot write"));
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include "tests/support/support.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/tape/rule_call.h"
-#include "twingrad/composite/product.h"
 
 namespace twingrad {
 namespace {
@@ -88,7 +87,12 @@ TEST(Gradcheck, RejectsAGradientThatIsRightOnlyAtFirstOrder) {
 
 TEST(Gradcheck, RejectsTheMaskedCumprodRuleDifferentiatedAtTwoZeros) {
   const Op op = with_rule("masked_cumprod", "cumprod", [](RuleCall& r) {
-    r.give(0, detail::cumprod_grad_masked(r.grad(), r.input(0), r.output(), r.attrs()));
+    // It divides by x, and at the first zero makes the products again with 1 there.
+    const Tensor& x = r.input(0);
+    const auto later = [&](const Tensor& y) { return cumsum(r.grad() * y, 0, {.reverse = true}); };
+    const Tensor is_first = logical_and(x == 0, cumsum(x == 0, 0) == 1);
+    r.give(0, where(is_first, later(cumprod(where(is_first, 1, x), 0)),
+                    later(cumprod(x, 0)) / where(x == 0, 1, x)));
   });
   const auto f = [&](const Tensor& x) { return sum(call(op, {x})); };
   EXPECT_TRUE(gradcheck(f, {zeros({2}, {.dtype = kFloat64})}, {.order = 1}).ok());
@@ -104,8 +108,19 @@ TEST(Gradcheck, RejectsAZeroForATinyGradientAndSaysWhenNoOpIsAtFault) {
 }
 
 TEST(Gradcheck, RejectsNanWhereTheFunctionIsSmooth) {
-  const auto f = [](const Tensor& x) { return where(x > 0, sqrt(x), 0); };
+  // A matrix product keeps IEEE's 0 times NaN.
+  const auto f = [](const Tensor& x) {
+    return where(x > 9, matmul(full({2, 2}, kNan, {kFloat64}), x), x);
+  };
   EXPECT_EQ(gradcheck(f, {tensor({-1.0, 4.0})}).verdict, Verdict::kFail);
+}
+
+TEST(Gradcheck, DoesNotPassAZeroCotangentThatMeetsAnInfiniteSlopeOfAUsedValue) {
+  EXPECT_FALSE(
+      gradcheck([](const Tensor& x) { return square(sqrt(x)); }, {tensor({0.0, 4.0})}).ok());
+  EXPECT_TRUE(gradcheck([](const Tensor& x) { return where(x > 0, sqrt(x), 0); },
+                        {tensor({-1.0, 4.0})}, {.order = 3})
+                  .ok());
 }
 
 // tanh, whose backward op has the right composite and the kernel of mul.
@@ -275,11 +290,10 @@ TEST(Gradcheck, StillJudgesTheElementsBesideAKink) {
   EXPECT_EQ(report.finding->index, Shape{501});
 }
 
-TEST(Gradcheck, DoesNotHoldTheFormsOfCumprodAgainstEachOtherOutOfRange) {
+TEST(Gradcheck, PassesARunningProductThatLeavesTheRange) {
   const CheckReport report = gradcheck([](const Tensor& x) { return cumprod(x, 0); },
                                        {tensor({1e-30F, 1e-30F})}, {.order = 1});
   EXPECT_TRUE(report.ok()) << report;
-  EXPECT_THAT(to_string(report), HasSubstr("normal range"));
 }
 
 TEST(Gradcheck, AThousandTimesTheElementsCostNoMoreEvaluations) {

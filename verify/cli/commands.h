@@ -36,8 +36,7 @@ Command verify_command();
 int run(const std::vector<std::string>& words, const Console& console);
 
 inline constexpr Flag kInFlag{
-    "in", "SPEC",
-    "x=A.npy, x=B.safetensors:KEY, B.safetensors, s=C.mtx, x=[3,0,5] or i=int64:[0,2]", true};
+    "in", "SPEC", "x=A.npy, x=B.safetensors:KEY, B.npz, s=C.mtx, x=[3,0,5] or i=int64:[0,2]", true};
 inline constexpr Flag kBackwardFlag{"backward", "PATH", "kernel (the default), composite or both"};
 inline constexpr Flag kOrderFlag{"order", "N", "the highest derivative to check (default 2)"};
 inline constexpr Flag kSeedFlag{"seed", "S", "seeds everything random (default 0)"};

@@ -7,9 +7,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "twingrad/autograd/files.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/staged_files.h"
+#include "twingrad/core/io/npy.h"
 #include "twingrad/core/io/safetensors.h"
 
 namespace twingrad::cli {
@@ -27,10 +29,10 @@ auto without_call_name(const F& f) {
   }
 }
 
-enum class Format { kNpy, kMtx, kSafetensors };
+enum class Format { kNpy, kNpz, kMtx, kGzippedMtx, kSafetensors };
 
 struct FileSpec {
-  bool has_keys() const { return format == Format::kSafetensors; }
+  bool has_keys() const { return format == Format::kSafetensors || format == Format::kNpz; }
 
   std::string path;
   Format format;
@@ -38,23 +40,30 @@ struct FileSpec {
 };
 
 std::optional<FileSpec> as_file(const std::string& spec) {
+  constexpr std::pair<std::string_view, Format> kExtensions[] = {
+      {".safetensors", Format::kSafetensors},
+      {".npz", Format::kNpz},
+      {".npy", Format::kNpy},
+      {".mtx", Format::kMtx},
+      {".mtx.gz", Format::kGzippedMtx}};
   const std::string lower = absl::AsciiStrToLower(spec);
-  constexpr std::string_view kKeyed = ".safetensors:";
-  if (const std::size_t at = lower.find(kKeyed); at != std::string::npos) {
-    return FileSpec{spec.substr(0, at + kKeyed.size() - 1), Format::kSafetensors,
-                    spec.substr(at + kKeyed.size())};
+  for (const auto& [extension, format] : kExtensions) {
+    const FileSpec whole{spec, format};
+    if (const std::size_t at = lower.find(text(extension, ":"));
+        whole.has_keys() && at != std::string::npos) {
+      const std::size_t colon = at + extension.size();
+      return FileSpec{spec.substr(0, colon), format, spec.substr(colon + 1)};
+    }
+    if (lower.ends_with(extension)) return whole;
   }
-  if (lower.ends_with(".npy")) return FileSpec{spec, Format::kNpy};
-  if (lower.ends_with(".mtx")) return FileSpec{spec, Format::kMtx};
-  if (lower.ends_with(".safetensors")) return FileSpec{spec, Format::kSafetensors};
   return std::nullopt;
 }
 
-[[noreturn]] void refuse_extension(const std::string& spec, const char* alternative) {
+[[noreturn]] void refuse_extension(const std::string& spec, const char* expected) {
   const std::string extension = std::filesystem::path(spec).extension().string();
   if (extension == ".pt" || extension == ".pth") refuse(spec, ": ", detail::kConvertFromTorch);
   refuse(spec, ": ", extension.empty() ? "no extension" : text("unknown extension ", extension),
-         "; expected a .npy, .safetensors or .mtx file", alternative);
+         "; expected ", expected);
 }
 
 bool looks_like_a_literal(const std::string& spec) {
@@ -71,7 +80,9 @@ Tensor read_literal(const std::string& spec) {
   const std::size_t colon = spec.find(':');
   const std::string body = spec.substr(colon + 1);  // All of it, if there is no colon.
   if (!looks_like_a_literal(body))
-    refuse_extension(spec, ", or a literal such as [1,2] or int64:[0,2]");
+    refuse_extension(spec,
+                     "a .npy, .npz, .safetensors, .mtx or .mtx.gz file, or a literal such as [1,2] "
+                     "or int64:[0,2]");
   const std::optional<DType> named = detail::dtype_named(spec.substr(0, colon));
   if (colon != std::string::npos && !named) {
     refuse(spec, ": unknown dtype ", spec.substr(0, colon), "; expected ", detail::kAnyType);
@@ -99,16 +110,36 @@ Tensor read_literal(const std::string& spec) {
   return typed;
 }
 
+std::vector<std::string> keys_in(const FileSpec& file) {
+  return file.format == Format::kNpz
+             ? detail::keys_of(detail::NpzReader(file.path).entries())
+             : detail::keys_of(detail::SafetensorsReader(file.path).entries());
+}
+
 Value read_file(const FileSpec& file, const std::string& preferred_key) {
   if (file.format == Format::kNpy) return load_npy(file.path);
-  if (file.format == Format::kMtx) return load_mtx(file.path);
-  if (file.key) return load_safetensors(file.path, *file.key);
+  if (!file.has_keys()) return load_mtx(file.path);
+  const auto load = [&](const std::string& key) {
+    return file.format == Format::kNpz ? load_npz(file.path, key)
+                                       : load_safetensors(file.path, key);
+  };
+  if (file.key) return load(*file.key);
+  const std::vector<std::string> keys = keys_in(file);
+  if (keys.size() == 1) return load(keys[0]);
+  if (std::count(keys.begin(), keys.end(), preferred_key) > 0) return load(preferred_key);
+  refuse(file.path, " holds ", keys.size(), " tensors; name one, as in ", file.path, ":KEY");
+}
+
+// A tensor of a dtype that twingrad lacks is left out.
+NamedTensors read_all(const FileSpec& file) {
+  if (file.format == Format::kNpz) return load_npz(file.path);
   const detail::SafetensorsReader reader(file.path);
-  if (reader.entries().size() == 1)
-    return load_safetensors(file.path, reader.entries().begin()->first);
-  if (reader.entries().contains(preferred_key)) return load_safetensors(file.path, preferred_key);
-  refuse(file.path, " holds ", reader.entries().size(), " tensors; name one, as in ", file.path,
-         ":KEY");
+  NamedTensors tensors;
+  for (const auto& [key, entry] : reader.entries()) {
+    if (entry.type != nullptr)
+      tensors[key] = detail::filled_tensor(reader.read(key)).to(default_device());
+  }
+  return tensors;
 }
 
 Value tensor_to_write(const std::string& name, const Argument& value, Format format) {
@@ -149,7 +180,7 @@ Inputs read_inputs(const std::vector<std::string>& specs) {
     if (!named && file && file->key) {
       inputs.emplace_back(*file->key, read_tensor(spec));
     } else if (!named && file && file->has_keys()) {
-      const NamedTensors all = without_call_name([&] { return load_safetensors(file->path); });
+      const NamedTensors all = without_call_name([&] { return read_all(*file); });
       inputs.insert(inputs.end(), all.begin(), all.end());
     } else {
       const auto [name, value] = split_assignment("in", spec);
@@ -181,7 +212,9 @@ Outputs::Outputs(const std::vector<std::string>& specs,
       refuse("--out ", name, ": the program assigns no such name", suggestion(name, known_names));
     }
     const std::optional<FileSpec> target = as_file(destination);
-    if (!target) refuse_extension(destination, "");
+    if (!target || target->format == Format::kNpz || target->format == Format::kGzippedMtx)
+      refuse("--out ", name, ": cannot write ", destination,
+             "; expected a .npy, .safetensors or .mtx file");
     File& file = files_[std::filesystem::weakly_canonical(std::filesystem::absolute(target->path))];
     file.path = target->path;
     if (!file.names.emplace(target->has_keys() ? target->key.value_or(name) : "", name).second) {

@@ -1,5 +1,5 @@
-// How tensors are named on the command line: FILE.npy, FILE.safetensors:KEY, FILE.mtx, or a
-// literal.
+// How tensors are named on the command line: FILE.npy, FILE.safetensors:KEY, FILE.npz:KEY,
+// FILE.mtx, or a literal.
 #pragma once
 
 #include <set>

@@ -52,7 +52,9 @@ void add_unary_grad_samples(SampleTable& table) {
 }
 
 void add_binary_samples(SampleTable& table) {
-  add(table, "mul div atan2 logaddexp complex eq ne lt le gt ge logical_and logical_or",
+  add(table,
+      "mul div chain_mul chain_both chain_div atan2 logaddexp complex eq ne lt le gt ge "
+      "logical_and logical_or",
       two_operands);
   add(table, "add sub", [](Maker& m) {
     Samples samples = two_operands(m);
@@ -75,6 +77,10 @@ void add_binary_samples(SampleTable& table) {
             {m.with_zeros({3}, {1}), 3},
             {m.with_zeros({3}, {1}), 4},
             {m.positive({2}), m.with_zeros({2}, {0})}};
+  });
+  add(table, "chain_pow", [](Maker& m) -> Samples {
+    return {{m.with_zeros({2, 3}, {1}), m.positive({2, 3}), m.any({3})},
+            {m.any({3}), m.any({3}), -3}};
   });
   add(table, "where", [](Maker& m) -> Samples {
     return {{m.flags({2, 3}), m.any({2, 3}), m.any({3})}, {m.flags({4}), 0, m.any({2, 1})}};

@@ -24,7 +24,7 @@ void add_linalg_samples(SampleTable& table) {
             {dominant(m, {2, 2, 2}), m.any({2, 2})},
             {dominant(m, {2, 2}), m.any({2, 2, 3})}};
   });
-  add(table, "inv slogdet singular_shift", [](Maker& m) -> Samples {
+  add(table, "inv slogdet", [](Maker& m) -> Samples {
     return {{dominant(m, {3, 3})}, {dominant(m, {2, 2, 2}) * -1}, {m.any({0, 0})}};
   });
   add(table, "cholesky", [](Maker& m) -> Samples {
@@ -33,6 +33,9 @@ void add_linalg_samples(SampleTable& table) {
   add(table, "det", [](Maker& m) -> Samples {
     return {
         {dominant(m, {3, 3})}, {m.values({2, 2, 2}, {0, 2, 3, 1, 1, 2, 2, 4})}, {m.any({0, 0})}};
+  });
+  add(table, "cofactors", [](Maker& m) -> Samples {
+    return {{dominant(m, {2, 2, 2}), List{}}, {m.any({3, 3}), List{m.any({3, 3})}}};
   });
   add(table, "cross", [](Maker& m) -> Samples {
     return {{m.any({2, 3}), m.any({3})}, {m.any({3, 2}), m.any({3, 1}), 0}};

@@ -38,6 +38,9 @@ void add_reduction_samples(SampleTable& table) {
     samples.push_back({m.any({2, 0}), 1});
     return samples;
   });
+  add(table, "mean_square", [](Maker& m) -> Samples {
+    return {{m.any({})}, {m.strided({2, 19})}};
+  });
   add(table, "sum_to", [](Maker& m) -> Samples { return {{m.any({2, 3, 4}), List{3, 1}}}; });
   add(table, "prod", [](Maker& m) {
     Samples samples = over_dims(m);
@@ -68,6 +71,9 @@ void add_reduction_samples(SampleTable& table) {
   });
   add(table, "cumprod_grad", [](Maker& m) {
     return in_every_direction({{m.any({4, 4}), rows_with_zeros(m), 1}});
+  });
+  add(table, "chain_scan", [](Maker& m) -> Samples {
+    return {{rows_with_zeros(m), rows_with_zeros(m), 1}};
   });
   add(table, "linear_scan", [](Maker& m) -> Samples {
     return {{m.any({}), m.any({}), 0},

@@ -32,7 +32,8 @@ void add_group_samples(SampleTable& table) {
     return {{sorted_lines(), 4}};
   });
   add(table, "group_by_pointers", [](Maker& /*m*/) -> Samples { return {{pointer_lines(), 5}}; });
-  add(table, "group_sum group_max group_min group_softmax group_log_softmax group_logsumexp",
+  add(table,
+      "group_sum group_mean group_max group_min group_softmax group_log_softmax group_logsumexp",
       [](Maker& m) -> Samples {
         return {{m.any({2, 6, 2}), unsorted(), 4}};
       });

@@ -83,7 +83,8 @@ class Simplifier {
     const std::optional<double>& neutral = s.op->primitive.neutral;
     if (!neutral) return {};
     if (is_number(s.inputs[1], *neutral)) return s.inputs[0];
-    if (s.has(kCommutative) && is_number(s.inputs[0], *neutral)) return s.inputs[1];
+    if ((s.has(kCommutative) || s.has(kNeutralFirst)) && is_number(s.inputs[0], *neutral))
+      return s.inputs[1];
     return {};
   }
 

@@ -91,7 +91,7 @@ class Finder {
         if (is_real) joins(FusedStep::kPad);
         break;
       case Fusing::kFold:
-        if (is_real) reductions(fusing.fold, fusing.averages ? s_.attrs.size : 1);
+        if (is_real) reductions(fusing);
         break;
       case Fusing::kProduct:
         if (is_real && rank(y_.shape) == 2) products(fusing.transposes);
@@ -155,7 +155,7 @@ class Finder {
     offer(step, operands, rows, rows);
   }
 
-  void reductions(Fold fold, int64_t divisor) {
+  void reductions(const Fusing& fusing) {
     const View& x = s_.inputs[0];
     const Dims& dims = s_.attrs.dims;
     const auto all_are = [&](bool reduced, int64_t first, int64_t last) {
@@ -164,14 +164,18 @@ class Finder {
       }
       return true;
     };
-    FusedStep step{.op = s_.op->name, .dtype = dtype_, .fold = fold, .divisor = divisor};
+    FusedStep step{.op = s_.op->name,
+                   .dtype = dtype_,
+                   .fold = fusing.fold,
+                   .divisor = fusing.averages ? s_.attrs.size : 1,
+                   .squares = fusing.squares};
     for (const int64_t split : splits_of(x.shape)) {
       const int64_t rows = extent(x.shape, 0, split);
       const bool whole_rows = all_are(true, split, rank(x.shape));
-      if (whole_rows && all_are(false, 0, split)) {
+      if (whole_rows && all_are(false, 0, split) && !fusing.squares) {
         step.kind = FusedStep::kFold;
         offer(step, {as_rows(x, split)}, rows, rows);
-      } else if (fold == Fold::kSum && all_are(true, 0, split) &&
+      } else if (fusing.fold == Fold::kSum && all_are(true, 0, split) &&
                  (whole_rows || all_are(false, split, rank(x.shape)))) {
         step.kind = FusedStep::kSumRows;
         offer(step, {as_rows(x, split)}, rows, 1);

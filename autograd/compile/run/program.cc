@@ -164,6 +164,7 @@ class Program::Frame {
     for (const View& y : s.outputs) out.emplace_back(placed(*shown++, y));
     const Kernel& kernel = kernel_on(trace_[s.output()].device, *s.op);
     if (s.kind == Statement::kWrite) return write(s, kernel, in, out[0]);
+    if (!has_work(*s.op, out)) return;
     if (!s.op->has(kRandom)) return kernel.run(in, out, s.attrs);
     Attrs attrs = s.attrs;
     attrs.payload = std::shared_ptr<Generator>(std::shared_ptr<void>(), &default_generator());

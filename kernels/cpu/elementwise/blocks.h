@@ -32,8 +32,9 @@ struct BlockKernel {
   DType output_type = kBool;
   /// The same on one element. Only ops of one or two real inputs and one output have it.
   double (*single)(double a, double b) = nullptr;
-  /// The formula's `kOperator`.
+  /// The formula's `kOperator` and `kAbsorbing`.
   char operator_symbol = 0;
+  std::uint8_t absorbing = 0;
 };
 
 /// The kernel of an elementwise op for the dtype that it computes in. Throws if there is none.

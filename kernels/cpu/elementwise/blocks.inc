@@ -95,6 +95,7 @@ void add_formula(std::vector<BlockKernel>& blocks) {
     constexpr auto kValue = &F::template value<V>;
     blocks.push_back(function_kernel<V, kValue>(F::kName.chars));
     blocks.back().operator_symbol = F::kOperator;
+    blocks.back().absorbing = F::kAbsorbing;
     if constexpr (is_differentiable(kType) && requires { requires F::kHasGradOp; }) {
       constexpr auto kGrad = &F::template grad<V>;
       blocks.push_back(function_kernel<V, kGrad>(F::kGradName.chars));

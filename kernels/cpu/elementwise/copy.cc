@@ -1,9 +1,10 @@
-// Kernels that move elements without arithmetic.
+// Kernels that move or hash elements, whatever their meaning.
 #include "twingrad/kernels/cpu/elementwise/copy.h"
 
 #include <cstring>
 
 #include "twingrad/core/runtime/parallel.h"
+#include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/elementwise/convert.h"
 #include "twingrad/kernels/cpu/elementwise/tiling.h"
 #include "twingrad/kernels/cpu/kernel_table.h"

@@ -46,6 +46,12 @@ class TiledKernel final : public FusedKernel {
   }
 
   void run(std::byte* const* addresses) const override {
+    if (!run_with(addresses, 1)) run_with(addresses, 0x1p-64);
+  }
+
+ private:
+  // Returns whether all the totals are finite.
+  bool run_with(std::byte* const* addresses, double shrink) const {
     const int64_t chunks = ceil_div(rows_, chunk_rows_);
     const int64_t wave = chunks_at_once(chunks);
     // The first chunk's partial totals gather those of the others.
@@ -56,7 +62,7 @@ class TiledKernel final : public FusedKernel {
       return totals + sizes_.partial_bytes * (chunk == 0 ? 0 : 1 + (chunk - 1) % wave);
     };
     const Scratch<std::byte*> registers(program_.registers.size());
-    const Rows all{registers.data(), 0, sizes_.tile_rows};
+    const Rows all{registers.data(), 0, sizes_.tile_rows, nullptr, shrink};
     bind({addresses, nullptr, memory.data(), totals}, 0, registers.data());
     for (const RowsFunction& prepare : program_.setup) prepare(all);
 
@@ -66,17 +72,18 @@ class TiledKernel final : public FusedKernel {
         const Scratch<std::byte> tiles(sizes_.tile_bytes);
         for (int64_t chunk = first + begin; chunk < first + end; ++chunk) {
           run_chunk({addresses, tiles.data(), memory.data(), partial_of(chunk)},
-                    chunk * chunk_rows_);
+                    chunk * chunk_rows_, shrink);
         }
       });
       for (int64_t chunk = std::max<int64_t>(first, 1); chunk < first + count; ++chunk) {
         add_partials(partial_of(chunk), totals);
       }
     }
-    for (const Total& total : program_.totals) total.finish(all);
+    bool is_finite = true;
+    for (const Total& total : program_.totals) is_finite = total.finish(all) && is_finite;
+    return is_finite;
   }
 
- private:
   struct Memory {
     std::byte* const* addresses;
     std::byte* tiles;
@@ -101,14 +108,15 @@ class TiledKernel final : public FusedKernel {
     }
   }
 
-  void run_chunk(const Memory& memory, int64_t begin) const {
+  void run_chunk(const Memory& memory, int64_t begin, double shrink) const {
     const int64_t end = std::min(begin + chunk_rows_, rows_);
     const Scratch<std::byte*> registers(program_.registers.size());
     bind(memory, begin, registers.data());
     std::memset(memory.partials, 0, sizes_.partial_bytes);
     const Scratch<Lookahead::Range> ranges(moving_.size());
     Lookahead next;
-    for (Rows rows{registers.data(), begin, 0, &next}; rows.first < end; rows.first += rows.count) {
+    for (Rows rows{registers.data(), begin, 0, &next, shrink}; rows.first < end;
+         rows.first += rows.count) {
       rows.count = std::min(sizes_.tile_rows, end - rows.first);
       if (looks_ahead_) next = tile_after(rows, ranges.data());
       for (const Instruction& instruction : program_.body) {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <span>
 
-#include "twingrad/kernels/cpu/elementwise/convert.h"
 #include "twingrad/kernels/cpu/fused/builder.h"
+#include "twingrad/kernels/cpu/fused/totals.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 #include "twingrad/kernels/cpu/scatter/indexed_rows.h"
 
@@ -68,16 +68,16 @@ void lower_scatter(const FusedStep& step, Lowering& to) {
       to.program.add({Register::kPartial, 0, y.rows * y.width * itemsize(kFloat64)});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const auto run = [=, add = indexed_row_loops<T>(y.width).add](const Rows& rows) {
-      add(indexed(rows, index, readable, y.rows, y.width), rows.at<T>(values),
-          rows.at<double>(partial));
+      with_terms(rows, rows.at<T>(values), rows.count * y.width, false, [&](const T* terms) {
+        add(indexed(rows, index, readable, y.rows, y.width), terms, rows.at<double>(partial));
+      });
+    };
+    const auto finish = [=](const Rows& rows) {
+      return store_totals(rows, rows.at<double>(partial), y.rows * y.width, 1, rows.at<T>(out));
     };
     to.emit({run, {values, index}}, 2 * y.width + 4);
+    to.program.totals.push_back({partial, kFloat64, finish});
   });
-  to.program.totals.push_back({partial, kFloat64, [=](const Rows& rows) {
-                                 converter(kFloat64, y.dtype)({rows.at(partial), 0, 1},
-                                                              {rows.at(out), 0, 1}, 1,
-                                                              y.rows * y.width);
-                               }});
 }
 
 }  // namespace twingrad::detail::cpu

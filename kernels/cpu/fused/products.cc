@@ -91,6 +91,7 @@ void lower_outer_sum(const FusedStep& step, Lowering& to) {
   });
   to.program.totals.push_back({partial, step.dtype, [=](const Rows& rows) {
                                  std::memcpy(rows.at(c), rows.at(partial), bytes);
+                                 return true;
                                }});
   to.program.has_products = true;
 }

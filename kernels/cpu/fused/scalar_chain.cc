@@ -1,5 +1,6 @@
 // Runs a scalar program.
 #include <algorithm>
+#include <cmath>
 #include <complex>
 #include <cstring>
 
@@ -49,6 +50,20 @@ template <class T>
   for (std::size_t i = 0; i < batch.size(); ++i) cells[batch[i].second].set(x[i]);
 }
 
+// The operation's product number `Nth`.
+template <int Nth>
+struct Times {
+  template <class T>
+  T operator()(T a, T b) const {
+    const T plain = a * b;
+    if (!std::isnan(plain)) [[likely]]
+      return plain;
+    return (o.absorbing >> 2 * Nth & ((a == 0 ? 1 : 0) | (b == 0 ? 2 : 0))) != 0 ? 0 : plain;
+  }
+
+  const ScalarProgram::Operation& o;
+};
+
 class ScalarChain final : public FusedKernel {
  public:
   explicit ScalarChain(const FusedGroup& group) : program_(group) {}
@@ -65,22 +80,23 @@ class ScalarChain final : public FusedKernel {
         cells[o.out].set(static_cast<T>(f(cells[o.a].get<T>(), cells[o.b].get<T>())));
       };
       const auto after_product = [&]<class T>(T /*type*/, const auto& f) {
-        cells[o.out].set(f(cells[o.a].get<T>() * cells[o.b].get<T>(), cells[o.c].get<T>()));
+        cells[o.out].set(
+            f(Times<0>{o}(cells[o.a].get<T>(), cells[o.b].get<T>()), cells[o.c].get<T>()));
       };
       // clang-format off
       switch (o.code) {
         case Code::kAdd32: apply(float{}, std::plus()); break;
         case Code::kSub32: apply(float{}, std::minus()); break;
-        case Code::kMul32: apply(float{}, std::multiplies()); break;
+        case Code::kMul32: apply(float{}, Times<0>{o}); break;
         case Code::kDiv32: apply(float{}, std::divides()); break;
         case Code::kAdd64: apply(double{}, std::plus()); break;
         case Code::kSub64: apply(double{}, std::minus()); break;
-        case Code::kMul64: apply(double{}, std::multiplies()); break;
+        case Code::kMul64: apply(double{}, Times<0>{o}); break;
         case Code::kDiv64: apply(double{}, std::divides()); break;
         case Code::kMulAdd32: after_product(float{}, std::plus()); break;
-        case Code::kMulMul32: after_product(float{}, std::multiplies()); break;
+        case Code::kMulMul32: after_product(float{}, Times<1>{o}); break;
         case Code::kMulAdd64: after_product(double{}, std::plus()); break;
-        case Code::kMulMul64: after_product(double{}, std::multiplies()); break;
+        case Code::kMulMul64: after_product(double{}, Times<1>{o}); break;
         case Code::kSingle32: apply(float{}, kernels[o.c]->single); break;
         case Code::kSingle64: apply(double{}, kernels[o.c]->single); break;
         case Code::kBatch32: run_batch<float>(*kernels[o.c], program_.batches[o.a], cells); break;

@@ -37,8 +37,12 @@ class Builder {
         std::find(kInline.begin(), kInline.end(), kernel.operator_symbol) - kInline.begin();
     const bool is_wide = kernel.dtype == kFloat64;
     if (code < std::ssize(kInline) && is_floating(kernel.dtype)) {
-      return {static_cast<Code>(code + (is_wide ? std::ssize(kInline) : 0)), call.in[0], call.in[1],
-              call.out[0]};
+      return {static_cast<Code>(code + (is_wide ? std::ssize(kInline) : 0)),
+              call.in[0],
+              call.in[1],
+              call.out[0],
+              0,
+              kernel.absorbing};
     }
     if (kernel.single != nullptr)
       return {is_wide ? Code::kSingle64 : Code::kSingle32, call.in[0], call.in.back(), call.out[0],
@@ -152,12 +156,16 @@ void merge_products(ScalarProgram& program) {
   for (Operation& o : program.operations) {
     const bool multiplies = o.code == Code::kMul32 || o.code == Code::kMul64;
     if (!multiplies && o.code != Code::kAdd32 && o.code != Code::kAdd64) continue;
-    if (products[o.a] == nullptr && products[o.b] != nullptr) std::swap(o.a, o.b);
+    if (products[o.a] == nullptr && products[o.b] != nullptr) {
+      std::swap(o.a, o.b);
+      o.absorbing = o.absorbing >> 1 | (o.absorbing & 1) << 1;
+    }
     if (Operation* const product = products[o.a]) {
       const Code merged = product->code == Code::kMul64
                               ? (multiplies ? Code::kMulMul64 : Code::kMulAdd64)
                               : (multiplies ? Code::kMulMul32 : Code::kMulAdd32);
-      o = {merged, product->a, product->b, o.out, o.b};
+      const auto absorbing = static_cast<std::uint8_t>(product->absorbing | o.absorbing << 2);
+      o = {merged, product->a, product->b, o.out, o.b, absorbing};
       product->out = -1;
     } else if (multiplies && readers[o.out] == 1) {
       products[o.out] = &o;

@@ -38,6 +38,8 @@ struct ScalarProgram {
     CellId out = 0;
     /// A third cell, or an entry of the kernels.
     CellId c = 0;
+    /// A product's `kAbsorbing`. The next two bits are those of a second product.
+    std::uint8_t absorbing = 0;
   };
 
   /// A negative cell is absent.

@@ -1,10 +1,11 @@
 // Reductions in a fused group. As in eager execution, a sum does not overflow where its result
-// would not; see `divide_sums`.
+// would not.
 #include <algorithm>
-#include <bit>
+
 #include <cmath>
 
 #include "twingrad/kernels/cpu/fused/builder.h"
+#include "twingrad/kernels/cpu/fused/totals.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 #include "twingrad/kernels/cpu/reduce/folds.h"
 
@@ -12,8 +13,6 @@ namespace twingrad::detail::cpu {
 namespace {
 
 using std::int64_t;
-
-constexpr double kShrink = 0x1p-64;
 
 template <class T>
 FoldLoops<T> fold_loops_of(const FusedStep& step) {
@@ -36,7 +35,6 @@ void sum_each_row(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t w
   }
 }
 
-// The partial total is `columns` sums, and then the same sums shrunk.
 template <class T>
 void add_tile(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t columns, T* sums,
               double* partial) {
@@ -46,13 +44,6 @@ void add_tile(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t colum
     loops.columns(x, rows, columns, columns, sums);
   }
   for (int64_t c = 0; c < columns; ++c) partial[c] += sums[c];
-  double shrink = kShrink;
-  if (!all_finite(sums, columns)) {
-    const auto divisor = static_cast<int64_t>(std::bit_ceil<std::uint64_t>(rows));
-    divide_sums(x, {rows, columns}, {0}, divisor, std::span(sums, columns));
-    shrink *= static_cast<double>(divisor);
-  }
-  for (int64_t c = 0; c < columns; ++c) partial[columns + c] += sums[c] * shrink;
 }
 
 }  // namespace
@@ -79,25 +70,23 @@ void lower_sum_rows(const FusedStep& step, Lowering& to) {
   const RegisterId x = to.tile_of(step.inputs[0], step.dtype);
   const RegisterId y = to.origin_of({step.outputs[0]});
   const RegisterId sums = to.program.add({Register::kTile, 0, columns * itemsize(step.dtype)});
-  const RegisterId partial =
-      to.program.add({Register::kPartial, 0, 2 * columns * itemsize(kFloat64)});
+  const RegisterId partial = to.program.add({Register::kPartial, 0, columns * itemsize(kFloat64)});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
-    const auto run = [=, loops = fold_loops_of<T>(step)](const Rows& rows) {
+    const auto run = [=, loops = fold_loops_of<T>(step), squares = step.squares](const Rows& rows) {
       // The loop over columns has four accumulators.
       const int64_t piece = columns == 1 ? rows.count : 4 * kTermsPerAccumulator;
-      for (int64_t r = 0; r < rows.count; r += piece) {
-        add_tile(loops, rows.at<T>(x) + r * columns,
-                 std::min(piece, rows.count - r) * terms_per_row, columns, rows.at<T>(sums),
-                 rows.at<double>(partial));
-      }
+      with_terms(
+          rows, rows.at<T>(x), rows.count * terms_per_row * columns, squares, [&](const T* terms) {
+            for (int64_t r = 0; r < rows.count; r += piece) {
+              add_tile(loops, terms + r * columns, std::min(piece, rows.count - r) * terms_per_row,
+                       columns, rows.at<T>(sums), rows.at<double>(partial));
+            }
+          });
     };
     const auto finish = [=, divisor = static_cast<double>(step.divisor)](const Rows& rows) {
-      const double* const total = rows.at<double>(partial);
-      for (int64_t c = 0; c < columns; ++c) {
-        rows.at<T>(y)[c] = static_cast<T>(
-            std::isfinite(total[c]) ? total[c] / divisor : total[columns + c] / divisor / kShrink);
-      }
+      return store_totals(rows, rows.at<double>(partial), columns, divisor, rows.at<T>(y));
     };
+
     to.emit({run, {x}, {sums}}, step.inputs[0].width);
     to.program.totals.push_back({partial, kFloat64, finish});
   });

@@ -46,6 +46,8 @@ struct Rows {
   std::int64_t count;
   /// The next tile's part of the arrays. Only the body has it.
   Lookahead* next = nullptr;
+  /// What the terms of a total are multiplied by: 1, or a small power of two in a second run.
+  double shrink = 1;
 };
 
 using RowsFunction = std::function<void(const Rows&)>;
@@ -62,8 +64,9 @@ struct Instruction {
 struct Total {
   RegisterId partial;
   DType dtype;
-  /// Stores the result, when `partial` holds the sum of all chunks.
-  RowsFunction finish;
+  /// Stores the result, when `partial` holds the sum of all chunks. A partial sum can overflow
+  /// where the result would not, so false asks for a second run of the group, on shrunk terms.
+  std::function<bool(const Rows&)> finish;
 };
 
 struct TileProgram {

@@ -56,6 +56,8 @@ struct PackedProducts {
 void simd_packed_products(PackedProducts<float>& products);
 void simd_packed_products(PackedProducts<double>& products);
 
+bool blas_keeps_to_our_threads();
+
 /// Returns false, having done nothing, if there is no BLAS, if it might use more threads than the
 /// caller allows or narrower vectors than we do, or if it cannot take these strides or sizes.
 template <class T>

@@ -16,6 +16,14 @@
 
 namespace twingrad::detail::cpu {
 
+bool blas_keeps_to_our_threads() {
+#ifdef TWINGRAD_HAVE_OPENBLAS
+  return openblas_get_num_threads() == num_threads();
+#else
+  return num_threads() > 1;  // Another BLAS does not say how many it uses.
+#endif
+}
+
 #ifdef TWINGRAD_HAVE_CBLAS
 namespace {
 
@@ -29,13 +37,12 @@ bool has_widest_vectors() {
   return ours != "AVX2" || avx512 || core == "Haswell" || core == "Zen";
 }
 
-bool may_use_blas() {
-  const bool wide_enough = made_once([] { return has_widest_vectors(); });
-  return wide_enough && openblas_get_num_threads() == num_threads();
+bool has_wide_blas() {
+  return made_once([] { return has_widest_vectors(); });
 }
+
 #else
-// Another BLAS does not say how many threads it uses.
-bool may_use_blas() { return num_threads() > 1; }
+bool has_wide_blas() { return true; }
 #endif
 
 constexpr std::int64_t kLargestSize = std::numeric_limits<int>::max();
@@ -60,7 +67,7 @@ template <class T>
 bool blas_product(const Product<T>& p) {
   const std::optional<Layout> a = layout(p.a, p.m, p.k);
   const std::optional<Layout> b = layout(p.b, p.k, p.n);
-  if (!a || !b || !may_use_blas()) return false;
+  if (!a || !b || !has_wide_blas() || !blas_keeps_to_our_threads()) return false;
   const bool adds = p.addend.data != nullptr;
   for (std::int64_t row = 0; adds && row < p.m; ++row) {
     std::copy_n(p.addend.at(row, 0), p.n, p.c + row * p.n);

@@ -14,10 +14,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace twingrad::detail::cpu::HWY_NAMESPACE {
 
-/// What is taken off before exp: the largest number, or 0 if that is not finite.
-template <class T>
+/// What is taken off before exp: the largest number, or 0 if that is not finite. With `Limit`, the
+/// terms are those that a line tends to as its peak goes to +inf: 1 there, and 0 elsewhere.
+template <bool Limit = false, class T>
 HWY_INLINE Pack<T> shift_for(Pack<T> peak) {
-  return where(abs(peak) < std::numeric_limits<double>::infinity(), peak, 0);
+  constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+  return where(Limit ? peak > -kUnbounded : abs(peak) < kUnbounded, peak, 0);
+}
+
+template <bool Limit, class T>
+HWY_INLINE Pack<T> shifted(Pack<T> x, Pack<T> shift) {
+  return Limit ? where(x == shift, 0, x - shift) : x - shift;
 }
 
 /// The sum of exp(x - shift), unless an infinite peak makes the whole line NaN.
@@ -26,16 +33,17 @@ HWY_INLINE Pack<T> divisor_for(Pack<T> peak, Pack<T> total) {
   return total + (peak - peak);
 }
 
-template <class Lines, class T = typename Lines::Element>
+template <class Lines, bool Limit = false, class T = typename Lines::Element>
 class FlatExponentials {
  public:
   /// The terms are kept in `terms`, unless that is null.
   FlatExponentials(const Lines& lines, const T* x, T* terms)
       : lines_(lines), peaks_(lines.lines()), shifts_(lines.lines()), totals_(lines.lines()) {
     lines.peaks(x, peaks_.data());
-    for (Chunk<T> c(lines.lines()); c; ++c) c.store(shift_for(c.load(peaks_.data())), shifts());
+    for (Chunk<T> c(lines.lines()); c; ++c)
+      c.store(shift_for<Limit>(c.load(peaks_.data())), shifts());
     const auto term = [=](Chunk<T> c, Pack<T> shift) HWY_ATTR {
-      const Pack<T> value = exp(c.load(x) - shift);
+      const Pack<T> value = exp(shifted<Limit>(c.load(x), shift));
       if (terms != nullptr) c.store(value, terms);
       return value;
     };
@@ -57,11 +65,14 @@ class FlatExponentials {
                         HWY_ATTR { return log(divisor_for(peak, total)); });
   }
 
-  /// Multiplies the terms by such a table.
+  /// Multiplies the terms by such a table. With `Limit`, its entries are cotangents.
   template <class F>
   void scale(T* terms, const F& f) const {
-    lines_.map([=](Chunk<T> c, Pack<T> factor) HWY_ATTR { c.store(c.load(terms) * factor, terms); },
-               table_of(f));
+    lines_.map(
+        [=](Chunk<T> c, Pack<T> factor) HWY_ATTR {
+          c.store(Limit ? chain_mul(factor, c.load(terms)) : c.load(terms) * factor, terms);
+        },
+        table_of(f));
   }
 
  private:
@@ -75,7 +86,7 @@ struct FlatSoftmax {
   template <class Lines, class T = typename Lines::Element>
   static void run(const Lines& lines, Arrays in, Arrays out) {
     T* const y = lines.elements(out[0]);
-    FlatExponentials(lines, lines.elements(in[0]), y)
+    FlatExponentials<Lines>(lines, lines.elements(in[0]), y)
         .scale(y, [](Chunk<T> /*c*/, Pack<T> peak, Pack<T> total)
                       HWY_ATTR { return 1 / divisor_for(peak, total); });
   }
@@ -110,14 +121,25 @@ struct FlatLogSumExpGrad {
   static void run(const Lines& lines, Arrays in, Arrays out) {
     const T* const g = lines.entries(in[0]);
     T* const dx = lines.elements(out[0]);
-    FlatExponentials(lines, lines.elements(in[1]), dx)
-        .scale(dx, [=](Chunk<T> c, Pack<T> peak, Pack<T> total) HWY_ATTR {
-          return where(total == Pack<T>(), 0, c.load(g) / divisor_for(peak, total));
+    FlatExponentials<Lines, true>(lines, lines.elements(in[1]), dx)
+        .scale(dx, [=](Chunk<T> c, Pack<T> /*peak*/, Pack<T> total) HWY_ATTR {
+          return where(total == Pack<T>(), 0, chain_div(c.load(g), total));
         });
   }
 };
 
-/// (g, y): y (g - sum(g y)), or g - exp(y) sum(g) for log_softmax.
+/// The gradient of softmax is y (g - sum(g y)), and that of log_softmax g - exp(y) sum(g). These
+/// are a term of the sum, and the result.
+template <bool IsLog, class V>
+HWY_INLINE V normalized_term(const V& g, const V& y) {
+  return IsLog ? g : chain_mul(g, y);
+}
+template <bool IsLog, class V>
+HWY_INLINE V normalized_grad(const V& g, const V& y, const V& total) {
+  return IsLog ? g - chain_mul(total, exp(y)) : chain_mul(g - total, y);
+}
+
+/// (g, y)
 template <bool IsLog>
 struct FlatNormalizedGrad {
   template <class Lines, class T = typename Lines::Element>
@@ -127,12 +149,10 @@ struct FlatNormalizedGrad {
     T* const dx = lines.elements(out[0]);
     const Scratch<T> totals(lines.lines());
     lines.sum(totals.data(),
-              [=](Chunk<T> c) HWY_ATTR { return IsLog ? c.load(g) : c.load(g) * c.load(y); });
-    lines.map(
-        [=](Chunk<T> c, Pack<T> total) HWY_ATTR {
-          c.store(IsLog ? c.load(g) - exp(c.load(y)) * total : c.load(y) * (c.load(g) - total), dx);
-        },
-        totals.data());
+              [=](Chunk<T> c) HWY_ATTR { return normalized_term<IsLog>(c.load(g), c.load(y)); });
+    lines.map([=](Chunk<T> c, Pack<T> total)
+                  HWY_ATTR { c.store(normalized_grad<IsLog>(c.load(g), c.load(y), total), dx); },
+              totals.data());
   }
 };
 

@@ -1,5 +1,7 @@
 // layer_norm along the last dim, forward and backward.
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "twingrad/core/runtime/parallel.h"
 #include "twingrad/core/shape_rules.h"
@@ -46,47 +48,53 @@ void row_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
   });
 }
 
-// Maps an element of a row to (x - mean) / sqrt(variance + eps). A second pass corrects the
-// rounding of the mean, and large deviations are scaled before they are squared.
+// Maps an element of a row to (x - mean) / sqrt(variance + eps). The row is first scaled, by a
+// power of two, so that no difference or square leaves the range. A second pass corrects the
+// rounding of the mean.
 template <class T>
 class Standardizer {
  public:
   HWY_INLINE Standardizer(const T* x, std::int64_t length, double eps) {
     const auto count = static_cast<double>(length);
     Total<T> mean;
-    for (Chunk<T> c(length); c; ++c) mean.add(c.load(x) * (1 / count));
-    rough_mean_ = mean.value();
-
-    Total<T> correction;
-    Pack<T> widest = 1;
+    Pack<T> largest = std::max<double>(std::sqrt(eps), std::numeric_limits<T>::min());
     for (Chunk<T> c(length); c; ++c) {
-      const Pack<T> deviation = c.inside(c.load(x) - rough_mean_);
-      correction.add(deviation * (1 / count));
-      widest = where(abs(deviation) > widest, abs(deviation), widest);
+      mean.add(c.load(x) * (0.5 / count));
+      largest = where(abs(c.load(x)) > largest, abs(c.load(x)), largest);
     }
-    correction_ = correction.value();
-
-    const double shrink = 1 / static_cast<double>(widest.max_of_lanes());
+    const int exponent =
+        std::min(std::ilogb(largest.max_of_lanes()), std::numeric_limits<T>::max_exponent - 2);
+    const double scale = std::ldexp(1.0, -exponent);
+    scale_ = scale;
+    rough_mean_ = mean.value() * scale * 2;
+    Total<T> correction;
+    for (Chunk<T> c(length); c; ++c) correction.add(c.inside(c.load(x) * scale_ - rough_mean_));
+    correction_ = correction.value() / count;
     Total<T> squares;
     for (Chunk<T> c(length); c; ++c) {
-      const Pack<T> scaled = c.inside(c.load(x) - rough_mean_ - correction_) * shrink;
-      squares.add(scaled * scaled);
+      const Pack<T> d = c.inside(deviation(c.load(x)));
+      squares.add(d * d);
     }
     // A constant row is left to eps alone, which scaling might take out of range.
     const double variance = squares.value() / count;
-    inverse_spread_ =
-        variance == 0 ? 1 / std::sqrt(eps) : shrink / std::sqrt(variance + eps * shrink * shrink);
+    const bool is_constant = variance == 0 && exponent > std::ilogb(std::sqrt(eps));
+    inverse_spread_ = 1 / std::sqrt(is_constant ? eps : variance + eps * scale * scale);
+    last_factor_ = is_constant ? 1 : scale;
   }
 
-  HWY_INLINE Pack<T> operator()(Pack<T> x) const {
-    return (x - rough_mean_ - correction_) * inverse_spread_;
+  HWY_INLINE Pack<T> operator()(Pack<T> x) const { return deviation(x) * inverse_spread_; }
+  HWY_INLINE Pack<T> over_spread(Pack<T> g) const {
+    return chain_mul(g, inverse_spread_) * last_factor_;
   }
-  HWY_INLINE Pack<T> inverse_spread() const { return inverse_spread_; }
 
  private:
+  HWY_INLINE Pack<T> deviation(Pack<T> x) const { return x * scale_ - rough_mean_ - correction_; }
+
+  Pack<T> scale_;
   Pack<T> rough_mean_;
   Pack<T> correction_;
   Pack<T> inverse_spread_;
+  Pack<T> last_factor_;
 };
 
 template <class T>
@@ -125,17 +133,17 @@ struct LayerNormGrad {
     Total<T> along_x;
     for (Chunk<T> c(row.length); c; ++c) {
       const Pack<T> standard = standardize(c.load(x));
-      const Pack<T> h = weight != nullptr ? c.load(g) * c.load(weight) : c.load(g);
+      const Pack<T> h = weight != nullptr ? chain_mul(c.load(g), c.load(weight)) : c.load(g);
       total.add(h);
-      along_x.add(c.inside(h * standard));
-      if (weight_terms != nullptr) c.store(c.load(g) * standard, weight_terms);
+      along_x.add(c.inside(chain_mul(h, standard)));
+      if (weight_terms != nullptr) c.store(chain_mul(c.load(g), standard), weight_terms);
       if (dx != nullptr) c.store(h, dx);
     }
     const Pack<T> mean = total.value() / static_cast<double>(row.length);
     const Pack<T> slope = along_x.value() / static_cast<double>(row.length);
     for (Chunk<T> c(row.length); c && dx != nullptr; ++c) {
-      const Pack<T> across = c.load(dx) - mean - standardize(c.load(x)) * slope;
-      c.store(across * standardize.inverse_spread(), dx);
+      const Pack<T> across = c.load(dx) - mean - chain_mul(slope, standardize(c.load(x)));
+      c.store(standardize.over_spread(across), dx);
     }
   }
 };

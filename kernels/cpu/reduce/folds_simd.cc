@@ -21,7 +21,7 @@ struct SimdFold {
 
   static HWY_INLINE P identity() {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    if constexpr (Kind == Fold::kSum || Kind == Fold::kProduct) return Kind == Fold::kSum ? 0 : 1;
+    if constexpr (Kind == Fold::kSum) return 0;
     return Kind == Fold::kMax ? -kInfinity : kInfinity;
   }
 
@@ -42,7 +42,7 @@ struct SimdFold {
 
   static HWY_INLINE T across_lanes(P total) {
     if constexpr (Kind == Fold::kSum) return total.sum_of_lanes();
-    if (Kind != Fold::kProduct && HWY_LIKELY(hn::AllFalse(typename P::Tag(), isnan(total)))) {
+    if (HWY_LIKELY(hn::AllFalse(typename P::Tag(), isnan(total)))) {
       return Kind == Fold::kMax ? total.max_of_lanes() : -(-total).max_of_lanes();
     }
     T lanes[kLanes];
@@ -94,8 +94,6 @@ FoldLoops<T> fold_loops(Fold fold) {
   switch (fold) {
     case Fold::kSum:
       return SimdFold<T, Add, Fold::kSum>::loops();
-    case Fold::kProduct:
-      return SimdFold<T, Mul, Fold::kProduct>::loops();
     case Fold::kMax:
       return SimdFold<T, Maximum, Fold::kMax>::loops();
     case Fold::kMin:

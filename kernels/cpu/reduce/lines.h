@@ -8,6 +8,7 @@
 
 #include "twingrad/core/runtime/parallel.h"
 #include "twingrad/core/shape_rules.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
 
 namespace twingrad::detail::cpu {
 
@@ -89,5 +90,21 @@ class Carry {
     T values_[kMaxBundle];  // In a union, so that unused complex numbers are not zeroed.
   };
 };
+
+/// Writes to y the running results of `combine` on x.
+template <class Lines, class T, class State, class Combine>
+void running(const Lines& lines, const T* x, T* y, bool exclusive, State identity,
+             Combine combine) {
+  // An exclusive scan is an inclusive one written a step later.
+  const std::int64_t lag = exclusive ? lines.step : 0;
+  const auto rounded = [](const State& state) { return T(Wide<T>(state)); };
+  if (exclusive)
+    lines.forward(0, 1, [&](auto /*k*/, std::int64_t at) { y[at] = rounded(identity); });
+  Carry<State> total(lines, identity);
+  lines.forward(0, lines.length - (exclusive ? 1 : 0), [&](std::int64_t k, std::int64_t at) {
+    total[k] = combine(total[k], State(Wide<T>(x[at])));
+    y[at + lag] = rounded(total[k]);
+  });
+}
 
 }  // namespace twingrad::detail::cpu

@@ -10,6 +10,7 @@
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 #include "twingrad/kernels/cpu/reduce/folds.h"
+#include "twingrad/kernels/cpu/reduce/in_range.h"
 
 namespace twingrad::detail::cpu {
 namespace {
@@ -19,8 +20,8 @@ constexpr std::int64_t kColumnsPerTask = 1024;
 
 template <Fold Kind, class T>
 T combine(T a, T b) {
-  if constexpr (Kind == Fold::kSum || Kind == Fold::kProduct) {
-    return Kind == Fold::kSum ? a + b : a * b;
+  if constexpr (Kind == Fold::kSum) {
+    return a + b;
   } else {
     return Kind == Fold::kMax ? std::max(a, b) : std::min(a, b);
   }
@@ -111,7 +112,7 @@ template <Fold Kind, class T>
 void reduce(const T* x, const Shape& shape, const Dims& dims, T* out, std::int64_t results) {
   const FoldLoops<T>& loops = made_once([] { return loops_for<Kind, T>(); });
   if (extent(shape, 0, rank(shape)) == 0) {
-    std::fill_n(out, results, T(Kind == Fold::kProduct));
+    std::fill_n(out, results, T(0));
   } else if (dims.empty()) {
     std::copy_n(x, results, out);
   } else {
@@ -141,6 +142,18 @@ void sum_kernel(Arrays in, Arrays out, const Attrs& attrs) {
 void mean_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   visit_dtype<kComputeInexact>(
       in[0].dtype(), [&]<class T>() { divided_sum<T>(in[0], attrs.dims, attrs.size, out[0]); });
+}
+
+void mean_square_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  visit_dtype<kComputeFloats>(in[0].dtype(), [&]<class T>() {
+    const T* const x = in[0].data<T>();
+    const Scratch<T> squares(in[0].numel());
+    parallel_for(in[0].numel(), 2, [&](std::int64_t begin, std::int64_t end) {
+      std::transform(x + begin, x + end, squares.data() + begin, [](T v) { return v * v; });
+    });
+    reduce<Fold::kSum>(squares.data(), in[0].shape(), attrs.dims, out[0].data<T>(), 1);
+    *out[0].data<T>() /= static_cast<T>(attrs.size);
+  });
 }
 
 }  // namespace
@@ -173,7 +186,7 @@ template void divide_sums(const double*, const Shape&, const Dims&, std::int64_t
 void add_reduce_kernels(KernelTable& table) {
   table.add_dense("sum", sum_kernel);
   table.add_dense("mean", mean_kernel);
-  table.add_dense("prod", reduce_kernel<Fold::kProduct, kComputeNumbers>);
+  table.add_dense("mean_square", in_range<mean_square_kernel, 2>);
   table.add_dense("amax", reduce_kernel<Fold::kMax, kComputeOrdered>);
   table.add_dense("amin", reduce_kernel<Fold::kMin, kComputeOrdered>);
 }

@@ -8,10 +8,9 @@
 //   run_whole(rows)             optional: all of these at once, for a small group
 //   run_wide(rows)              with `kWidens`: the same on `WideRows` of floats
 //
-// With `kOthersOnly`, `emit` gets the state of the group's other pieces rather than of all. With
-// `kPacksRows`, the functions take `PackedRows` too, which a single column of floats then uses.
-// With `Flat`, narrow rows of floats in no order go through `Flat::run(ScatteredRows, in, out)`
-// instead.
+// With `kPacksRows`, the functions take `PackedRows` too, which a single column of floats then
+// uses. With `Flat`, narrow rows of floats in no order go through `Flat::run(ScatteredRows, in,
+// out)` instead.
 #if defined(TWINGRAD_GROUPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TWINGRAD_GROUPS_INL_H
 #undef TWINGRAD_GROUPS_INL_H
@@ -63,7 +62,6 @@ class GroupDriver {
       std::is_floating_point_v<T> && std::is_same_v<Rows, GroupRows> && requires {
     P::kWidens;
   };
-  static constexpr bool kOthersOnly = requires { P::kOthersOnly; };
 
   void in_parallel(std::int64_t count, std::int64_t rows, Task task) {
     constexpr std::int64_t kWorkPerStrip = 16;
@@ -115,9 +113,7 @@ class GroupDriver {
       for (std::int64_t strip = run_wide_strips<4>(batch, group, 0); strip < strips_; ++strip) {
         Rows rows = rows_of(batch, group, tasks_.begin(group), strip);
         rows.own_end = run_end;  // Large groups come after all the runs.
-        if constexpr (kOthersOnly) {
-          policy_.emit(rows, P::none());
-        } else if constexpr (requires { policy_.run_whole(rows); }) {
+        if constexpr (requires { policy_.run_whole(rows); }) {
           policy_.run_whole(rows);
         } else {
           const State whole = policy_.summarize(rows);
@@ -139,32 +135,13 @@ class GroupDriver {
     const std::int64_t count = tasks_.first_pieces[large + 1] - first;
     for (std::int64_t strip = 0; strip < strips_; ++strip) {
       State* const states = state(batch, first, strip);
-      if constexpr (kOthersOnly) {
-        replace_by_the_others(states, count);
-      } else {
-        for (std::int64_t step = 1; step < count; step *= 2) {
-          for (std::int64_t i = 0; i + step < count; i += 2 * step) {
-            states[i] = P::merge(states[i], states[i + step]);
-          }
+      for (std::int64_t step = 1; step < count; step *= 2) {
+        for (std::int64_t i = 0; i + step < count; i += 2 * step) {
+          states[i] = P::merge(states[i], states[i + step]);
         }
-        for (std::int64_t i = 1; kEmits && i < count; ++i) states[i] = states[0];
-        if constexpr (kFinishes) policy_.finish(rows_of_piece(batch, first, strip), states[0]);
       }
-    }
-  }
-
-  static void replace_by_the_others(State* states, std::int64_t count) {
-    const Scratch<State> after(count);
-    State running = P::none();
-    for (std::int64_t i = count - 1; i >= 0; --i) {
-      after.data()[i] = running;
-      running = P::merge(states[i], running);
-    }
-    running = P::none();
-    for (std::int64_t i = 0; i < count; ++i) {
-      const State own = states[i];
-      states[i] = P::merge(running, after.data()[i]);
-      running = P::merge(running, own);
+      for (std::int64_t i = 1; kEmits && i < count; ++i) states[i] = states[0];
+      if constexpr (kFinishes) policy_.finish(rows_of_piece(batch, first, strip), states[0]);
     }
   }
 

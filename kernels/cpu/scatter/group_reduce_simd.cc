@@ -1,8 +1,9 @@
-// Sums, products and extremes over groups of rows, and their gradients.
+// Sums, means and extremes over groups of rows, and their gradients.
 #include "twingrad/core/runtime/parallel.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/elementwise/copy.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/reduce/in_range.h"
 #include "twingrad/kernels/cpu/scatter/group_tasks.h"
 #include "twingrad/kernels/cpu/scatter/indexed_rows.h"
 #include "twingrad/kernels/cpu/simd/row_target.h"
@@ -23,35 +24,6 @@ using std::int64_t;
 // Narrower integers have been widened.
 inline constexpr DTypeSet kCompared = kComputeFloats | DTypeSet{kInt64};
 
-template <class T, bool IsProduct>
-struct GroupFold {
-  using State = Strip<T>;
-
-  GroupFold(Arrays in, Arrays out) : x(in[in.size() - 4].template data<T>()), y(out[0].data<T>()) {}
-
-  static State none() { return State(IsProduct ? 1 : 0); }
-  static State merge(State a, State b) { return IsProduct ? a * b : a + b; }
-  template <class Rows>
-  State summarize(const Rows& rows) const {
-    State total = none();
-    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
-      total = merge(total, rows.fetch(x, i));
-    }
-    return Rows::total_of(total);
-  }
-
-  const T* x;
-  T* y;
-};
-
-template <class T, bool IsProduct>
-struct GroupTotal : GroupFold<T, IsProduct> {
-  GroupTotal(Arrays in, Arrays out) : GroupFold<T, IsProduct>(in, out) {}
-  void finish(const GroupRows& rows, Strip<T> total) const {
-    store_strip(total, this->y + rows.slot, rows.count);
-  }
-};
-
 struct FlatSum {
   template <class T>
   static void run(const ScatteredRows<T>& rows, Arrays in, Arrays out) {
@@ -60,46 +32,55 @@ struct FlatSum {
 };
 
 template <class T>
-struct GroupSum : GroupTotal<T, false> {
+struct GroupSum {
+  using State = Strip<T>;
   using Flat = FlatSum;
   static constexpr bool kWidens = true;
   static constexpr bool kPacksRows = true;
-  GroupSum(Arrays in, Arrays out) : GroupTotal<T, false>(in, out) {}
+
+  GroupSum(Arrays in, Arrays out) : x(in[0].data<T>()), y(out[0].data<T>()) {}
+
+  static State merge(State a, State b) { return a + b; }
+
+  template <class Rows>
+  State summarize(const Rows& rows) const {
+    State total(0);
+    for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) total = total + rows.fetch(x, i);
+    return Rows::total_of(total);
+  }
+
+  void finish(const GroupRows& rows, State total) const {
+    store_strip(total, y + rows.slot, rows.count);
+  }
 
   template <class Rows>
   void run_wide(const Rows& rows) const {
     typename Rows::Value total;
-    for (int64_t i = rows.begin; i < rows.end; ++i) total = total + rows.fetch(this->x, i);
-    total.store(this->y + rows.slot);
-  }
-};
-
-template <class T>
-using GroupProd = GroupTotal<T, true>;
-
-// (g, x): g times the product before each row and the product after it.
-template <class T>
-struct GroupProdGrad : GroupFold<T, true> {
-  static constexpr bool kOthersOnly = true;
-
-  GroupProdGrad(Arrays in, Arrays out) : GroupFold<T, true>(in, out), g(in[0].data<T>()) {}
-
-  void emit(const GroupRows& rows, Strip<T> other_pieces) const {
-    Strip<T> before = other_pieces;
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
-      rows.store(before, this->y, i);
-      before = before * rows.fetch(this->x, i);
-    }
-    const Strip<T> incoming = rows.of_group(g);
-    Strip<T> after(1);
-    for (int64_t i = rows.end - 1; i >= rows.begin; --i) {
-      rows.store(incoming * conj(rows.load(this->y, i) * after), this->y, i);
-      after = after * rows.load(this->x, i);
-    }
+    for (int64_t i = rows.begin; i < rows.end; ++i) total = total + rows.fetch(x, i);
+    total.store(y + rows.slot);
   }
 
-  const T* g;
+  const T* x;
+  T* y;
 };
+
+// An empty group has the mean 0.
+void group_mean_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  group_kernel<GroupSum, kAccumulated>(in, out, attrs);
+  const int64_t groups = out[0].shape()[1];
+  const int64_t columns = out[0].shape()[2] * (is_complex(out[0].dtype()) ? 2 : 1);
+  visit_dtype<kComputeFloats>(real_type(out[0].dtype()), [&]<class T>() {
+    parallel_for(out[0].shape()[0] * groups, columns + 4, [&](int64_t begin, int64_t end) HWY_ATTR {
+      for (int64_t line = begin, group = begin % groups; line < end; ++line) {
+        const int64_t* const range = in[2].data<int64_t>() + 2 * group;
+        const Pack<T> size = static_cast<double>(std::max<int64_t>(range[1] - range[0], 1));
+        T* const row = out[0].data<T>() + line * columns;
+        for (Chunk<T> c(columns); c; ++c) c.store(c.load(row) / size, row);
+        if (++group == groups) group = 0;
+      }
+    });
+  });
+}
 
 // (x) to the extreme and its row. A position is kept as a piece and a place in it, since both are
 // small enough for the lanes of any T to hold exactly.
@@ -220,10 +201,9 @@ void group_extreme_grad_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
 }
 
 void add_group_reductions(KernelTable& table) {
-  table.add_dense("group_sum", group_kernel<GroupSum, kAccumulated>);
+  table.add_dense("group_sum", in_range<group_kernel<GroupSum, kAccumulated>>);
+  table.add_dense("group_mean", in_range<group_mean_kernel>);
   table.add_dense("group_spread", group_spread_kernel);
-  table.add_dense("group_prod", group_kernel<GroupProd, kAccumulated>);
-  table.add_dense("group_prod_grad", group_kernel<GroupProdGrad, kComputeInexact>);
   table.add_dense("group_max", group_kernel<GroupMax, kCompared>);
   table.add_dense("group_min", group_kernel<GroupMin, kCompared>);
   table.add_dense("group_extreme_grad", group_extreme_grad_kernel);

@@ -20,7 +20,7 @@ namespace twingrad::detail::cpu::HWY_NAMESPACE {
 using std::int64_t;
 
 // The sum of exp(x - shift). NaN reaches the total.
-template <class T>
+template <class T, bool Limit = false>
 struct GroupExponentials {
   static constexpr bool kPacksRows = true;
   static constexpr double kUnbounded = std::numeric_limits<double>::infinity();
@@ -48,10 +48,11 @@ struct GroupExponentials {
       peak = where(value > peak, value, peak);
     }
     peak = Rows::peak_of(peak);
-    const Pack<T> shift = shift_for(peak);
+    const Pack<T> shift = shift_for<Limit>(peak);
     Pack<T> total;
     for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
-      const Pack<T> term = rows.inside(exp(rows.inside(rows.load(x, i) - shift, i)), i);
+      const Pack<T> term =
+          rows.inside(exp(rows.inside(shifted<Limit>(rows.load(x, i), shift), i)), i);
       on_term(term);
       total = total + term;
     }
@@ -60,15 +61,17 @@ struct GroupExponentials {
 
   static State merge(const State& a, const State& b) {
     const Pack<T> peak = where(b.peak > a.peak, b.peak, a.peak);
-    const Pack<T> shift = shift_for(peak);
-    return {peak, a.total * exp(a.peak - shift) + b.total * exp(b.peak - shift)};
+    const Pack<T> shift = shift_for<Limit>(peak);
+    return {peak, a.total * exp(shifted<Limit>(a.peak, shift)) +
+                      b.total * exp(shifted<Limit>(b.peak, shift))};
   }
 
   template <class Rows>
   void write_softmax(const Rows& rows, Pack<T> peak, Pack<T> factor) const {
     for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       rows.prefetch(y, i);
-      rows.store(exp(rows.load(x, i) - peak) * factor, y, i);
+      const Pack<T> term = exp(shifted<Limit>(rows.load(x, i), peak));
+      rows.store(Limit ? chain_mul(factor, term) : term * factor, y, i);
     }
   }
 
@@ -136,15 +139,15 @@ struct GroupLogSumExp : GroupExponentials<T> {
 
 // (g, x): g softmax(x), or 0 for a group of only -inf.
 template <class T>
-struct GroupLogSumExpGrad : GroupExponentials<T> {
-  using Base = GroupExponentials<T>;
+struct GroupLogSumExpGrad : GroupExponentials<T, true> {
+  using Base = GroupExponentials<T, true>;
   using Flat = FlatLogSumExpGrad;
   GroupLogSumExpGrad(Arrays in, Arrays out) : Base(in, out), g(in[0].data<T>()) {}
 
   template <class Rows>
   void emit(const Rows& rows, const typename Base::State& s) const {
     const auto is_empty = s.total == Pack<T>();
-    const Pack<T> factor = rows.of_group(g) / Base::divisor(s);
+    const Pack<T> factor = chain_div(rows.of_group(g), s.total);
     this->write_softmax(rows, where(is_empty, 0, s.peak), where(is_empty, 0, factor));
   }
 
@@ -168,7 +171,7 @@ struct GroupNormalizedGrad {
     decltype(rows.load(y, 0)) total;
     for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       const auto output = rows.fetch(y, i);
-      total = total + (IsLog ? rows.fetch(g, i) : rows.fetch(g, i) * output);
+      total = total + normalized_term<IsLog>(rows.fetch(g, i), output);
     }
     return Rows::total_of(total);
   }
@@ -177,9 +180,7 @@ struct GroupNormalizedGrad {
   void emit(const Rows& rows, Value total) const {
     for (int64_t i = rows.begin; i < rows.end; i += Rows::kStep) {
       rows.prefetch(dx, i);
-      const Value incoming = rows.load(g, i);
-      const Value output = rows.load(y, i);
-      rows.store(IsLog ? incoming - exp(output) * total : output * (incoming - total), dx, i);
+      rows.store(normalized_grad<IsLog>(rows.load(g, i), rows.load(y, i), total), dx, i);
     }
   }
 

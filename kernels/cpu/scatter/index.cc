@@ -5,6 +5,7 @@
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/elementwise/copy.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/reduce/in_range.h"
 #include "twingrad/kernels/cpu/scatter/indexed_rows.h"
 
 namespace twingrad::detail::cpu {
@@ -158,8 +159,8 @@ void add_index_kernels(KernelTable& table) {
   table.add("take_rows", take_kernel<false>);
   table.add("put_rows", put_rows_kernel);
   table.add("gather", take_kernel<true>);
-  table.add_dense("index_select_adjoint", put_kernel<false>);
-  table.add_dense("gather_adjoint", put_kernel<true>);
+  table.add_dense("index_select_adjoint", in_range<put_kernel<false>>);
+  table.add_dense("gather_adjoint", in_range<put_kernel<true>>);
 }
 
 }  // namespace twingrad::detail::cpu

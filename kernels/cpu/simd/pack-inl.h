@@ -132,6 +132,33 @@ HWY_INLINE P where(Mask condition, A a, B b) {
   return hn::IfThenElse(condition, P(a).v, P(b).v);
 }
 
+/// The products of the chain rule; see autograd/primitives/chain.h. A NaN is rare, and looking for
+/// one is cheaper than masking.
+template <class T>
+HWY_INLINE Pack<T> zero_for_nan(Pack<T> plain, Pack<T> u, Pack<T> g) {
+  const auto is_nan = isnan(plain);
+  if (HWY_LIKELY(hn::AllFalse(typename Pack<T>::Tag(), is_nan))) return plain;
+  return hn::IfThenZeroElse(hn::And(hn::Or(u == Pack<T>(), g == Pack<T>()), is_nan), plain.v);
+}
+template <class T>
+HWY_INLINE Pack<T> chain_mul(Pack<T> g, Pack<T> slope) {
+  return zero_for_nan(g * slope, g, g);
+}
+template <class T>
+HWY_INLINE Pack<T> chain_div(Pack<T> g, Pack<T> y) {
+  return zero_for_nan(g / y, g, g);
+}
+template <class T>
+HWY_INLINE Pack<T> chain_both(Pack<T> u, Pack<T> g) {
+  return zero_for_nan(u * g, u, g);
+}
+
+/// Whether every lane holds such a number, so that a formula may skip its rare cases.
+template <class T>
+HWY_INLINE bool all_within(Pack<T> x, double low, double high) {
+  return hn::AllTrue(typename Pack<T>::Tag(), hn::And(x >= low, x <= high));
+}
+
 /// a b + c, fused where the target can.
 template <class T>
 HWY_INLINE Pack<T> mul_add(Pack<T> a, Pack<T> b, Pack<T> c) {

@@ -35,6 +35,11 @@ struct Packs {
 };
 
 template <class T, int N>
+HWY_INLINE Packs<T, N> chain_mul(const Packs<T, N>& g, const Packs<T, N>& slope) {
+  return {chain_mul(g.low, slope.low), chain_mul(g.high, slope.high)};
+}
+
+template <class T, int N>
 HWY_INLINE Packs<T, N> exp(const Packs<T, N>& x) {
   return {exp(x.low), exp(x.high)};
 }

@@ -5,53 +5,63 @@
 namespace twingrad::detail::gpu {
 namespace {
 
-struct Standardizer {
-  TG_DEVICE double deviation(double x) const { return x - rough_mean - correction; }
-  TG_DEVICE double operator()(double x) const { return deviation(x) * inverse_spread; }
+using math::chain_mul;
 
+struct Standardizer {
+  TG_DEVICE double deviation(double x) const { return x * scale - rough_mean - correction; }
+  TG_DEVICE double operator()(double x) const { return deviation(x) * inverse_spread; }
+  TG_DEVICE double over_spread(double g) const {
+    return chain_mul(g, inverse_spread) * last_factor;
+  }
+
+  double scale;
   double rough_mean;
   double correction;
-  /// One over the widest deviation, if that is above 1.
-  double shrink;
   double inverse_spread;
+  double last_factor;
 };
 
-struct Deviations {
-  TG_DEVICE Deviations then(const Deviations& later) const {
-    return {mean + later.mean, ::fmax(widest, later.widest)};
+struct FirstLook {
+  TG_DEVICE FirstLook then(const FirstLook& later) const {
+    return {half_mean + later.half_mean, ::fmax(largest, later.largest)};
   }
-  double mean;
-  double widest;
+
+  double half_mean;
+  double largest;
 };
 
 template <class T>
 Temporary<Standardizer> standardizers_of(const Lines& lines, const T* x, const Array& eps_array) {
   const double eps = number_in(eps_array).real();
+  const double least = std::max(std::sqrt(eps), 0x1p-1022);
   const double share = 1 / static_cast<double>(lines.rows);
   Temporary<Standardizer> memory(lines.count());
   Standardizer* const of = memory.get();
   fold_lines(
-      lines, Sum<double>{}, [=] TG_DEVICE(Spot at) { return Sum<double>{x[at.element] * share}; },
-      [=] TG_DEVICE(int64_t line, Sum<double> mean) { of[line].rough_mean = mean.value; });
-  fold_lines(
-      lines, Deviations{},
+      lines, FirstLook{},
       [=] TG_DEVICE(Spot at) {
-        const double deviation = x[at.element] - of[at.line].rough_mean;
-        return Deviations{deviation * share, ::fabs(deviation)};
+        return FirstLook{x[at.element] * (share / 2), ::fabs(double(x[at.element]))};
       },
-      [=] TG_DEVICE(int64_t line, Deviations all) {
-        of[line].correction = all.mean;
-        of[line].shrink = 1 / ::fmax(all.widest, 1.0);
+      [=] TG_DEVICE(int64_t line, FirstLook all) {
+        const double scale = ::ldexp(1.0, -::ilogb(::fmin(::fmax(all.largest, least), 0x1p1022)));
+        of[line] = {scale, all.half_mean * scale * 2, 0, 0, 0};
+      });
+  fold_lines(
+      lines, Sum<double>{},
+      [=] TG_DEVICE(Spot at) { return Sum<double>{of[at.line].deviation(x[at.element])}; },
+      [=] TG_DEVICE(int64_t line, Sum<double> all) {
+        of[line].correction = all.value / double(lines.rows);
       });
   fold_lines(
       lines, Sum<double>{},
       [=] TG_DEVICE(Spot at) {
-        const double scaled = of[at.line].deviation(x[at.element]) * of[at.line].shrink;
-        return Sum<double>{scaled * scaled};
+        const double d = of[at.line].deviation(x[at.element]);
+        return Sum<double>{d * d};
       },
       [=] TG_DEVICE(int64_t line, Sum<double> squares) {
-        const double shrink = squares.value == 0 ? 1 : of[line].shrink;
-        of[line].inverse_spread = shrink / ::sqrt(squares.value * share + eps * shrink * shrink);
+        const bool is_constant = squares.value == 0 && of[line].scale * least < 1;
+        const double scale = of[line].last_factor = is_constant ? 1 : of[line].scale;
+        of[line].inverse_spread = 1 / ::sqrt(squares.value * share + eps * scale * scale);
       });
   return memory;
 }
@@ -91,8 +101,9 @@ struct LayerNormGrad {
     const auto standardizers = standardizers_of(lines, x, in[3]);
     const Standardizer* const of = standardizers.get();
     if (out[1].defined()) {
-      map_lines(lines, data<T>(out[1]),
-                [=] TG_DEVICE(Spot at) { return g[at.element] * of[at.line](x[at.element]); });
+      map_lines(lines, data<T>(out[1]), [=] TG_DEVICE(Spot at) {
+        return chain_mul(g[at.element], of[at.line](x[at.element]));
+      });
     }
     if (!out[0].defined()) return;
     const auto count = static_cast<double>(lines.rows);
@@ -101,16 +112,16 @@ struct LayerNormGrad {
     fold_lines(
         lines, Projections{},
         [=] TG_DEVICE(Spot at) {
-          const double h = g[at.element] * (weight != nullptr ? weight[at.row] : 1);
-          return Projections{h, h * of[at.line](x[at.element])};
+          const double h = chain_mul(g[at.element], weight != nullptr ? weight[at.row] : 1);
+          return Projections{h, chain_mul(h, of[at.line](x[at.element]))};
         },
         [=] TG_DEVICE(int64_t line, Projections sums) {
           along[line] = {sums.mean / count, sums.slope / count};
         });
     map_lines(lines, data<T>(out[0]), [=] TG_DEVICE(Spot at) {
-      const double h = g[at.element] * (weight != nullptr ? weight[at.row] : 1);
-      return (h - along[at.line].mean - of[at.line](x[at.element]) * along[at.line].slope) *
-             of[at.line].inverse_spread;
+      const double h = chain_mul(g[at.element], weight != nullptr ? weight[at.row] : 1);
+      return of[at.line].over_spread(h - along[at.line].mean -
+                                     chain_mul(along[at.line].slope, of[at.line](x[at.element])));
     });
   }
 };

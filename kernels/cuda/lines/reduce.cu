@@ -1,7 +1,6 @@
 // Sums, products and extremes, over dims and over groups of rows.
 #include <algorithm>
-#include <bit>
-
+#include "twingrad/core/philox.h"
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cuda/algorithms.h"
 #include "twingrad/kernels/cuda/lines/states.h"
@@ -9,42 +8,28 @@
 namespace twingrad::detail::gpu {
 namespace {
 
-// A partial sum can overflow where the result would not. So the terms are also summed in a unit
-// that is large enough, and that sum serves if the plain one is not finite.
-template <class W>
-struct GuardedSum {
-  TG_DEVICE GuardedSum then(const GuardedSum& later) const {
-    return {plain + later.plain, shrunk + later.shrunk};
-  }
-  W plain;
-  W shrunk;
-};
-
-template <class T>
+template <class T, bool Squares>
 struct DividedSum {
   using State = GuardedSum<Wide<T>>;
 
   TG_DEVICE State operator()(int64_t element) const {
-    return {Wide<T>(x[element]), Wide<T>(x[element]) * inverse_unit};
+    return Squares ? State::of_square(Wide<T>(x[element])) : State::of(Wide<T>(x[element]));
   }
   TG_DEVICE State operator()(Spot at) const { return (*this)(at.element); }
   TG_DEVICE State operator()(const State& a, const State& b) const { return a.then(b); }
   TG_DEVICE void operator()(int64_t line, const State& total) const {
-    y[line] =
-        T(is_finite(total.plain) ? total.plain / divisor : total.shrunk / divisor / inverse_unit);
+    y[line] = T(total.over(divisor));
   }
 
   const T* x;
   T* y;
-  double inverse_unit;
   double divisor;
 };
 
-template <class T>
+template <bool Squares, class T>
 void divided_sum(const Lines& lines, const T* x, T* y, int64_t divisor) {
-  using State = typename DividedSum<T>::State;
-  const auto unit = static_cast<double>(std::bit_ceil<std::uint64_t>(lines.rows));
-  const DividedSum<T> sum{x, y, 1 / unit, static_cast<double>(divisor)};
+  using State = GuardedSum<Wide<T>>;
+  const DividedSum<T, Squares> sum{x, y, static_cast<double>(divisor)};
   if (kIsComplex<T> || lines.count() > 1 || lines.rows == 0)
     return fold_lines(lines, State{}, sum, sum);
   const Temporary<State> memory(1);
@@ -53,21 +38,22 @@ void divided_sum(const Lines& lines, const T* x, T* y, int64_t divisor) {
   launch(1, [=] TG_DEVICE(int64_t line) { sum(line, *total); });
 }
 
-struct Total {
+template <bool IsMean>
+struct GroupTotal {
   template <class T>
   static void run(const Lines& lines, Arrays in, Arrays out) {
-    sum_lines(lines, data<T>(in[0]), data<T>(out[0]));
+    sum_lines(lines, data<T>(in[0]), data<T>(out[0]), IsMean);
   }
 };
 
-template <bool IsMean>
-struct GuardedTotal {
+template <bool IsMean, bool Squares = false>
+struct DenseTotal {
   template <class T>
   static void run(const Lines& lines, Arrays in, Arrays out) {
     if constexpr (std::is_integral_v<T>) {
-      Total::run<T>(lines, in, out);
+      sum_lines(lines, data<T>(in[0]), data<T>(out[0]));
     } else {
-      divided_sum(lines, data<T>(in[0]), data<T>(out[0]), IsMean ? lines.rows : 1);
+      divided_sum<Squares>(lines, data<T>(in[0]), data<T>(out[0]), IsMean ? lines.rows : 1);
     }
   }
 };
@@ -75,13 +61,14 @@ struct GuardedTotal {
 struct Prod {
   template <class T>
   static void run(const Lines& lines, Arrays in, Arrays out) {
-    using State = Product<Wide<T>>;
+    using W = Wide<T>;
+    using State = Product<W>;
     const T* const x = data<T>(in[0]);
     T* const y = data<T>(out[0]);
     fold_lines(
-        lines, State{Wide<T>(1), 0},
-        [=] TG_DEVICE(Spot at) { return State::of(Wide<T>(x[at.element])); },
-        [=] TG_DEVICE(int64_t line, State product) { y[line] = T(product.value()); });
+        lines, State{Scaled<W>(W(1))},
+        [=] TG_DEVICE(Spot at) { return State{Scaled<W>(W(x[at.element]))}; },
+        [=] TG_DEVICE(int64_t line, State product) { y[line] = T(W(product.value)); });
   }
 };
 
@@ -169,17 +156,37 @@ struct Spread {
   }
 };
 
+// A hash of the bytes of a contiguous array: the sum of those of its words.
+void fingerprint_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  using State = Sum<std::uint64_t>;
+  const int64_t count = in[0].numel() * itemsize(in[0].dtype());
+  const auto* const bytes = data<unsigned char>(in[0]);
+  auto* const hash = data<std::uint64_t>(out[0]);
+  fold_lines(
+      Lines::along({1, ceil_div(count, 8), 1}), State{},
+      [=] TG_DEVICE(Spot at) {
+        std::uint64_t word = 0;
+        for (int64_t i = 8 * at.row; i < 8 * at.row + 8 && i < count; ++i)
+          word = word << 8 | bytes[i];
+        return State{philox(word, at.row).low};
+      },
+      [=] TG_DEVICE(int64_t /*line*/, State total) { *hash = total.value; });
+}
+
 }  // namespace
 
 void add_reduce_kernels(KernelTable& table) {
-  table.add_dense("sum", by_dtype<OverDims<GuardedTotal<false>>, kComputeNumbers>);
-  table.add_dense("mean", by_dtype<OverDims<GuardedTotal<true>>, kComputeInexact>);
+  table.add("fingerprint", fingerprint_kernel);
+  table.add_dense("sum", by_dtype<OverDims<DenseTotal<false>>, kComputeNumbers>);
+  table.add_dense("mean", by_dtype<OverDims<DenseTotal<true>>, kComputeInexact>);
+  table.add_dense("mean_square", by_dtype<OverDims<DenseTotal<true, true>>, kComputeFloats>);
   table.add_dense("prod", by_dtype<OverDims<Prod>, kComputeNumbers>);
   table.add_dense("amax", by_dtype<OverDims<Extremes<true>>, kComputeOrdered>);
   table.add_dense("amin", by_dtype<OverDims<Extremes<false>>, kComputeOrdered>);
   table.add_dense("argmax", by_dtype<OnLastDim<ArgExtremes<true>, 0>, kComputeOrdered>);
   table.add_dense("argmin", by_dtype<OnLastDim<ArgExtremes<false>, 0>, kComputeOrdered>);
-  table.add_dense("group_sum", by_dtype<OnGroups<Total>, kAccumulated>);
+  table.add_dense("group_sum", by_dtype<OnGroups<GroupTotal<false>>, kAccumulated>);
+  table.add_dense("group_mean", by_dtype<OnGroups<GroupTotal<true>>, kComputeInexact>);
   table.add_dense("group_spread", by_dtype<Spread, kAccumulated>);
   table.add_dense("group_prod", by_dtype<OnGroups<Prod>, kAccumulated>);
   table.add_dense("group_max", by_dtype<OnGroups<Extremes<true>>, kComputeOrdered>);

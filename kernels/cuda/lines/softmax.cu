@@ -4,14 +4,18 @@
 namespace twingrad::detail::gpu {
 namespace {
 
+using math::chain_mul;
+
 // A line's largest element, and the sum of exp(x - shift).
 template <class T>
 struct Exponentials {
-  /// A peak that is not finite is not taken off.
-  TG_DEVICE T shift() const { return is_finite(peak) ? peak : 0; }
-  /// Such a peak makes the whole line NaN.
+  /// A peak of +inf leaves the terms that the line tends to: 1 there, and 0 elsewhere.
+  TG_DEVICE T shift() const { return is_finite(peak) || peak > 0 ? peak : 0; }
+  TG_DEVICE T gap(T x) const { return x == shift() ? 0 : x - shift(); }
+  TG_DEVICE T term(T x) const { return ::exp(gap(x)); }
+  /// For softmax itself, a peak that is not finite makes the whole line NaN.
   TG_DEVICE double divisor() const { return total + (peak - peak); }
-  TG_DEVICE T term(T x) const { return ::exp(x - shift()); }
+
   TG_DEVICE double softmax(T x) const { return term(x) / divisor(); }
   TG_DEVICE T log_softmax(T x) const { return x - shift() - static_cast<T>(::log(divisor())); }
 
@@ -19,8 +23,10 @@ struct Exponentials {
   double total;
 };
 
+// Given labels, the totals leave out their terms, beside whose 1 the others may be rounded away.
 template <class T>
-Temporary<Exponentials<T>> exponentials_of(const Lines& lines, const T* x) {
+Temporary<Exponentials<T>> exponentials_of(const Lines& lines, const T* x,
+                                           const int64_t* labels = nullptr) {
   using Peak = Extreme<T, true>;
   Temporary<Exponentials<T>> memory(lines.count());
   Exponentials<T>* const of = memory.get();
@@ -33,7 +39,10 @@ Temporary<Exponentials<T>> exponentials_of(const Lines& lines, const T* x) {
   // The logsumexp of an empty group is 0, like its other reductions; that of an empty dim is -inf.
   fold_lines(
       lines, Sum<double>{lines.bounds != nullptr ? 1.0 : 0.0},
-      [=] TG_DEVICE(Spot at) { return Sum<double>{of[at.line].term(x[at.element])}; },
+      [=] TG_DEVICE(Spot at) {
+        const bool is_label = labels != nullptr && labels[at.line] == at.row;
+        return Sum<double>{is_label ? 0 : of[at.line].term(x[at.element])};
+      },
       [=] TG_DEVICE(int64_t line, Sum<double> total) { of[line].total = total.value; });
   return memory;
 }
@@ -71,7 +80,8 @@ struct LogSumExpGrad {
     const auto memory = exponentials_of(lines, x);
     const Exponentials<T>* const of = memory.get();
     map_lines(lines, data<T>(out[0]), [=] TG_DEVICE(Spot at) {
-      return of[at.line].total == 0 ? 0 : g[at.line] * of[at.line].softmax(x[at.element]);
+      const double total = of[at.line].total;
+      return total == 0 ? 0 : chain_mul(g[at.line], of[at.line].term(x[at.element]) / total);
     });
   }
 };
@@ -88,12 +98,12 @@ struct SoftmaxGrad {
     fold_lines(
         lines, Sum<double>{},
         [=] TG_DEVICE(Spot at) {
-          return Sum<double>{IsLog ? g[at.element] : g[at.element] * y[at.element]};
+          return Sum<double>{IsLog ? g[at.element] : chain_mul(g[at.element], y[at.element])};
         },
         [=] TG_DEVICE(int64_t line, Sum<double> total) { totals[line] = T(total.value); });
     map_lines(lines, data<T>(out[0]), [=] TG_DEVICE(Spot at) {
-      return IsLog ? g[at.element] - ::exp(y[at.element]) * totals[at.line]
-                   : y[at.element] * (g[at.element] - totals[at.line]);
+      return IsLog ? g[at.element] - chain_mul(totals[at.line], ::exp(y[at.element]))
+                   : chain_mul(g[at.element] - totals[at.line], y[at.element]);
     });
   }
 };
@@ -104,11 +114,12 @@ struct CrossEntropy {
   static void run(const Lines& lines, Arrays in, Arrays out) {
     const T* const x = data<T>(in[0]);
     const auto* const labels = data<int64_t>(in[1]);
-    const auto memory = exponentials_of(lines, x);
+    const auto memory = exponentials_of(lines, x, labels);
     const Exponentials<T>* const of = memory.get();
     T* const loss = data<T>(out[0]);
     launch(lines.count(), [=] TG_DEVICE(int64_t line) {
-      loss[line] = 0 - of[line].log_softmax(x[line * lines.rows + labels[line]]);
+      const T own = x[line * lines.rows + labels[line]];
+      loss[line] = T(::log1p(of[line].term(own) - 1 + of[line].total) - of[line].gap(own));
     });
   }
 };
@@ -120,11 +131,13 @@ struct CrossEntropyGrad {
     const T* const g = data<T>(in[0]);
     const T* const x = data<T>(in[1]);
     const auto* const labels = data<int64_t>(in[2]);
-    const auto memory = exponentials_of(lines, x);
+    const auto memory = exponentials_of(lines, x, labels);
     const Exponentials<T>* const of = memory.get();
     map_lines(lines, data<T>(out[0]), [=] TG_DEVICE(Spot at) {
-      return g[at.line] *
-             (of[at.line].softmax(x[at.element]) - (at.row == labels[at.line] ? 1 : 0));
+      const Exponentials<T>& e = of[at.line];
+      const double total = e.term(x[at.line * lines.rows + labels[at.line]]) + e.total;
+      return chain_mul(g[at.line],
+                       (at.row == labels[at.line] ? -e.total : e.term(x[at.element])) / total);
     });
   }
 };

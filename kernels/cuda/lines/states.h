@@ -2,6 +2,7 @@
 #pragma once
 
 #include "twingrad/kernels/cuda/lines/lines.h"
+#include "twingrad/kernels/math/scaled.h"
 
 namespace twingrad::detail::gpu {
 
@@ -9,61 +10,37 @@ using math::is_finite;
 
 template <class W>
 struct Sum {
+  TG_DEVICE static Sum of(W x) { return {x}; }
   TG_DEVICE Sum then(const Sum& later) const { return {value + later.value}; }
+  /// For integers, which are never averaged.
+  TG_DEVICE W over(double /*divisor*/) const { return value; }
   W value;
 };
 
-/// A product as fraction × 2^exponent. A tile's product may leave the range of W where no running
-/// product does, as after a zero.
+/// A tile's product may leave the range of W where no running product does, as after a zero.
 template <class W>
 struct Product {
-  static constexpr bool kIsScaled = !std::is_integral_v<W>;
+  TG_DEVICE Product then(const Product& later) const { return {value * later.value}; }
 
-  TG_DEVICE static W scaled(W x, int64_t exponent) {
-    constexpr int64_t kBeyondAnyRange = 1 << 12;
-    const int power = static_cast<int>(exponent > kBeyondAnyRange    ? kBeyondAnyRange
-                                       : exponent < -kBeyondAnyRange ? -kBeyondAnyRange
-                                                                     : exponent);
-    if constexpr (kIsComplex<W>) {
-      return {::ldexp(x.real(), power), ::ldexp(x.imag(), power)};
-    } else if constexpr (kIsScaled) {
-      return ::ldexp(x, power);
-    } else {
-      return x;
-    }
-  }
-
-  TG_DEVICE static Product of(W x, int64_t exponent = 0) {
-    int own = 0;
-    if constexpr (kIsComplex<W>) {
-      if (is_finite(x)) ::frexp(::fmax(::fabs(x.real()), ::fabs(x.imag())), &own);
-    } else if constexpr (kIsScaled) {
-      if (is_finite(x)) ::frexp(x, &own);
-    }
-    return {scaled(x, -own), exponent + own};
-  }
-
-  TG_DEVICE Product then(const Product& later) const {
-    return of(fraction * later.fraction, exponent + later.exponent);
-  }
-  TG_DEVICE W value() const { return scaled(fraction, exponent); }
-
-  W fraction;
-  int64_t exponent;
+  Scaled<W> value;
 };
 
-/// The map from h to `factor` h + `value`, or to `value` alone if it restarts.
-template <class W>
+/// The map from h to `factor` h + `value`, or to `value` alone if it restarts. With `Absorbs`, a
+/// zero factor or h gives 0 even against an infinity or a NaN.
+template <class W, bool Absorbs>
 struct Affine {
-  TG_DEVICE Affine then(const Affine& later) const {
-    if (later.restarts) return later;
-    return {factor.then(later.factor),
-            Product<W>::scaled(later.factor.fraction * value, later.factor.exponent) + later.value,
-            restarts};
+  TG_DEVICE static Affine of(W factor, W value, bool restarts) {
+    return {Scaled<W>(factor), Scaled<W>(value), restarts || (Absorbs && factor == W(0))};
   }
 
-  Product<W> factor;
-  W value;
+  TG_DEVICE Affine then(const Affine& later) const {
+    if (later.restarts) return later;
+    const Scaled<W> carried = Absorbs ? chain_both(later.factor, value) : later.factor * value;
+    return {factor * later.factor, carried + later.value, restarts};
+  }
+
+  Scaled<W> factor;
+  Scaled<W> value;
   bool restarts;
 };
 
@@ -79,13 +56,41 @@ struct Extreme {
   int64_t row;
 };
 
-/// y, for each line, is the sum of x along it.
+/// A partial sum can overflow where the result would not. So the terms are also summed shrunk, and
+/// that sum serves if the plain one is not finite.
+template <class W>
+struct GuardedSum {
+  static constexpr double kRootOfShrink = 0x1p-32;
+
+  TG_DEVICE static GuardedSum of(W x) { return {x, x * (kRootOfShrink * kRootOfShrink)}; }
+  TG_DEVICE static GuardedSum of_square(W x) {
+    return {x * x, (x * W(kRootOfShrink)) * (x * W(kRootOfShrink))};
+  }
+
+  TG_DEVICE GuardedSum then(const GuardedSum& later) const {
+    return {plain + later.plain, shrunk + later.shrunk};
+  }
+
+  TG_DEVICE W over(double divisor) const {
+    return is_finite(plain) ? plain / divisor : shrunk / divisor / (kRootOfShrink * kRootOfShrink);
+  }
+
+  W plain;
+  W shrunk;
+};
+
+/// y, for each line, is the sum of x along it or, with `averages`, the mean of a group's rows.
 template <class T>
-void sum_lines(const Lines& lines, const T* x, T* y) {
-  using State = Sum<Wide<T>>;
+void sum_lines(const Lines& lines, const T* x, T* y, bool averages = false) {
+  using W = Wide<T>;
+  using State = std::conditional_t<std::is_integral_v<T>, Sum<W>, GuardedSum<W>>;
   fold_lines(
-      lines, State{}, [=] TG_DEVICE(Spot at) { return State{Wide<T>(x[at.element])}; },
-      [=] TG_DEVICE(int64_t line, State total) { y[line] = T(total.value); });
+      lines, State{}, [=] TG_DEVICE(Spot at) { return State::of(W(x[at.element])); },
+      [=] TG_DEVICE(int64_t line, State total) {
+        const Range range = lines.range_of(line / lines.columns % lines.groups);
+        y[line] = T(
+            total.over(averages && range.end > range.begin ? double(range.end - range.begin) : 1));
+      });
 }
 
 }  // namespace twingrad::detail::gpu

@@ -1,5 +1,5 @@
-// Elementwise ops of two operands, apart from division. No rule undoes broadcasting or promotion:
-// the engine does.
+// Elementwise ops of two operands, apart from division and powers. No rule undoes broadcasting or
+// promotion: the engine does.
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/sparse/forms.h"
 #include "twingrad/composite/unary.h"
@@ -18,54 +18,22 @@ void sub_rule(RuleCall& r) {
 }
 
 void mul_rule(RuleCall& r) {
+  const Op& times = op<"chain_mul">();
   if (r.wants(0))
-    r.give(0, call_over(r.op(), r.wants(1) ? r.grad() : r.take_grad(), conj(r.input(1))));
-  if (r.wants(1)) r.give(1, call_over(r.op(), r.take_grad(), conj(r.input(0))));
+    r.give(0, call_over(times, r.wants(1) ? r.grad() : r.take_grad(), conj(r.input(1))));
+  if (r.wants(1)) r.give(1, call_over(times, r.take_grad(), conj(r.input(0))));
 }
 
 // a + alpha b.
 void add_scaled_rule(RuleCall& r) {
   r.give(0, r.grad());
-  if (r.wants(1)) r.give(1, r.grad() * conj(r.input(2)));
-  if (r.wants(2)) r.give(2, r.grad() * conj(r.input(1)));
+  if (r.wants(1)) r.give(1, chain_mul(r.grad(), conj(r.input(2))));
+  if (r.wants(2)) r.give(2, chain_mul(r.grad(), conj(r.input(1))));
 }
 
 void remainder_rule(RuleCall& r) {
   r.give(0, r.grad());
-  if (r.wants(1)) r.give(1, -r.grad() * div(r.input(0), r.input(1), {Rounding::kFloor}));
-}
-
-// A saved C++ number as a tensor of the cotangent's precision, for a rule that computes with it.
-Tensor typed_input(const RuleCall& r, std::size_t i) {
-  return cast_beside(r.input(i), compute_type(r.grad().dtype()), r.grad());
-}
-
-// b a^(b-1). Where b is 0, the power 0^-1 would turn the zero into NaN, at this order or the next.
-Tensor slope_in_base(const Tensor& a, const Tensor& exponent) {
-  if (array_of(exponent).is_weak()) {
-    const Scalar b = number_in(array_of(exponent));
-    if (b.complex() == 0.0) return {};
-    return b * pow(a, is_complex(b.dtype()) ? Scalar(b.complex() - 1.0) : Scalar(b.real() - 1));
-  }
-  const Tensor b = widened(exponent);
-  const Tensor flat = would_record({b}) ? logical_and(b == 0, a == 0) : b == 0;
-  return b * pow(a, where(flat, 0, b - 1));
-}
-
-// a^b log a, which tends to 0 at a = 0 for b > 0.
-Tensor slope_in_exponent(const Tensor& a, const Tensor& b) {
-  const Tensor vanishes = logical_and(a == 0, real(b) >= 0);
-  const Tensor safe = where(vanishes, 1, a);
-  return pow(safe, b) * log(safe);
-}
-
-void pow_rule(RuleCall& r) {
-  const Tensor a = typed_input(r, 0);
-  if (r.wants(0)) {
-    const Tensor slope = slope_in_base(a, r.input(1));
-    if (slope.defined()) r.give(0, r.grad() * conj(slope));
-  }
-  if (r.wants(1)) r.give(1, r.grad() * conj(slope_in_exponent(a, widened(r.input(1)))));
+  if (r.wants(1)) r.give(1, chain_mul(-r.grad(), div(r.input(0), r.input(1), {Rounding::kFloor})));
 }
 
 // `loses(a, b)` marks where a is not the result. With a NaN, neither loses.
@@ -78,16 +46,17 @@ void extremum_rule(RuleCall& r) {
   if (r.wants(1)) r.give(1, where(Loses(b, a), 0, share));
 }
 
-// (x, -y) / (x² + y²), with both scaled by the larger so that the squares stay in range.
+// (x, -y) / (x² + y²), with both scaled by the larger so that the squares stay in range. It is 0 at
+// the origin, and at infinity.
 void atan2_rule(RuleCall& r) {
-  const Tensor larger = detach(maximum(abs(typed_input(r, 0)), abs(typed_input(r, 1))));
-  const Tensor at_origin = larger == 0;
-  const Tensor scale = where(at_origin, 1, larger);
-  const Tensor y = typed_input(r, 0) / scale;
-  const Tensor x = typed_input(r, 1) / scale;
-  const Tensor common = where(at_origin, 0, r.grad()) / where(at_origin, 1, square(x) + square(y));
-  if (r.wants(0)) r.give(0, common * x / scale);
-  if (r.wants(1)) r.give(1, -common * y / scale);
+  const Tensor larger = as_constant(maximum(abs(typed_input(r, 0)), abs(typed_input(r, 1))));
+  const Tensor is_flat = logical_or(larger == 0, isinf(larger));
+  const Tensor scale = where(is_flat, 1, larger);
+  const Tensor y = where(is_flat, 1, typed_input(r, 0)) / scale;
+  const Tensor x = where(is_flat, 1, typed_input(r, 1)) / scale;
+  const Tensor common = chain_div(where(is_flat, 0, r.grad()), square(x) + square(y));
+  if (r.wants(0)) r.give(0, chain_div(chain_mul(common, x), scale));
+  if (r.wants(1)) r.give(1, chain_div(chain_mul(-common, y), scale));
 }
 
 // Equal infinities have no gap. Like logsumexp of only -inf, two -inf have derivatives 0.
@@ -97,8 +66,8 @@ void logaddexp_rule(RuleCall& r) {
   const Tensor same_infinity = logical_and(a == b, isinf(a));
   const Tensor gap = where(same_infinity, 0, a) - where(same_infinity, 0, b);
   const Tensor g = where(logical_and(same_infinity, a < 0), 0, r.grad());
-  if (r.wants(0)) r.give(0, g * sigmoid(gap));
-  if (r.wants(1)) r.give(1, g * sigmoid(-gap));
+  if (r.wants(0)) r.give(0, chain_mul(g, sigmoid(gap)));
+  if (r.wants(1)) r.give(1, chain_mul(g, sigmoid(-gap)));
 }
 
 Specs check_complex(Inputs in, const Attrs& attrs) {
@@ -145,7 +114,8 @@ Ops arithmetic_ops() {
                   {.saves = save_other_factor,
                    .backward = mul_rule,
                    .cost = Cost::kTrivial,
-                   .neutral = 1.0},
+                   .neutral = 1.0,
+                   .proportional = 0b11},
                   kCommutative),
       elementwise("remainder", {"a, b", bind<remainder>()}, kReals,
                   {.saves =
@@ -154,8 +124,6 @@ Ops arithmetic_ops() {
                        },
                    .backward = remainder_rule},
                   kRefusing),
-      elementwise("pow", {"base, exponent", bind<pow>(), sparse_forms::pow}, kNumbers,
-                  {.saves = save_inputs, .backward = pow_rule}),
       elementwise("maximum", {"a, b", bind<maximum>()}, kOrdered,
                   {.saves = save_inputs, .backward = extremum_rule<lt>}, kExact),
       elementwise("minimum", {"a, b", bind<minimum>()}, kOrdered,

@@ -36,8 +36,8 @@ void div_rule(RuleCall& r) {
 }
 
 Tensors div_grad_composite(Inputs in, const Attrs& attrs) {
-  const Tensor q = in[0] / conj(in[2]);
-  return {q, attrs.wants(1) ? -q * conj(in[1] / in[2]) : Tensor()};
+  const Tensor q = chain_div(in[0], conj(in[2]));
+  return {q, attrs.wants(1) ? chain_mul(-q, conj(in[1] / in[2])) : Tensor()};
 }
 
 void div_grad_rule(RuleCall& r) {
@@ -63,10 +63,14 @@ Tensors div_double_grad_composite(Inputs in, const Attrs& attrs) {
   const Tensor& v = in[4];
   if (!u.defined() && !v.defined()) return {};
   const bool wants_dx = attrs.wants(1) && v.defined();
-  const Tensor q = wants_dx || attrs.wants(2) ? g / conj(y) : Tensor();
-  const Tensor ov = v.defined() && (attrs.wants(0) || attrs.wants(2)) ? x / y * v : Tensor();
-  return {attrs.wants(0) ? difference(u, ov) / y : Tensor(), wants_dx ? -q * conj(v / y) : Tensor(),
-          attrs.wants(2) ? q * conj(difference(ov.defined() ? ov + ov : ov, u) / y) : Tensor()};
+  const Tensor q = wants_dx || attrs.wants(2) ? chain_div(g, conj(y)) : Tensor();
+  const Tensor ov =
+      v.defined() && (attrs.wants(0) || attrs.wants(2)) ? chain_mul(v, x / y) : Tensor();
+  return {attrs.wants(0) ? chain_div(difference(u, ov), y) : Tensor(),
+          wants_dx ? chain_both(-q, conj(chain_div(v, y))) : Tensor(),
+          attrs.wants(2)
+              ? chain_both(q, conj(chain_div(difference(ov.defined() ? ov + ov : ov, u), y)))
+              : Tensor()};
 }
 
 Tensor div_with_mode(const Operand& a, const Operand& b, const std::optional<std::string>& mode) {
@@ -81,7 +85,8 @@ Tensor div_with_mode(const Operand& a, const Operand& b, const std::optional<std
 Ops divide_ops() {
   return {
       elementwise("div", {"a, b, rounding_mode=None", bind<div_with_mode>(), sparse_forms::div},
-                  kInexact, {.saves = save_for_div, .backward = div_rule, .neutral = 1.0}),
+                  kInexact,
+                  {.saves = save_for_div, .backward = div_rule, .neutral = 1.0, .proportional = 1}),
       {.name = "div_grad",
        .function = {"g, x, y", invoke_directly},
        .traits = kElementwise | kBackward,
