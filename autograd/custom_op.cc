@@ -229,6 +229,8 @@ Tensors grad_composite(Inputs in, const Attrs& attrs) {
 // Whatever the backward takes off the tape would be a constant to the next derivative.
 Tensors recorded_backward(Inputs in, const Attrs& attrs) {
   CustomFrame frame = backward_frame(in, attrs);
+  // A `grad` in the backward must not follow one input into another, or into a cotangent.
+  for (Tensor& x : frame.inputs) x = x.defined() && on_tape(x) ? alias(x) : x;
   const bool outer = std::exchange(thread_state.escaped, false);
   Tensors gradients = as_tensors(run_backward(frame));
   const bool escaped = std::exchange(thread_state.escaped, outer) || frame.invocation.left_tensors;

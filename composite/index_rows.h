@@ -21,7 +21,8 @@ inline Op indexing(const char* name, const char* signature, Invoke invoke, DType
           .primitive = {.check = check_reshaping,
                         .saves = [](InputMask /*required*/) { return input_bit(1); },
                         .backward = backward,
-                        .fusing = fusing}};
+                        .fusing = fusing,
+                        .proportional = dtypes.contains(kBool) ? 1U : 0U}};
 }
 
 }  // namespace twingrad::detail

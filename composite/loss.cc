@@ -1,6 +1,7 @@
 #include "twingrad/composite/loss.h"
 
 #include "twingrad/autograd/primitives/internal.h"
+#include "twingrad/autograd/primitives/smooth_square.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/softmax.h"
@@ -144,8 +145,9 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const MseOptions& opt
          " would compare each input with every target; reshape one to match the other");
   }
   const Tensor errors = widened(input) - widened(target);
-  return cast(options.reduction == Reduction::kMean ? mean_square(errors)
-                                                    : reduced(square(errors), options.reduction),
+  return cast(options.reduction == Reduction::kMean && !is_kinked(errors)
+                  ? mean_square(errors)
+                  : reduced(square(errors), options.reduction),
               dtype);
 }
 

@@ -62,7 +62,8 @@ Ops view_ops() {
                     })},
        .primitive = {
            .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
-           .backward = [](RuleCall& r) { r.give_window(0, r.grad(), r.attrs().windows[0]); }}},
+           .backward = [](RuleCall& r) { r.give_window(0, r.grad(), r.attrs().windows[0]); },
+           .proportional = 1}},
       // Zeros of `attrs.shape`, with each input added into its window.
       {.name = "unslice",
        .function = {"x, dim, start, size", bind<unslice>()},

@@ -152,7 +152,8 @@ struct Primitive {
   /// For an op with a kink at 0, such as `abs`: the square of its result, without the kink, or an
   /// undefined tensor if there is none. The op saves its inputs. See primitives/smooth_square.h.
   Tensor (*smooth_square)(Inputs, const Attrs&) = nullptr;
-  /// The inputs of which each element of the result is a multiple. The op saves the other inputs.
+  /// The inputs of which each element of the result is a multiple of one element, plus a term that
+  /// does not depend on it. The op saves the other inputs, apart from those of that term.
   InputMask proportional = 0;
   /// For an op that is generated from a formula: an interval of its last tensor on which it is
   /// smooth. The verifier draws the op's samples there.

@@ -6,6 +6,7 @@
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/tape/recompute.h"
@@ -40,8 +41,10 @@ std::vector<Multiple> multiples_in(Node& node) {
 }
 
 bool moves_elements(const Multiple& multiple) {
-  return std::any_of(multiple.begin(), multiple.end(),
-                     [](const Link& link) { return link.node->op->primitive.view != nullptr; });
+  return std::any_of(multiple.begin(), multiple.end(), [](const Link& link) {
+    return link.node->kink_depth > 1 && !link.node->op->has(kElementwise) &&
+           link.node->op->primitive.fusing.kind != Fusing::kCopy;
+  });
 }
 
 bool is_freed(const Multiple& multiple) {
@@ -65,12 +68,32 @@ Tensors saved_inputs(Node& node) {
   return inputs;
 }
 
+// As in norm(x) * norm(x).
+bool is_same_kink(Node& a, Node& b) {
+  if (&a == &b) return true;
+  if (a.op != b.op || a.attrs() != b.attrs()) return false;
+  const Tensors first = saved_inputs(a);
+  const Tensors second = saved_inputs(b);
+  return std::equal(first.begin(), first.end(), second.begin(), second.end(),
+                    [](const Tensor& x, const Tensor& y) {
+                      if (array_of(x).is_weak() && array_of(y).is_weak())
+                        return number_in(array_of(x)).complex() == number_in(array_of(y)).complex();
+                      return on_tape(x) && edge_of(x).node.get() == edge_of(y).node.get() &&
+                             edge_of(x).output == edge_of(y).output;
+                    });
+}
+
 // The same multiple of `x`, which stands in for the result with the kink.
 Tensor applied(const Multiple& multiple, Tensor x) {
   for (const auto& [node, input] : std::span(multiple).subspan(1)) {
+    const Node::Output& result = node->outputs[0];
     Tensors inputs = saved_inputs(*node);
     inputs[input] = std::move(x);
+    for (Tensor& term : inputs) {
+      if (!term.defined()) term = zeros({}, {result.dtype, node->device});
+    }
     x = call(*node->op, borrow_all(inputs), node->attrs());
+    if (x.shape() != result.shape) x = broadcast_to(x, result.shape);
   }
   return x;
 }
@@ -107,9 +130,10 @@ Tensor square_at_zero(Node& kink) {
 Tensor add_curvature(Tensor product, const Tensor& a, const Tensor& b) {
   for (const Multiple& first : multiples_in(*edge_of(a).node)) {
     for (const Multiple& second : multiples_in(*edge_of(b).node)) {
-      const bool meet = first == second || (first[0] == second[0] && !moves_elements(first) &&
-                                            !moves_elements(second));
-      if (!meet || is_freed(first) || is_freed(second)) continue;
+      if (is_freed(first) || is_freed(second)) continue;
+      const bool meet = first == second || (!moves_elements(first) && !moves_elements(second) &&
+                                            is_same_kink(*first[0].node, *second[0].node));
+      if (!meet) continue;
       const Tensor zero = square_at_zero(*first[0].node);
       Tensor term = applied(first, zero);
       if (second.size() > 1) term = call(op<"mul">(), {term, applied(second, ones_like(zero))});

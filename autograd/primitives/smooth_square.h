@@ -1,7 +1,8 @@
 // `abs`, `norm` and `std` have a kink at 0, where their derivatives are taken as 0. Their squares
 // have none, but the chain rule cannot find that curvature. So the square of such an n, or of a
-// multiple as in k n n, gets one more term: the op's `smooth_square` where n is 0, and 0 elsewhere.
-// That changes no value and no first derivative, and gradients for n itself stay whole.
+// multiple as in k n n or (n - r0)², gets one more term: the op's `smooth_square` where n is 0, and
+// 0 elsewhere. That changes no value and no first derivative, and gradients for n itself stay
+// whole.
 #pragma once
 
 #include "twingrad/autograd/tensor_impl.h"

@@ -19,9 +19,15 @@ void sub_rule(RuleCall& r) {
 
 void mul_rule(RuleCall& r) {
   const Op& times = op<"chain_mul">();
-  if (r.wants(0))
-    r.give(0, call_over(times, r.wants(1) ? r.grad() : r.take_grad(), conj(r.input(1))));
-  if (r.wants(1)) r.give(1, call_over(times, r.take_grad(), conj(r.input(0))));
+  const auto give = [&](std::size_t i, const Tensor& slope) {
+    const bool is_last = i == 1 || !r.wants(1);
+    r.give(i, is_last ? call_over(times, r.take_grad(), slope) : call(times, {r.grad(), slope}));
+  };
+  for (const std::size_t i : {0, 1}) {
+    if (!r.wants(i)) continue;
+    const Tensor& other = r.input(1 - i);
+    is_complex(array_of(other).dtype()) ? give(i, conj(other)) : give(i, other);
+  }
 }
 
 // a + alpha b.
@@ -99,13 +105,19 @@ Tensor sub_times(const Operand& a, const Operand& b, const Scalar& alpha) {
 
 Ops arithmetic_ops() {
   return {
-      elementwise(
-          "add", {"a, b, alpha=1", bind<add_times>(), sparse_forms::add}, kAnyType,
-          {.backward = add_rule, .cost = Cost::kTrivial, .neutral = -0.0, .opposite = op<"sub">},
-          kCommutative),
-      elementwise(
-          "sub", {"a, b, alpha=1", bind<sub_times>(), sparse_forms::sub}, kNumbers,
-          {.backward = sub_rule, .cost = Cost::kTrivial, .neutral = 0.0, .opposite = op<"add">}),
+      elementwise("add", {"a, b, alpha=1", bind<add_times>(), sparse_forms::add}, kAnyType,
+                  {.backward = add_rule,
+                   .cost = Cost::kTrivial,
+                   .neutral = -0.0,
+                   .opposite = op<"sub">,
+                   .proportional = 0b11},
+                  kCommutative),
+      elementwise("sub", {"a, b, alpha=1", bind<sub_times>(), sparse_forms::sub}, kNumbers,
+                  {.backward = sub_rule,
+                   .cost = Cost::kTrivial,
+                   .neutral = 0.0,
+                   .opposite = op<"add">,
+                   .proportional = 0b11}),
       elementwise(
           "add_scaled", {"a, b, alpha", invoke_directly}, kNumbers,
           {.saves = [](InputMask required) { return save_other_factor(required >> 1) << 1; },
@@ -138,7 +150,8 @@ Ops arithmetic_ops() {
        .dtypes = kFloats,
        .primitive = {.check = check_complex, .backward = complex_rule}},
       elementwise("where", {"condition, a, b", bind<where>()}, kAnyType,
-                  {.saves = save_first_input, .backward = where_rule}, kConditional | kExact),
+                  {.saves = save_first_input, .backward = where_rule, .proportional = 0b110},
+                  kConditional | kExact),
       predicate("eq", "a, b", bind<eq>(), kAnyType),
       predicate("ne", "a, b", bind<ne>(), kAnyType),
       predicate("lt", "a, b", bind<lt>(), kOrdered),

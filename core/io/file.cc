@@ -68,10 +68,14 @@ void remove_abandoned_files(const std::filesystem::path& folder) {
   }
 }
 
-// False if another save took the new file for an abandoned one, just before it could be locked.
-bool lock_new_file(int file) {
+void wait_for_lock(int file) {
   while (flock(file, LOCK_EX) != 0 && errno == EINTR) {
   }
+}
+
+// False if another save took the new file for an abandoned one, just before it could be locked.
+bool lock_new_file(int file) {
+  wait_for_lock(file);
   struct stat status {};
   return fstat(file, &status) != 0 || status.st_nlink > 0;
 }
@@ -187,6 +191,15 @@ void AtomicFile::commit() {
     fsync(names);
     close(names);
   }
+}
+
+FolderLock::FolderLock(const std::filesystem::path& folder)
+    : descriptor_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  if (descriptor_ >= 0) wait_for_lock(descriptor_);
+}
+
+FolderLock::~FolderLock() {
+  if (descriptor_ >= 0) close(descriptor_);
 }
 
 }  // namespace twingrad::detail

@@ -67,4 +67,17 @@ class AtomicFile {
   int descriptor_ = -1;
 };
 
+/// Has other processes wait while this one reads, changes and replaces files in a folder. Where the
+/// file system cannot lock, it does nothing.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  ~FolderLock();
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+
+ private:
+  int descriptor_;
+};
+
 }  // namespace twingrad::detail

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <complex>
 #include <limits>
+#include <set>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -133,6 +134,24 @@ void for_each_entry(TextLines& lines, const Header& header, const Read& read) {
   }
 }
 
+// Each entry off the diagonal is followed by the mirror image that the reader has made. If the file
+// lists that too, nothing tells whether the two are one number or the terms of a sum.
+void require_no_mirrors(const TextLines& lines, const std::vector<int64_t>& rows,
+                        const std::vector<int64_t>& columns) {
+  std::set<std::pair<int64_t, int64_t>> listed;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] == columns[i]) continue;
+    if (listed.contains({columns[i], rows[i]})) {
+      lines.refuse(
+          "the banner says that one triangle is left out, but both (", rows[i] + 1, ", ",
+          columns[i] + 1,
+          ") and its mirror image are listed; if the file has the whole matrix, call it general");
+    }
+    listed.emplace(rows[i], columns[i]);
+    ++i;
+  }
+}
+
 template <class T>
 MtxContent read_coordinates(TextLines& lines, const Header& header) {
   const auto coordinate = [&](std::size_t dim, const char* what) {
@@ -143,6 +162,7 @@ MtxContent read_coordinates(TextLines& lines, const Header& header) {
   std::vector<int64_t> rows;
   std::vector<int64_t> columns;
   std::vector<T> values;
+  int sides = 0;
   const auto add = [&](int64_t row, int64_t column, T value) {
     rows.push_back(row);
     columns.push_back(column);
@@ -154,9 +174,11 @@ MtxContent read_coordinates(TextLines& lines, const Header& header) {
     const T value = value_at<T>(lines, header, 2);
     add(row, column, value);
     if (header.symmetry != Symmetry::kGeneral && row != column) {
+      sides |= row > column ? 1 : 2;
       add(column, row, mirrored(value, header.symmetry));
     }
   });
+  if (sides == 3) require_no_mirrors(lines, rows, columns);
   MtxContent content{header.shape, index_array({2, std::ssize(rows)}),
                      Array::empty({std::ssize(rows)}, header.dtype)};
   std::copy(columns.begin(), columns.end(),

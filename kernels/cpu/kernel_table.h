@@ -24,7 +24,6 @@ void add_matmul_kernels(KernelTable& table);
 void add_order_kernels(KernelTable& table);
 void add_product_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
-void add_scan_kernels(KernelTable& table);
 void add_softmax_kernels(KernelTable& table);
 void add_sparse_matmul_kernels(KernelTable& table);
 void add_sparse_product_kernels(KernelTable& table);

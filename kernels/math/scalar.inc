@@ -18,19 +18,14 @@ template <class T> TG_DEVICE T product(T a, T b) {
   }
 }
 
-/// The products of the chain rule; see autograd/primitives/chain.h. Only a NaN differs from itself.
+/// The products of the chain rule; see autograd/primitives/chain.h.
 template <class T, class Slope> TG_DEVICE T chain_mul(T g, Slope slope) {
-  const T plain = T(g * slope);
-  return plain != plain && g == T(0) ? T(0) : plain;
+  return g == T(0) ? g : T(g * slope);
 }
 template <class T, class Divisor> TG_DEVICE T chain_div(T g, Divisor y) {
-  const T plain = T(g / y);
-  return plain != plain && g == T(0) ? T(0) : plain;
+  return g == T(0) ? g : T(g / y);
 }
-template <class T> TG_DEVICE T chain_both(T u, T g) {
-  const T plain = u * g;
-  return plain != plain && (u == T(0) || g == T(0)) ? T(0) : plain;
-}
+template <class T> TG_DEVICE T chain_both(T u, T g) { return g == T(0) ? g : chain_mul(u, g); }
 
 /// Whether every lane holds such a number, so that a formula may skip its rare cases.
 template <class T> TG_DEVICE bool all_within(T x, double low, double high) {

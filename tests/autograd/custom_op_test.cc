@@ -191,5 +191,21 @@ TEST(CustomOp, AKernelThatCapturesAVariableIsRefused) {
   EXPECT_THROW(sum(op(variable({2})) + w).backward(), Error);
 }
 
+TEST(CustomOp, AGradInItsBackwardTakesPartialDerivatives) {
+  const auto f = [](const Tensor& a, const Tensor& b) { return a * b * b; };
+  const CustomOp op =
+      custom_op("f", {.kernel = f, .backward = [=](CustomCall& call) {
+                        const GradModeGuard recording(true);
+                        std::vector<Tensor> in{call.input(0), call.input(1)};
+                        for (Tensor& x : in) x = x.requires_grad() ? x : detach(x).requires_grad_();
+                        return grad(sum(f(in[0], in[1]) * call.grad()), in, {.create_graph = true});
+                      }});
+  const Tensor x = variable({2});
+  EXPECT_TRUE(
+      has_values(cat(derivatives([&](const Tensor& t) { return op(t, t); }, x, 3)), {12, 12, 6}));
+  EXPECT_TRUE(has_values(
+      cat(derivatives([&](const Tensor& t) { return square(op(t, t / 2)); }, x, 2)), {12, 30}));
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -142,5 +142,13 @@ TEST_F(Mtx, ASaveThatWouldLoseSomethingLeavesTheOldFile) {
   EXPECT_EQ(file_count(), 1);
 }
 
+TEST_F(Mtx, ASymmetricFileMayListAnEntryOnEitherSideButNotOnBoth) {
+  const std::string banner =
+      "%%MatrixMarket matrix coordinate real symmetric\n3 3 3\n1 1 1\n2 1 5\n";
+  EXPECT_TRUE(has_values(to_dense(load_mtx(write("a.mtx", banner + "1 3 7\n"))),
+                         {1, 5, 7, 5, 0, 0, 7, 0, 0}));
+  EXPECT_FAILS(load_mtx(write("a.mtx", banner + "1 2 5\n")), kFile, "load_mtx", "call it general");
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -77,6 +77,23 @@ TEST(Linalg, TheUnitsOfRowsAndColumnsCostNoDigits) {
   }
 }
 
+TEST(Linalg, SolvesTheMatrixOnWhichPartialPivotingFails) {
+  for (const std::int64_t n : {30, 60}) {
+    const Tensor a = where(arange(n) == n - 1, 1, 2 * eye(n, {kFloat64}) - tril(ones({n, n})));
+    const Tensor x = uniform({n});
+    EXPECT_TRUE(is_close(solve(a, matmul(a, x)), x, 0, 1e-13));
+    EXPECT_TRUE(
+        is_close(grad(sum(solve(a, x.requires_grad_()) * sum(a, 0)), x), ones_like(x), 1e-13));
+    EXPECT_TRUE(has_values(det(a), {std::ldexp(1.0, static_cast<int>(n) - 1)}, 1e-13));
+  }
+}
+
+TEST(Linalg, AMatrixThatIsNotUsedMayHoldNan) {
+  const auto first = [](const Tensor& t) { return select(det(t), 0, 0); };
+  const Tensor batch = reshape(tensor({1.0, 2.0, 3.0, 4.0, kNan, 1.0, 1.0, 1.0}), {2, 2, 2});
+  EXPECT_TRUE(has_values(sum(abs(hessian(first, batch))), {4}, 1e-14));
+}
+
 TEST(Linalg, DetsGradientKeepsItsDigitsOnAKernelMatrix) {
   const Tensor x = linspace(0, 1, 30, {kFloat64});
   const Tensor a = exp(-square(unsqueeze(x, 1) - x) / 0.01).requires_grad_();

@@ -195,6 +195,24 @@ TEST_P(SingularPoints, TheSquareOfAKinkHasItsCurvature) {
     EXPECT_TRUE(has_values(curvature([](const Tensor& t) { return twingrad::std(t); }),
                            {1, -1, -1, 1}, 1e-15));
   }
+  const Tensor bonds = tensor({{0.0, 0.0}, {1.0, 0.0}}).requires_grad_();
+  const Tensor rest = tensor({0.0, 1.0});
+  const auto lengths = [](const Tensor& t) { return norm(t, 2, 1); };
+  const std::vector<Unary> energies = {
+      [&](const Tensor& t) { return sum(square(lengths(t) - rest)); },
+      [&](const Tensor& t) { return sum((rest - lengths(t)) * (rest - lengths(t))); },
+      [&](const Tensor& t) { return 2 * mse_loss(lengths(t), rest); },
+      [&](const Tensor& t) { return sum(square(where(rest < 5, lengths(t), 7) - rest)); },
+      [&](const Tensor& t) {
+        return sum(square(index_select(lengths(t), 0, tensor({1, 0})) - flip(rest, 0)));
+      },
+      [&](const Tensor& t) {
+        const Tensor l = lengths(t);
+        return square(select(l, 0, 0)) + square(select(l, 0, 1) - 1);
+      }};
+  for (const Unary& energy : energies)
+    EXPECT_TRUE(
+        has_values(diagonal(reshape(hessian(energy, bonds), {4, 4})), {2, 2, 2, 0}, 1e-15, 1e-15));
   const Tensor y = variable({3, 4});
   const Tensor n = norm(y);
   EXPECT_TRUE(has_values(grad(square(n), n), {10}));
@@ -211,6 +229,8 @@ TEST_P(SingularPoints, ResultsAtTheEdgeOfTheRangeComeOut) {
   EXPECT_TRUE(has_values(mse_loss(tensor({3e19F, 0.F, 0.F, 0.F}), zeros({4})), {2.25e38}, 1e-6));
   const Tensor x = variable({1e-200, 1e-200, 1e300, 1e200});
   EXPECT_TRUE(has_values(prod(x), {1e100}, 1e-14));
+  EXPECT_TRUE(has_values(linear_scan(roll(x, 1, 0), tensor({1.0, 0.0, 0.0, 0.0}), 0),
+                         {1, 1e-200, 0, 1e-100}, 1e-14));
   EXPECT_TRUE(has_values(cumprod(x, 0), {1e-200, 0, 1e-100, 1e100}, 1e-14));
   for (const Tensor& y : {prod(x), select(cumprod(x, 0), 0, -1)}) {
     const Tensor slope = grad(y, x, {.create_graph = true, .backward = Backward::kKernel});

@@ -368,5 +368,30 @@ TEST(Training, MemoryIsFlatOver100000Steps) {
   EXPECT_EQ(bytes_after(99'900), early);
 }
 
+TEST(LBFGS, FindsParametersOfVeryDifferentUnits) {
+  for (const Values& units : {Values{1e5, 1}, Values{2e11, 0.3}, Values{1, 1e-6}}) {
+    const Tensor x = variable(units);
+    LBFGS lbfgs(x);
+    const auto closure = [&] {
+      Tensor loss = sum(square(x / tensor(units) - tensor({2.0, 3.0})));
+      loss.backward();
+      return loss;
+    };
+    int calls = 1;
+    while (!lbfgs.step(closure).converged && calls < 20) ++calls;
+    EXPECT_LT(calls, 20);
+    EXPECT_TRUE(has_values(x / tensor(units), {2, 3}, 1e-4)) << units[0];
+  }
+}
+
+TEST(Clipping, ATinyLimitIsKeptAndATinyGradientBelowItIsLeft) {
+  for (const double size : {5e-8, 4e-7}) {
+    const Tensor x = variable({1});
+    sum(x * size).backward();
+    clip_grad_norm_(x, 1e-7);
+    EXPECT_TRUE(has_values(x.grad(), {std::min(size, 1e-7)}, 2e-3));
+  }
+}
+
 }  // namespace
 }  // namespace twingrad

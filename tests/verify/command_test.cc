@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "tests/verify/command.h"
 
 #include <nlohmann/json.hpp>
@@ -154,6 +156,18 @@ TEST_F(Command, ReadsPackedFilesAndWritesNone) {
               HasSubstr("10.75"));
   for (const char* file : {"y.npz", "y.mtx.gz"})
     EXPECT_TRUE(is_refused({"eval", "y = ones([1])", "--out", "y=" + path(file)}, "cannot write"));
+}
+
+TEST_F(Command, OutputsThatRaceForOneFileAllArrive) {
+  std::vector<std::thread> writers;
+  for (const std::string name : {"a", "b", "c", "d"}) {
+    writers.emplace_back([name, file = path("all.safetensors")] {
+      EXPECT_EQ(command({"eval", name + " = ones([100000])", "--out", name + "=" + file}).status,
+                0);
+    });
+  }
+  for (std::thread& writer : writers) writer.join();
+  EXPECT_EQ(load_safetensors(path("all.safetensors")).size(), 4U);
 }
 
 }  // namespace

@@ -83,7 +83,10 @@ Tensor clip_grad_norm_(const TensorList& parameters, double max_norm,
   }
   const Tensor is_huge = total > std::max(1 / kShrink, max_norm);
   const Tensor first = where(is_huge, kShrink, ones_like(total));
-  const Tensor second = where(is_huge, max_norm / shrunk, minimum(max_norm / (total + 1e-6), 1));
+  // PyTorch's margin of 1e-6 would swamp a tiny norm.
+  const Tensor padded = total + minimum(total / 1000, 1e-6);
+  const Tensor second =
+      where(is_huge, max_norm / shrunk, where(padded <= max_norm, 1, max_norm / padded));
   for (const Tensor& g : gradients) {
     for (const Tensor& factor : {first, second})
       g.mul_(cast(factor, compute_type(g.dtype())).to(g.device()));

@@ -101,6 +101,12 @@ class Problem {
   const LBFGS::Closure& closure_;
 };
 
+// Steepest descent on the parameters' relative changes, of which the largest is a half.
+Tensor proportional_descent(const Tensor& gradient, const Tensor& position) {
+  const Tensor slopes = gradient * position;
+  return slopes / (-2 * largest(slopes)) * position;
+}
+
 void require_finite(const LinePoint& point, const char* when) {
   if (std::isfinite(point.loss + largest(point.gradient))) return;
   fail(ErrorCode::kAnomaly, "the loss, ", point.loss, ", or its gradient is not finite ", when);
@@ -172,11 +178,22 @@ LBFGSResult LBFGS::step(const Closure& closure) {
     gradient_scale_ = std::clamp(steepest, gradient_scale_, 1.0);
     return steepest <= o.tolerance_grad * gradient_scale_;
   };
-  LBFGSResult result{.converged = is_flat(here)};
+  // A parameter in large units has a small gradient, however far it is from its best. So before a
+  // tolerance ends the call, one search tries to move each parameter in proportion to its size.
+  LBFGSResult result;
+  bool in_proportion = false;
+  const auto conclude = [&](bool seems_done) {
+    in_proportion = seems_done && o.line_search && !in_proportion &&
+                    largest(here.gradient * position) > std::sqrt(o.tolerance_change) * loss_scale_;
+    result.converged = seems_done && !in_proportion;
+  };
+  conclude(is_flat(here));
   while (!result.converged && result.iterations < o.max_iter &&
          (result.iterations == 0 || static_cast<double>(problem.evaluations) < max_eval)) {
     ++result.iterations;
-    const Tensor direction = direction_from(here.gradient) * freedom;
+    const Tensor direction = (in_proportion ? proportional_descent(here.gradient, position)
+                                            : direction_from(here.gradient)) *
+                             freedom;
     here.step = 0;
     here.slope = dot(here.gradient, direction);
     const auto along = [&](double length) {
@@ -194,22 +211,30 @@ LBFGSResult LBFGS::step(const Closure& closure) {
       }
     };
     // With no history, nothing yet tells the scale of a step.
-    const bool blind = iterations_++ == 0 || (o.line_search && history_.empty());
+    const bool blind =
+        (iterations_++ == 0 || (o.line_search && history_.empty())) && !in_proportion;
     const double length =
         o.lr * (blind ? std::min(1.0, 1 / sum(abs(here.gradient)).item<double>()) : 1);
     const double least_fall = o.tolerance_change * loss_scale_;
     const double least_move = o.tolerance_change * std::min(1.0, largest(position));
     // Nor does a short step or a small slope then mean that the minimum is near.
     const bool informed = !history_.empty();
-    const LinePoint next = !(here.slope < (informed ? -least_fall : 0)) ? here
-                           : o.line_search
-                               ? strong_wolfe(along, here, length, least_move / largest(direction))
-                               : along(length);
+    // One short step tells whether a fall that counts lies that way at all.
+    const auto falls = [&] {
+      const double enough = least_fall + here.noise;
+      return enough == 0 ||
+             along(std::min(1.0, -4 * enough / here.slope)).loss < here.loss - enough;
+    };
+    const LinePoint next =
+        !(here.slope < (informed ? -least_fall : 0)) || (in_proportion && !falls()) ? here
+        : o.line_search ? strong_wolfe(along, here, length, least_move / largest(direction))
+                        : along(length);
     problem.move_to(add(position, direction, {next.step}));
     if (next.step == 0) {
       // A search that found nothing may have been misled by the history, so it tries without.
-      result.converged = !informed || std::abs(here.slope) <= least_fall;
-      if (!result.converged) history_.clear();
+      const bool seems_done = in_proportion || !informed || std::abs(here.slope) <= least_fall;
+      if (!seems_done) history_.clear();
+      conclude(seems_done);
       continue;
     }
     // The move is read back, because the parameters' dtype may have rounded it.
@@ -217,10 +242,12 @@ LBFGSResult LBFGS::step(const Closure& closure) {
     const Tensor move = position - previous;
     remember({move, next.gradient - here.gradient});
     loss_scale_ = std::clamp(here.loss - next.loss, loss_scale_, 1.0);
-    result.converged =
-        is_flat(next) ||
-        (informed && (largest(move) <= least_move || std::abs(next.loss - here.loss) < least_fall));
+    const double change = std::abs(next.loss - here.loss);
+    const bool flat = is_flat(next);
     here = next;
+    conclude(in_proportion
+                 ? change < least_fall + here.noise
+                 : flat || (informed && (largest(move) <= least_move || change < least_fall)));
   }
   result.loss = here.loss;
   result.evaluations = problem.evaluations;

@@ -44,7 +44,7 @@ class LRSchedule final : public Stateful {
   LRSchedule(Optimizer& optimizer, LRCurve curve);
 
   /// Sets the rates of the next step. If something else has scaled a rate, such as `set_lr` or
-  /// another schedule, its base is scaled too. So schedules chain, as PyTorch's do, and also
+  /// another schedule, its base is scaled too. So the factors of chained schedules multiply, also
   /// through a rate of 0.
   void step();
   std::int64_t steps() const { return steps_; }

@@ -233,6 +233,13 @@ std::set<std::string> Outputs::names() const {
 
 void Outputs::write(const Variables& variables) const {
   without_call_name([&] {
+    // Commands that add to one file take turns. All lock in one order.
+    std::set<std::filesystem::path> folders;
+    for (const auto& [canonical, file] : files_) {
+      if (as_file(file.path)->has_keys())
+        folders.insert(std::filesystem::path(canonical).parent_path());
+    }
+    const std::list<detail::FolderLock> locks(folders.begin(), folders.end());
     std::list<detail::AtomicFile> staged;
     for (const auto& [canonical, file] : files_) {
       const Format format = as_file(file.path)->format;

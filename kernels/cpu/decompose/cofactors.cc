@@ -122,6 +122,8 @@ void rescale(DenseMatrix& v, const Scaling& scaling, Scaled<double>& factor) {
 
 DenseMatrix cofactors_of(const LinearSystem<DenseMatrix>& a, std::vector<DenseMatrix> directions) {
   const Index n = a.balanced.rows();
+  const auto is_zero = [](const DenseMatrix& v) { return (v.array() == 0).all(); };
+  if (std::any_of(directions.begin(), directions.end(), is_zero)) return DenseMatrix::Zero(n, n);
   if (std::isnan(a.condition)) return DenseMatrix::Constant(n, n, a.condition);
   Scaled<double> factor(1, -a.scaling.total());
   DenseMatrix result;

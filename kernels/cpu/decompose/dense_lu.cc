@@ -1,6 +1,8 @@
 // By LAPACK, or by Eigen for small matrices and where the BLAS would use threads that we may not.
 #include <Eigen/LU>
+#include <algorithm>
 #include <cstddef>
+#include <type_traits>
 
 #include "twingrad/kernels/cpu/decompose/lu.h"
 #include "twingrad/kernels/cpu/linalg/gemm.h"
@@ -26,17 +28,34 @@ Scaled<double> product_of_pivots(const DenseMatrix& lu, double sign) {
   return product;
 }
 
+// Partial pivoting can double the elements at each step, though it hardly ever does.
+bool has_grown(const DenseMatrix& a, const DenseMatrix& lu) {
+  double largest = 0;
+  for (Eigen::Index j = 0; j < lu.cols(); ++j)
+    largest = std::max(largest, lu.col(j).head(j + 1).lpNorm<Eigen::Infinity>());
+  return largest > 16 * static_cast<double>(a.rows()) * a.lpNorm<Eigen::Infinity>();
+}
+
+template <bool IsComplete>
 class EigenLu final : public DenseLu {
  public:
-  explicit EigenLu(const DenseMatrix& a) : lu_(a) {}
+  explicit EigenLu(const DenseMatrix& a) : lu_(a) {
+    if constexpr (IsComplete) lu_.setThreshold(0);
+  }
+
+  const DenseMatrix& factors() const { return lu_.matrixLU(); }
 
   DenseMatrix solve(const DenseMatrix& b, bool transposed) const override {
-    if (b.cols() == 1) return solved<Eigen::VectorXd>(b.col(0), transposed);
+    if constexpr (!IsComplete) {
+      if (b.cols() == 1) return solved<Eigen::VectorXd>(b.col(0), transposed);
+    }
     return solved<DenseMatrix>(b, transposed);
   }
 
   Scaled<double> determinant() const override {
-    return product_of_pivots(lu_.matrixLU(), static_cast<double>(lu_.permutationP().determinant()));
+    auto sign = lu_.permutationP().determinant();
+    if constexpr (IsComplete) sign *= lu_.permutationQ().determinant();
+    return product_of_pivots(factors(), static_cast<double>(sign));
   }
 
  private:
@@ -45,7 +64,8 @@ class EigenLu final : public DenseLu {
     return transposed ? B(lu_.transpose().solve(b)) : B(lu_.solve(b));
   }
 
-  Eigen::PartialPivLU<DenseMatrix> lu_;
+  std::conditional_t<IsComplete, Eigen::FullPivLU<DenseMatrix>, Eigen::PartialPivLU<DenseMatrix>>
+      lu_;
 };
 
 #ifdef TWINGRAD_HAVE_LAPACK
@@ -58,6 +78,8 @@ class LapackLu final : public DenseLu {
     int info = 0;
     dgetrf_(&size_, &size_, lu_.data(), &size_, swaps_.data(), &info);
   }
+
+  const DenseMatrix& factors() const { return lu_; }
 
   DenseMatrix solve(const DenseMatrix& b, bool transposed) const override {
     DenseMatrix x = b;
@@ -84,12 +106,19 @@ class LapackLu final : public DenseLu {
 };
 #endif
 
+template <class Partial>
+std::unique_ptr<DenseLu> unless_grown(const DenseMatrix& a) {
+  auto lu = std::make_unique<Partial>(a);
+  if (has_grown(a, lu->factors())) return std::make_unique<EigenLu<true>>(a);
+  return lu;
+}
+
 std::unique_ptr<DenseLu> eliminated(const DenseMatrix& a) {
 #ifdef TWINGRAD_HAVE_LAPACK
   if (a.rows() >= LapackLu::kSmallest && blas_keeps_to_our_threads())
-    return std::make_unique<LapackLu>(a);
+    return unless_grown<LapackLu>(a);
 #endif
-  return std::make_unique<EigenLu>(a);
+  return unless_grown<EigenLu<false>>(a);
 }
 
 }  // namespace

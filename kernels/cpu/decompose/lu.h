@@ -1,4 +1,4 @@
-// LU factors with partial pivoting, of a dense or a sparse matrix.
+// LU factors of a dense or a sparse matrix.
 #pragma once
 
 #include <Eigen/Core>

@@ -56,9 +56,10 @@ struct Times {
   template <class T>
   T operator()(T a, T b) const {
     const T plain = a * b;
-    if (!std::isnan(plain)) [[likely]]
+    if (std::islessgreater(plain, T(0))) [[likely]]
       return plain;
-    return (o.absorbing >> 2 * Nth & ((a == 0 ? 1 : 0) | (b == 0 ? 2 : 0))) != 0 ? 0 : plain;
+    const unsigned absorbing = o.absorbing >> 2 * Nth;
+    return (absorbing & 2) != 0 && b == 0 ? b : (absorbing & 1) != 0 && a == 0 ? a : plain;
   }
 
   const ScalarProgram::Operation& o;

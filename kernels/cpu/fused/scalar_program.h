@@ -32,14 +32,18 @@ struct ScalarProgram {
   // clang-format on
 
   struct Operation {
+    Operation(Code what, CellId first, CellId second, CellId result, CellId third = 0,
+              std::uint8_t zeros = 0)
+        : code(what), absorbing(zeros), a(first), b(second), out(result), c(third) {}
+
     Code code;
-    CellId a;
-    CellId b = 0;
-    CellId out = 0;
-    /// A third cell, or an entry of the kernels.
-    CellId c = 0;
     /// A product's `kAbsorbing`. The next two bits are those of a second product.
-    std::uint8_t absorbing = 0;
+    std::uint8_t absorbing;
+    CellId a;
+    CellId b;
+    CellId out;
+    /// A third cell, or an entry of the kernels.
+    CellId c;
   };
 
   /// A negative cell is absent.

@@ -1,6 +1,6 @@
-// Products along a dim and over groups, running products, and the gradients of all three. Nothing
-// divides, so zeros need no care. Each kernel is written for a number type N: it runs in float64
-// and, on the lines that leave the range of that, again in `Scaled`.
+// Scans, products along a dim and over groups, and their gradients. Nothing divides, so zeros need
+// no care. Each kernel that multiplies is written for a number type N: it runs in float64 and, on
+// the lines that leave the range of that, again in `Scaled`.
 #include <cfenv>
 
 #include "twingrad/core/runtime/scratch.h"
@@ -81,6 +81,37 @@ bool products_before(const Lines& lines, const T* x, N one, N* before) {
   bool has_nan = false;
   for (int64_t k = 0; k < lines.width; ++k) has_nan = has_nan || scalar::isnan(Wide<T>(total[k]));
   return !has_nan;
+}
+
+void cumsum_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  visit_dtype<kAccumulated>(in[0].dtype(), [&]<class T>() {
+    for_each_bundle(Axis(in[0].shape(), attrs.dim), attrs.reverse,
+                    [x = in[0].data<T>(), y = out[0].data<T>(), &attrs](const auto& lines) {
+                      running(lines, x, y, attrs.exclusive, Wide<T>(0), std::plus());
+                    });
+  });
+}
+
+// (a, b, optional starts). A start forgets the state, as a factor of 0 would not if that were inf.
+template <bool Absorbs>
+void linear_scan_kernel(Arrays in, Arrays out, const Attrs& attrs) {
+  visit_dtype<kAccumulated>(in[0].dtype(), [&]<class T>() {
+    const auto kernel = [a = in[0].data<T>(), b = in[1].data<T>(), h = out[0].data<T>(),
+                         starts = in[2].defined() ? in[2].data<bool>() : nullptr]<class N>(
+                            const auto& lines, N one) {
+      using scalar::chain_both;
+      using W = Wide<T>;
+      Carry<N> state(lines, one);
+      lines.forward(0, 1, [&](int64_t k, int64_t at) { state[k] = N(W(h[at] = b[at])); });
+      lines.forward(1, lines.length, [&](int64_t k, int64_t at) {
+        const N carried = Absorbs ? chain_both(N(W(a[at])), state[k]) : N(W(a[at])) * state[k];
+        state[k] = starts != nullptr && starts[at] ? N(W(b[at])) : carried + N(W(b[at]));
+        h[at] = T(W(state[k]));
+      });
+      return true;
+    };
+    along_dim<T>(in[0], attrs, kernel);
+  });
 }
 
 void cumprod_kernel(Arrays in, Arrays out, const Attrs& attrs) {
@@ -234,6 +265,9 @@ void group_prod_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
 }  // namespace
 
 void add_product_kernels(KernelTable& table) {
+  table.add_dense("cumsum", cumsum_kernel);
+  table.add_dense("linear_scan", linear_scan_kernel<false>);
+  table.add_dense("chain_scan", linear_scan_kernel<true>);
   table.add_dense("cumprod", cumprod_kernel);
   table.add_dense("cumprod_grad", cumprod_grad_kernel);
   table.add_dense("prod", prod_kernel<false>);

@@ -132,25 +132,18 @@ HWY_INLINE P where(Mask condition, A a, B b) {
   return hn::IfThenElse(condition, P(a).v, P(b).v);
 }
 
-/// The products of the chain rule; see autograd/primitives/chain.h. A NaN is rare, and looking for
-/// one is cheaper than masking.
-template <class T>
-HWY_INLINE Pack<T> zero_for_nan(Pack<T> plain, Pack<T> u, Pack<T> g) {
-  const auto is_nan = isnan(plain);
-  if (HWY_LIKELY(hn::AllFalse(typename Pack<T>::Tag(), is_nan))) return plain;
-  return hn::IfThenZeroElse(hn::And(hn::Or(u == Pack<T>(), g == Pack<T>()), is_nan), plain.v);
-}
+/// The products of the chain rule; see autograd/primitives/chain.h.
 template <class T>
 HWY_INLINE Pack<T> chain_mul(Pack<T> g, Pack<T> slope) {
-  return zero_for_nan(g * slope, g, g);
+  return where(g == Pack<T>(), g, g * slope);
 }
 template <class T>
 HWY_INLINE Pack<T> chain_div(Pack<T> g, Pack<T> y) {
-  return zero_for_nan(g / y, g, g);
+  return where(g == Pack<T>(), g, g / y);
 }
 template <class T>
 HWY_INLINE Pack<T> chain_both(Pack<T> u, Pack<T> g) {
-  return zero_for_nan(u * g, u, g);
+  return where(g == Pack<T>(), g, chain_mul(u, g));
 }
 
 /// Whether every lane holds such a number, so that a formula may skip its rare cases.
