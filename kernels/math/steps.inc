@@ -42,10 +42,10 @@ struct AdamStep {
     const T lowest = where(old < old_peak, old, old_peak);
     x[2] = plain;
     if (count == 4) x[3] = where(old_peak > plain, old_peak, plain);
-    const T plain_root = sqrt(x[count - 1]);
+    T plain_root = sqrt(x[count - 1]);
     if (all_within(where(lowest < 0, lowest, plain), least, kMost)) return plain_root;
 
-    const auto is_extreme = logical_or(lowest < 0, logical_or(plain<least, plain> kMost));
+    const auto is_extreme = logical_or(lowest < 0, logical_or((plain < least), (plain > kMost)));
     const T unit = where(abs(g) > root_of(old), abs(g), where(abs(old) > 0, root_of(old), 1));
     const T a = root_of(old) / unit;
     const T b = g / unit;
@@ -53,8 +53,8 @@ struct AdamStep {
     for (int k = 2; k < count; ++k) {
       if (k == 3) root = where(root_of(old_peak) > root, root_of(old_peak), root);
       const T square = root * root;
-      x[k] =
-          where(is_extreme, where(logical_or(square<least, square> kMost), 0 - root, square), x[k]);
+      x[k] = where(is_extreme,
+                   where(logical_or((square < least), (square > kMost)), 0 - root, square), x[k]);
     }
     return where(is_extreme, root, plain_root);
   }

@@ -58,8 +58,13 @@ struct Times {
     const T plain = a * b;
     if (std::islessgreater(plain, T(0))) [[likely]]
       return plain;
-    const unsigned absorbing = o.absorbing >> 2 * Nth;
-    return (absorbing & 2) != 0 && b == 0 ? b : (absorbing & 1) != 0 && a == 0 ? a : plain;
+    return absorbed(a, b, o.absorbing >> 2 * Nth);
+  }
+
+  template <class T>
+  [[gnu::noinline, gnu::cold]] static T absorbed(T a, T b, unsigned zeros) {
+    if ((zeros & 2) != 0 && b == 0) return b;
+    return (zeros & 1) != 0 && a == 0 ? a : a * b;
   }
 
   const ScalarProgram::Operation& o;
