@@ -10,11 +10,12 @@
 namespace twingrad::detail {
 
 struct TensorImpl : RefCounted, Pooled {
-  TensorImpl(Array&& value, Edge&& place) : array(std::move(value)), edge(std::move(place)) {
-    if (array.defined()) array.add_tensor();
+  TensorImpl(Array&& value, Edge&& place, bool counts)
+      : array(std::move(value)), edge(std::move(place)), is_counted(counts && array.defined()) {
+    if (is_counted) array.add_tensor();
   }
   ~TensorImpl() {
-    if (array.defined()) array.remove_tensor();
+    if (is_counted) array.remove_tensor();
   }
   TensorImpl(const TensorImpl&) = delete;
   TensorImpl& operator=(const TensorImpl&) = delete;
@@ -22,19 +23,21 @@ struct TensorImpl : RefCounted, Pooled {
   /// Makes every handle of this tensor show another array.
   void set_array(Array other) {
     other.add_tensor();
-    if (array.defined()) array.remove_tensor();
+    if (std::exchange(is_counted, true)) array.remove_tensor();
     array = std::move(other);
   }
 
-  static Tensor make(Array&& array, Edge&& edge) {
+  static Tensor make(Array&& array, Edge&& edge, bool counts = true) {
     Tensor tensor;
-    tensor.impl_ = Ref<TensorImpl>(new TensorImpl(std::move(array), std::move(edge)));
+    tensor.impl_ = Ref<TensorImpl>(new TensorImpl(std::move(array), std::move(edge), counts));
     return tensor;
   }
   static const Ref<TensorImpl>& of(const Tensor& tensor) { return tensor.impl_; }
 
   Array array;
   Edge edge;
+  /// Among the tensors that show its storage. One that lives only inside a rule is spared the cost.
+  bool is_counted;
 };
 
 using Tensors = SmallVector<Tensor, 3>;

@@ -30,14 +30,14 @@ void RuleCall::unpack(Node& holder, bool retain) {
   for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
     Saved& saved = holder.inputs[i].saved;
     if (!saved.array.defined()) continue;
-    saved_[i] = make_tensor(take(saved), recording ? node_.inputs[i].edge : Edge());
+    saved_[i] = TensorImpl::make(take(saved), recording ? node_.inputs[i].edge : Edge(), recording);
   }
   for (std::uint32_t k = 0; k < node_.outputs.size(); ++k) {
     Node::Output& output = holder.outputs[k];
     if (!output.saved.array.defined()) continue;
     const bool linked = recording && is_differentiable(output.dtype);
-    saved_[input_count() + k] =
-        make_tensor(take(output.saved), linked ? Edge{Ref<Node>::share(&node_), k} : Edge());
+    saved_[input_count() + k] = TensorImpl::make(
+        take(output.saved), linked ? Edge{Ref<Node>::share(&node_), k} : Edge(), recording);
   }
 }
 
