@@ -196,7 +196,7 @@ TEST_F(Files, WhatNumPyPackedLoadsCompressedOrNot) {
     EXPECT_EQ(all.size(), 3U);
     EXPECT_TRUE(is_close(all.at("0.weight"), reshape(arange(6) / 4, {2, 3})));
     EXPECT_EQ(all.at("empty").shape(), (Shape{0, 2}));
-    EXPECT_EQ(to_string(load_npz(file, "arr_0")), "tensor(7, int64)");
+    EXPECT_EQ(to_string(load_npz(file, "arr_0").to(Device::cpu())), "tensor(7, int64)");
     EXPECT_FAILS(load_npz(file, "weight"), kFile, "load_npz", "\"0.weight\"");
     std::string bytes = read(file);
     EXPECT_FAILS(load_npz(write("cut.npz", bytes.substr(0, bytes.size() - 30))), kFile, "load_npz",

@@ -132,6 +132,16 @@ TEST(StaleValue, IsCaughtWhenTheHostWritesWithoutAWord) {
     EXPECT_FAILS(grad(y, w), kStaleValue, "grad", "changed by the host");
 }
 
+TEST(StaleValue, IsNoticedOnAnyDevice) {
+  const Tensor w = variable({1, 2, 3});
+  const Tensor x = tensor({3.0, 4.0, 5.0});
+  const Tensor same_memory = from_blob(x.data<double>(), {3}, {.device = x.device()});
+  const Tensor y = sum(w * x);
+  EXPECT_TRUE(has_values(grad(y, w, {.retain_graph = true}), {3, 4, 5}));
+  same_memory.copy_(flip(x, 0));
+  EXPECT_FAILS(grad(y, w), kStaleValue, "grad", "changed by the host");
+}
+
 TEST(StaleValue, IsCaughtWhicheverTwoElementsTheHostSwaps) {
   std::vector<float> one_hot(1100);
   const Tensor w = ones({1100}).requires_grad_();
