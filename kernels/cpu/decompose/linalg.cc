@@ -98,7 +98,7 @@ auto sparse_systems(const SparseSystem& system, const Array& values) {
       std::vector<Eigen::Triplet<double, std::int64_t>> entries;
       for (; i < values.numel() && rows[i] < first + size; ++i)
         entries.emplace_back(rows[i] - first, columns[i] - first, values.data<double>()[i]);
-      SparseMatrix a(size, size);
+      SparseMatrix a(size);
       a.setFromTriplets(entries.begin(), entries.end());
       systems.add(a);
     }

@@ -20,6 +20,9 @@ constexpr double kGoodCondition = 0x1p20;
 bool all_finite(const DenseMatrix& a) { return a.allFinite(); }
 bool all_finite(const SparseMatrix& a) { return a.coeffs().allFinite(); }
 
+void make_absolute(DenseMatrix& a) { a = a.cwiseAbs(); }
+void make_absolute(SparseMatrix& a) { a.coeffs() = a.coeffs().abs(); }
+
 DenseMatrix applied(const SparseMatrix& a, bool transposed, const DenseMatrix& x) {
   return transposed ? DenseMatrix(a.transpose() * x) : DenseMatrix(a * x);
 }
@@ -131,7 +134,8 @@ DenseMatrix LinearSystem<M>::solve_balanced(const DenseMatrix& b, bool transpose
   if (!lu) return DenseMatrix::Constant(b.rows(), b.cols(), Limits::quiet_NaN());
   DenseMatrix x = lu->solve(b, transposed);
   if (scaling.is_none()) return x;
-  const M sizes = balanced.cwiseAbs();
+  M sizes = balanced;
+  make_absolute(sizes);
   const double rounding = 2 * std::sqrt(static_cast<double>(b.rows())) * Limits::epsilon();
   constexpr int kMostRefinements = 8;
   for (int step = 0; step < kMostRefinements; ++step) {

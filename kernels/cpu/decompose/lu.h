@@ -11,7 +11,19 @@
 namespace twingrad::detail::cpu {
 
 using DenseMatrix = Eigen::MatrixXd;
-using SparseMatrix = Eigen::SparseMatrix<double, Eigen::ColMajor, std::int64_t>;
+using EigenSparse = Eigen::SparseMatrix<double, Eigen::ColMajor, std::int64_t>;
+
+/// Eigen 3.4's copies where it could move, and leaks if memory runs out in its copy constructor.
+struct SparseMatrix : EigenSparse {
+  explicit SparseMatrix(Eigen::Index size) : EigenSparse(size, size) {}
+  SparseMatrix(const SparseMatrix& other) : SparseMatrix(0) { EigenSparse::operator=(other); }
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): even an empty matrix allocates.
+  SparseMatrix(SparseMatrix&& other) : SparseMatrix(0) { swap(other); }
+  SparseMatrix& operator=(SparseMatrix&& other) noexcept {
+    swap(other);
+    return *this;
+  }
+};
 
 class Lu {
  public:

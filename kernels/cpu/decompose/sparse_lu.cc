@@ -52,7 +52,7 @@ struct SupernodalLu final : Lu {
   }
 
   // Eigen's `transpose` changes nothing, but is not const.
-  mutable Eigen::SparseLU<SparseMatrix, Eigen::COLAMDOrdering<int64_t>> lu;
+  mutable Eigen::SparseLU<EigenSparse, Eigen::COLAMDOrdering<int64_t>> lu;
 };
 
 }  // namespace
