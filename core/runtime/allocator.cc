@@ -12,17 +12,10 @@
 #include <limits>
 #include <mutex>
 
-#include "absl/base/config.h"
 #include "twingrad/core/fail.h"
 #include "twingrad/core/runtime/memory.h"
 #include "twingrad/core/runtime/process_state.h"
-
-#ifdef ABSL_HAVE_ADDRESS_SANITIZER
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
-#endif
+#include "twingrad/core/runtime/slabs.h"
 
 namespace twingrad {
 namespace detail {
@@ -32,6 +25,8 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr std::size_t kAlignment = 64;
 constexpr std::size_t kLargestSmallBlock = std::size_t{32} << 10;
 constexpr std::int64_t kThreadCacheBytes = std::int64_t{4} << 20;
+constexpr std::int64_t kRefillBytes = std::int64_t{8} << 10;
+constexpr std::int64_t kPrefetchedBytes = 512;
 constexpr std::size_t kSmallestPeakSample = 1024;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
@@ -50,28 +45,10 @@ constexpr std::int64_t class_bytes(int index) {
 constexpr int kSmallClasses = size_class(kLargestSmallBlock) + 1;
 constexpr int kClasses = size_class(std::size_t{1} << 62) + 1;
 
-// Links freed blocks through their first word. The sanitizer guards the rest.
-class FreeList {
- public:
-  bool empty() const { return head_ == nullptr; }
-
-  void push(void* block, std::int64_t bytes) {
-    *static_cast<void**>(block) = head_;
-    head_ = block;
-    ASAN_POISON_MEMORY_REGION(static_cast<void**>(block) + 1, bytes - sizeof(void*));
-  }
-
-  void* pop(std::size_t usable_bytes) {
-    void* const block = head_;
-    head_ = *static_cast<void**>(block);
-    __builtin_prefetch(head_);  // A long tape has pushed its blocks out of the nearest caches.
-    ASAN_UNPOISON_MEMORY_REGION(block, usable_bytes);
-    return block;
-  }
-
- private:
-  void* head_ = nullptr;
-};
+// What the shared list of a class holds: a large class's blocks, or a small one's empty slabs.
+constexpr std::int64_t listed_bytes(int index) {
+  return index < kSmallClasses ? kSlabBytes : class_bytes(index);
+}
 
 // Only its own thread writes a counter; `memory_stats` reads it from others.
 class Counter {
@@ -97,11 +74,12 @@ struct ThreadCache {
 struct SharedList {
   std::mutex mutex;
   FreeList blocks;
+  Slabs slabs;
 };
 
 struct Shared {
   std::array<SharedList, kClasses> lists{};
-  std::atomic<std::int64_t> reserved{0};  // Taken from the system: live or cached anywhere.
+  std::atomic<std::int64_t> reserved{0};  // Live or cached. A slab in use counts by its blocks.
   std::atomic<std::int64_t> cached{0};
   std::atomic<std::int64_t> peak{0};
   std::atomic<std::int64_t> cache_limit{std::int64_t{1} << 30};
@@ -154,11 +132,16 @@ void* system_block(std::size_t bytes) {
   return static_cast<std::byte*>(block) + stagger;
 }
 
-void* take_from_system(std::int64_t bytes) {
+bool reserve(std::int64_t bytes) {
   std::int64_t reserved = shared.reserved.load(kRelaxed);
   do {
-    if (bytes > shared.memory_limit.load(kRelaxed) - reserved) return nullptr;
+    if (bytes > shared.memory_limit.load(kRelaxed) - reserved) return false;
   } while (!shared.reserved.compare_exchange_weak(reserved, reserved + bytes, kRelaxed));
+  return true;
+}
+
+void* take_from_system(std::int64_t bytes) {
+  if (!reserve(bytes)) return nullptr;
   void* const block = system_block(bytes);
   if (block == nullptr) shared.reserved.fetch_sub(bytes, kRelaxed);
   return block;
@@ -171,20 +154,11 @@ void return_to_system(void* block, std::int64_t bytes) {
   shared.reserved.fetch_sub(bytes, kRelaxed);
 }
 
-void empty_own_cache() {
-  for (int index = 0; index < kSmallClasses; ++index) {
-    while (!own.lists[index].empty()) {
-      own.cached.add(-class_bytes(index));
-      return_to_system(own.lists[index].pop(0), class_bytes(index));
-    }
-  }
-}
-
 void* take_from_shared_cache(int index, std::size_t usable_bytes) {
   SharedList& list = shared.lists[index];
   const std::lock_guard lock(list.mutex);
   if (list.blocks.empty()) return nullptr;
-  shared.cached.fetch_sub(class_bytes(index), kRelaxed);
+  shared.cached.fetch_sub(listed_bytes(index), kRelaxed);
   return list.blocks.pop(usable_bytes);
 }
 
@@ -194,7 +168,7 @@ void shrink_shared_cache(std::int64_t limit, int spared = kClasses - 1) {
     while (shared.cached.load(kRelaxed) > limit) {
       void* const block = take_from_shared_cache(index, 0);
       if (block == nullptr) return;
-      return_to_system(block, class_bytes(index));
+      return_to_system(block, listed_bytes(index));
     }
   };
   if (shared.cached.load(kRelaxed) <= limit) return;
@@ -202,6 +176,77 @@ void shrink_shared_cache(std::int64_t limit, int spared = kClasses - 1) {
     if (index != spared) evict(index);
   }
   evict(spared);
+}
+
+void give_to_shared_cache(void* block, int index) {
+  const std::int64_t bytes = listed_bytes(index);
+  const std::int64_t limit = shared.cache_limit.load(kRelaxed);
+  if (bytes > limit) return return_to_system(block, bytes);
+  {
+    SharedList& list = shared.lists[index];
+    const std::lock_guard lock(list.mutex);
+    list.blocks.push(block, bytes);
+    shared.cached.fetch_add(bytes, kRelaxed);
+  }
+  shrink_shared_cache(limit, index);
+}
+
+// Gives the thread's blocks back to their slabs, and the slabs that this empties to the cache.
+void empty_own_cache() {
+  for (int index = 0; index < kSmallClasses; ++index) {
+    FreeList& blocks = own.lists[index];
+    if (blocks.empty()) continue;
+    SharedList& list = shared.lists[index];
+    std::int64_t returned = 0;
+    {
+      const std::lock_guard lock(list.mutex);
+      for (; !blocks.empty(); returned += class_bytes(index)) {
+        void* const slab = list.slabs.give_back(blocks.pop(0), class_bytes(index));
+        if (slab == nullptr) continue;
+        list.blocks.push(slab, kSlabBytes);
+        shared.cached.fetch_add(kSlabBytes, kRelaxed);
+        shared.reserved.fetch_add(kSlabBytes, kRelaxed);
+      }
+    }
+    shared.reserved.fetch_sub(returned, kRelaxed);
+    own.cached.add(-returned);
+  }
+  shrink_shared_cache(shared.cache_limit.load(kRelaxed));
+}
+
+bool add_slab(SharedList& list, std::int64_t block_bytes) {
+  void* memory = nullptr;
+  if (!list.blocks.empty()) {
+    memory = list.blocks.pop(0);
+    shared.reserved.fetch_sub(kSlabBytes, kRelaxed);
+    shared.cached.fetch_sub(kSlabBytes, kRelaxed);
+  } else if (posix_memalign(&memory, kSlabBytes, kSlabBytes) != 0) {
+    return false;
+  }
+  list.slabs.add(memory, block_bytes);
+  return true;
+}
+
+// Moves up to `count` blocks from the slabs to the thread's list, which hands them out in order.
+void refill_own_cache(int index, std::int64_t count) {
+  const std::int64_t bytes = class_bytes(index);
+  std::array<void*, kRefillBytes / kAlignment> blocks;
+  std::int64_t taken = 0;
+  {
+    SharedList& list = shared.lists[index];
+    const std::lock_guard lock(list.mutex);
+    if (!reserve(count * bytes)) return;
+    while (taken < count && (list.slabs.has_room() || add_slab(list, bytes)))
+      blocks[taken++] = list.slabs.take(bytes);
+  }
+  shared.reserved.fetch_sub((count - taken) * bytes, kRelaxed);
+  own.cached.add(taken * bytes);
+  while (taken > 0) {
+    auto* const block = static_cast<std::byte*>(blocks[--taken]);
+    for (std::int64_t at = kAlignment; at < std::min(bytes, kPrefetchedBytes); at += kAlignment)
+      __builtin_prefetch(block + at, 1);
+    own.lists[index].push(block, bytes);
+  }
 }
 
 // Lists the thread's cache for `memory_stats`, and empties it when the thread ends.
@@ -241,13 +286,28 @@ void sample_peak(bool from_own_cache) {
   }
 }
 
+void* take_from_own_cache(int index, std::size_t bytes) {
+  own.cached.add(-class_bytes(index));
+  return own.lists[index].pop(bytes);
+}
+
+// `spare_bytes` is how much of a small class the thread may take for later.
+void* try_beyond_thread(int index, std::size_t bytes, std::int64_t spare_bytes) {
+  if (index < kSmallClasses) {
+    refill_own_cache(index, std::max<std::int64_t>(spare_bytes / class_bytes(index), 1));
+    return own.lists[index].empty() ? nullptr : take_from_own_cache(index, bytes);
+  }
+  void* const block = take_from_shared_cache(index, bytes);
+  return block != nullptr ? block : take_from_system(class_bytes(index));
+}
+
 void* allocate_beyond_thread(int index, std::size_t bytes) {
   enrol();
-  void* block = take_from_shared_cache(index, bytes);
-  if (block == nullptr) block = take_from_system(class_bytes(index));
+  const std::int64_t room = own.capacity - own.cached.get();
+  void* block = try_beyond_thread(index, bytes, std::min(kRefillBytes, room));
   if (block == nullptr) {
     empty_cache();
-    block = take_from_system(class_bytes(index));
+    block = try_beyond_thread(index, bytes, 0);
   }
   if (block == nullptr) {
     fail(ErrorCode::kOutOfMemory, "out of memory: cannot allocate ", bytes, " bytes with ",
@@ -255,11 +315,6 @@ void* allocate_beyond_thread(int index, std::size_t bytes) {
   }
   ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(block) + bytes, class_bytes(index) - bytes);
   return block;
-}
-
-void* take_from_own_cache(int index, std::size_t bytes) {
-  own.cached.add(-class_bytes(index));
-  return own.lists[index].pop(bytes);
 }
 
 [[gnu::noinline]] void* allocate_any_size(std::size_t bytes) {
@@ -273,18 +328,16 @@ void* take_from_own_cache(int index, std::size_t bytes) {
   return block;
 }
 
+void give_to_own_cache(void* block, int index) {
+  own.lists[index].push(block, class_bytes(index));
+  own.cached.add(class_bytes(index));
+}
+
 [[gnu::noinline]] void deallocate_slowly(void* block, int index) {
   enrol();
-  const std::int64_t bytes = class_bytes(index);
-  const std::int64_t limit = shared.cache_limit.load(kRelaxed);
-  if (bytes > limit) return return_to_system(block, bytes);
-  {
-    SharedList& list = shared.lists[index];
-    const std::lock_guard lock(list.mutex);
-    list.blocks.push(block, bytes);
-    shared.cached.fetch_add(bytes, kRelaxed);
-  }
-  shrink_shared_cache(limit, index);
+  if (index >= kSmallClasses) return give_to_shared_cache(block, index);
+  give_to_own_cache(block, index);
+  if (own.cached.get() > own.capacity) empty_own_cache();
 }
 
 void require_limit(std::int64_t bytes) {
@@ -306,8 +359,7 @@ void deallocate(void* block, std::size_t bytes) noexcept {
   if (index >= kSmallClasses || own.cached.get() + class_bytes(index) > own.capacity) {
     return deallocate_slowly(block, index);
   }
-  own.lists[index].push(block, class_bytes(index));
-  own.cached.add(class_bytes(index));
+  give_to_own_cache(block, index);
 }
 
 }  // namespace detail

@@ -1,5 +1,6 @@
-// The caching allocator behind `memory.h`. Sizes are rounded up to classes. Small blocks go to a
-// free list of the thread that frees them, with no lock; large ones to a shared list per class.
+// The caching allocator behind `memory.h`. Sizes are rounded up to classes. Small blocks come from
+// slabs, and go to a free list of the thread that frees them, with no lock. Large ones go to a
+// shared list per class.
 #pragma once
 
 #include <cstddef>

@@ -71,6 +71,33 @@ TEST(Memory, SmallBlocksBeyondAThreadsShareGoToTheSharedCache) {
   EXPECT_LE(memory_stats().cached_bytes - others, 4 * kMiB);
 }
 
+TEST(Memory, SmallBlocksFreedInAnyOrderAreHandedOutAgainInOrderOfAddress) {
+  std::vector<Tensor> many(5'000);
+  for (Tensor& x : many) x = zeros({1000});
+  for (std::size_t k = 0; k < many.size(); ++k) many[k * 1'237 % many.size()] = Tensor();
+  empty_cache();
+  std::int64_t ascents = 0;
+  const float* previous = nullptr;
+  for (Tensor& x : many) {
+    x = zeros({1000});
+    ascents += std::less()(std::exchange(previous, x.data<float>()), x.data<float>()) ? 1 : 0;
+  }
+  EXPECT_GT(ascents, 4'500);
+}
+
+TEST(Memory, SmallBlocksThatOutliveTheirNeighboursKeepTheirValues) {
+  std::vector<Tensor> kept;
+  for (int round = 0; round < 3; ++round) {
+    std::vector<Tensor> many;
+    for (int k = 0; k < 3'000; ++k)
+      (k % 100 == 0 ? kept : many).push_back(full({500}, std::ssize(kept)));
+    many.clear();
+    empty_cache();
+  }
+  for (std::size_t k = 0; k < kept.size(); ++k)
+    EXPECT_EQ(sum(kept[k]).item<double>(), 500.0 * static_cast<double>(k));
+}
+
 TEST(Memory, TensorsMayBeFreedOnAnotherThread) {
   const std::int64_t before = memory_stats().allocated_bytes;
   Tensor y;

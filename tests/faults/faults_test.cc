@@ -40,7 +40,7 @@ class Faults : public testing::TestWithParam<Fault> {
         const Tensor weight = clone(start).requires_grad_();
         const Pass pass = make_pass(weight);
         const bool finished = finishes(pass, after);
-        struck = Injection::struck();
+        struck = !finished || Injection::struck();
         if (!finished) {
           ASSERT_FALSE(weight.grad().defined()) << "after a fault at chance " << after;
           pass();

@@ -4,8 +4,11 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <limits>
 #include <new>
 #include <optional>
+
+#include "twingrad/core/runtime/memory.h"
 
 namespace twingrad {
 namespace {
@@ -16,9 +19,9 @@ constinit std::atomic<std::int64_t> blocks{0};
 
 bool strikes(Fault chance) {
   const bool any_memory = armed == Fault::kAllMemory && chance != Fault::kCallback;
-  if (armed != chance && !any_memory) return false;
+  if (!any_memory && (armed != chance || chance == Fault::kPool)) return false;
   --chances_left;
-  return any_memory || chance == Fault::kPool ? chances_left < 0 : chances_left == -1;
+  return any_memory ? chances_left < 0 : chances_left == -1;
 }
 
 void* new_block(std::size_t bytes) noexcept {
@@ -43,8 +46,14 @@ void delete_block(void* block) noexcept {
 Injection::Injection(Fault fault, std::int64_t after) {
   armed = fault;
   chances_left = after;
+  const MemoryStats stats = memory_stats();
+  if (fault == Fault::kPool)
+    set_memory_limit(stats.allocated_bytes + stats.cached_bytes + 64 * after);
 }
-Injection::~Injection() { armed.reset(); }
+Injection::~Injection() {
+  armed.reset();
+  set_memory_limit(std::numeric_limits<std::int64_t>::max());
+}
 bool Injection::struck() { return chances_left < 0; }
 
 void maybe_throw() {

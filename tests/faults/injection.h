@@ -7,7 +7,8 @@
 namespace twingrad {
 
 enum class Fault {
-  kPool,       ///< From one block on, the system refuses twingrad's allocator.
+  kPool,       ///< twingrad's allocator meets its memory limit, which is 64 bytes higher for each
+               ///< chance.
   kNew,        ///< One `operator new` throws.
   kAllMemory,  ///< From one allocation on, both fail, even while the stack unwinds.
   kCallback,   ///< One `maybe_throw` throws.
