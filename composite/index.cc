@@ -55,6 +55,7 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
     const int64_t row = *padding < 0 ? *padding + weight.size(0) : *padding;
     rows = where(unsqueeze(list == row, 1), as_constant(rows), rows);
   }
+  if (indices.dim() == 1) return rows;
   Shape shape = indices.shape();
   shape.push_back(weight.size(1));
   return reshape(rows, shape);

@@ -12,12 +12,20 @@
 namespace twingrad::detail {
 namespace {
 
-// The nodes of a long tape have left the nearest caches by the time of its sweep.
-void prefetch_ahead(const Plan& plan, const Plan::Visit& visit) {
-  constexpr std::ptrdiff_t kVisitsAhead = 4;
+// GCC finds no effect in a function that only prefetches, and drops a call that is not inlined.
+template <class T>
+[[gnu::always_inline]] inline void prefetch_object(const T* object) {
+  const auto* const bytes = reinterpret_cast<const std::byte*>(object);
+  for (std::size_t at = 0; at < sizeof(T); at += 64) __builtin_prefetch(bytes + at);
+}
+
+// The nodes of a long tape have left the nearest caches by the time of its sweep. A rule also reads
+// the nodes of its inputs, which come some visits after its own.
+[[gnu::always_inline]] inline void prefetch_ahead(const Plan& plan, const Plan::Visit& visit) {
+  constexpr std::ptrdiff_t kVisitsAhead = 12;
   if (&plan.visits().back() - &visit < kVisitsAhead) return;
-  const auto* const node = reinterpret_cast<const std::byte*>((&visit)[kVisitsAhead].node);
-  for (std::size_t at = 0; at < sizeof(Node); at += 64) __builtin_prefetch(node + at);
+  prefetch_object((&visit)[kVisitsAhead].node);
+  if (const auto& attrs = (&visit)[kVisitsAhead / 3].node->own_attrs) prefetch_object(attrs.get());
 }
 
 void require_runnable(Node& node, FreshStretches& fresh) {
