@@ -16,7 +16,7 @@ inline Op indexing(const char* name, const char* signature, Invoke invoke, DType
                    void (*backward)(RuleCall&), const Fusing& fusing = {}) {
   return {.name = name,
           .function = {signature, invoke},
-          .traits = dtypes.contains(kBool) ? kExact : 0U,
+          .traits = dtypes.contains(kBool) ? kExact : kSumming,
           .dtypes = dtypes,
           .primitive = {.check = check_reshaping,
                         .saves = [](InputMask /*required*/) { return input_bit(1); },

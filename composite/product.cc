@@ -2,7 +2,6 @@
 // direction of the scan.
 #include "twingrad/composite/product.h"
 
-#include "twingrad/autograd/transforms.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/statistics.h"
 
@@ -81,16 +80,80 @@ Tensors prod_grad_composite(Inputs in, const Attrs& attrs) {
   return {chain_mul(in[0], conj(before * after))};
 }
 
-// With this rule, a recorded gradient is still the kernel's, which no running product can overflow.
-void rule_from_composite(RuleCall& r) {
-  const auto composite = [&](const std::vector<Tensor>& in) {
-    return std::vector{
-        cast(r.op().primitive.composite(borrow_all(in), r.attrs())[0], r.grad().dtype())};
-  };
-  const std::vector<Tensor> inputs{r.input(0), r.input(1)};
-  const std::vector<Tensor> slopes =
-      vjp(composite, inputs, std::vector{r.grad()}, {.create_graph = is_grad_enabled()}).derivative;
-  for (std::size_t i = 0; i < slopes.size(); ++i) r.give(i, slopes[i]);
+int64_t existing_dim(const Tensor& x, int64_t dim) {
+  x.size(dim);  // Refuses a 0-d tensor.
+  return wrap_dim(dim, x.dim());
+}
+
+// The two ops below take (x, optional starts, directions...), and `cumprod_slope_grad` then g.
+Tensor along(const Op& slope, const Tensor& x, const Tensor& starts,
+             const std::vector<Tensor>& others, const Attrs& scan) {
+  std::vector<Tensor> inputs{x, starts};
+  inputs.insert(inputs.end(), others.begin(), others.end());
+  return call(slope, borrow_all(inputs), scan);
+}
+
+Specs check_slope(Inputs in, const Attrs& /*attrs*/) {
+  constexpr std::size_t kMostInputs = 24;  // Each direction doubles the work.
+  if (in.size() > kMostInputs) fail(ErrorCode::kInvalidArgument, "the order is too high");
+  for (std::size_t i = 2; i < in.size(); ++i)
+    require_like("each other input", in[i], in[0].shape(), in[0].dtype());
+  return one_output(in[0].shape(), in[0].dtype());
+}
+
+// A derivative is symmetric in its directions, and the cotangent of a gradient is one more.
+template <bool IsGrad>
+void slope_rule(RuleCall& r) {
+  const std::size_t end = r.input_count() - (IsGrad ? 1 : 0);
+  for (std::size_t i = 0; i < r.input_count(); ++i) {
+    if (!r.wants(i)) continue;
+    std::vector<Tensor> others;
+    for (std::size_t k = 2; k < end; ++k) {
+      if (k != i) others.push_back(r.input(k));
+    }
+    others.push_back(r.grad());
+    if (IsGrad && i != end) others.push_back(r.input(end));
+    const Op& slope = i == end ? op<"cumprod_slope">() : op<"cumprod_slope_grad">();
+    r.give(i, along(slope, r.input(0), r.input(1), others, r.attrs()));
+  }
+}
+
+template <bool IsGrad>
+Op slope_row(const char* name, const char* signature) {
+  return {
+      .name = name,
+      .function = {signature, bind([](const Tensor& x, const std::vector<Tensor>& others,
+                                      int64_t dim, bool exclusive, bool reverse) {
+                     if (others.empty()) fail(ErrorCode::kInvalidArgument, "the list is empty");
+                     return along(
+                         IsGrad ? op<"cumprod_slope_grad">() : op<"cumprod_slope">(), x, {}, others,
+                         {.dim = existing_dim(x, dim), .exclusive = exclusive, .reverse = reverse});
+                   })},
+      .traits = kOnHost,
+      .dtypes = kInexact,
+      .primitive = {.optional = input_bit(1),
+                    .check = check_slope,
+                    .saves = save_inputs,
+                    .backward = slope_rule<IsGrad>}};
+}
+
+void cumprod_grad_rule(RuleCall& r) {
+  const RunningProduct product{r.input(1), {}, r.attrs()};
+  if (r.wants(0)) r.give(0, product.slope(r.grad()));
+  if (r.wants(1)) r.give(1, product.slope_grad(r.grad(), r.input(0)));
+}
+
+// A product is the last of the running ones.
+void prod_grad_rule(RuleCall& r) {
+  const int64_t dim = r.attrs().dim;
+  const RunningProduct product{r.input(1), {}, {.dim = dim}};
+  const int64_t last = product.x.size(dim) - 1;
+  if (last < 0) return;
+  if (r.wants(0)) r.give(0, narrow(product.slope(r.grad()), dim, last, 1));
+  if (!r.wants(1)) return;
+  const Tensor g = call(op<"unslice">(), {r.input(0)},
+                        {.shape = product.x.shape(), .windows = {{dim, last, 1}}});
+  r.give(1, product.slope_grad(r.grad(), g));
 }
 
 Specs check_prod_grad(Inputs in, const Attrs& attrs) {
@@ -101,11 +164,6 @@ Specs check_prod_grad(Inputs in, const Attrs& attrs) {
 template <Tensor (*Scan)(const Tensor&, int64_t, const ScanOptions&)>
 Tensor scan_with(const Tensor& x, int64_t dim, bool exclusive, bool reverse) {
   return Scan(x, dim, {exclusive, reverse});
-}
-
-int64_t existing_dim(const Tensor& x, int64_t dim) {
-  x.size(dim);  // Refuses a 0-d tensor.
-  return wrap_dim(dim, x.dim());
 }
 
 Tensor cumprod_grad(const Tensor& g, const Tensor& x, int64_t dim, bool exclusive, bool reverse) {
@@ -123,10 +181,19 @@ Tensor restarting_scan(const Tensor& a, const Tensor& b, const Tensor& starts, c
   return call(op<"linear_scan">(), {a, b, starts}, attrs);
 }
 
+Tensor RunningProduct::slope(const Tensor& v) const {
+  return along(op<"cumprod_slope">(), x, starts, {v}, scan);
+}
+
+Tensor RunningProduct::slope_grad(const Tensor& v, const Tensor& g) const {
+  return along(op<"cumprod_slope_grad">(), x, starts, {v, g}, scan);
+}
+
 Ops product_ops() {
   return {
       {.name = "cumsum",
        .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumsum>>()},
+       .traits = kSumming,
        .primitive = {.check = check_alike,
                      .backward =
                          [](RuleCall& r) { r.give(0, sum_over_later(r.grad(), r.attrs())); }}},
@@ -145,7 +212,10 @@ Ops product_ops() {
        .primitive = {.check = check_alike,
                      .composite = cumprod_grad_composite,
                      .saves = save_inputs,
-                     .backward = rule_from_composite}},
+                     .backward = cumprod_grad_rule}},
+      slope_row<false>("cumprod_slope", "x, directions, dim, exclusive=False, reverse=False"),
+      slope_row<true>("cumprod_slope_grad",
+                      "x, directions_and_g, dim, exclusive=False, reverse=False"),
       {.name = "linear_scan",
        .function = {"a, b, dim, reverse=False",
                     bind([](const Tensor& a, const Tensor& b, int64_t dim, bool reverse) {
@@ -174,7 +244,7 @@ Ops product_ops() {
        .primitive = {.check = check_prod_grad,
                      .composite = prod_grad_composite,
                      .saves = save_inputs,
-                     .backward = rule_from_composite}},
+                     .backward = prod_grad_rule}},
   };
 }
 

@@ -56,6 +56,7 @@ Ops reduction_ops() {
   return {
       {.name = "sum",
        .function = {"x, dim=None, keepdim=False", bind<reduce_with<sum>>(), sparse_forms::sum},
+       .traits = kSumming,
        .primitive = {.check = check_reshaping,
                      .backward = sum_rule,
                      .fusing = {Fusing::kFold, Fold::kSum}}},

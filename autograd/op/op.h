@@ -60,6 +60,10 @@ enum Trait : std::uint32_t {
   kKeepsZero = 1U << 11,
   /// Its `neutral` operand may also come first.
   kNeutralFirst = 1U << 12,
+  /// Each element of its result is a sum, perhaps a long one. A term is a product of one element
+  /// from
+  /// each floating input, of which the first input is one.
+  kSumming = 1U << 13,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.

@@ -44,20 +44,26 @@ class Lined {
   Lined(const Groups& groups, const Tensor& x)
       : order_(groups.order.defined() ? groups.order : positions(groups.rows(), x)),
         keys_(unsqueeze(index_select(groups.keys, 0, order_), 1)),
-        values_(index_select(in_widest(x), 1, order_)) {}
+        values_(in_group_order(x)) {}
 
   const Tensor& values() const { return values_; }
 
-  /// Of the rows before each in its group or, in `reverse`, after it.
-  Tensor other_rows(bool reverse) const {
-    const int64_t back = reverse ? -1 : 1;
+  /// Whether each row is the first of its group or, in `reverse`, the last.
+  Tensor starts(bool reverse) const {
     const Tensor edge =
         unsqueeze(positions(keys_.size(0), keys_) == (reverse ? keys_.size(0) - 1 : 0), 1);
-    const Tensor starts =
-        broadcast_to(logical_or(keys_ != roll(keys_, back, 0), edge), values_.shape());
-    return restarting_scan(roll(values_, back, 1), cast(starts, values_.dtype()), starts,
+    return broadcast_to(logical_or(keys_ != roll(keys_, reverse ? -1 : 1, 0), edge),
+                        values_.shape());
+  }
+
+  /// The product of the rows before each in its group or, in `reverse`, after it.
+  Tensor other_rows(bool reverse) const {
+    const Tensor first = starts(reverse);
+    return restarting_scan(roll(values_, reverse ? -1 : 1, 1), cast(first, values_.dtype()), first,
                            {.dim = 1, .reverse = reverse});
   }
+
+  Tensor in_group_order(const Tensor& x) const { return index_select(in_widest(x), 1, order_); }
 
   Tensor in_row_order(const Tensor& lined) const {
     return index_select_adjoint(lined, 1, order_, order_.numel());
@@ -69,12 +75,17 @@ class Lined {
   Tensor values_;
 };
 
+// The last of each group's lined rows, or `empty`.
+Tensor last_rows(const Groups& groups, const Tensor& lined, const Scalar& empty) {
+  const Tensor last =
+      where(flatten(groups.sizes()) > 0, select(groups.bounds, 1, 1) - 1, groups.rows());
+  return index_select(with_spare_row(lined, empty), 1, last);
+}
+
 Tensors group_prod_composite(Inputs in, const Attrs& /*attrs*/) {
   const Groups groups = Groups::of(in);
   const Lined lined(groups, in[0]);
-  const Tensor last =
-      where(flatten(groups.sizes()) > 0, select(groups.bounds, 1, 1) - 1, groups.rows());
-  return {index_select(with_spare_row(lined.other_rows(false) * lined.values(), 1), 1, last)};
+  return {last_rows(groups, lined.other_rows(false) * lined.values(), 1)};
 }
 
 void group_prod_rule(RuleCall& r) {
@@ -87,6 +98,17 @@ Tensors group_prod_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Lined lined(groups, in[1]);
   return {chain_mul(groups.spread(in[0]),
                     conj(lined.in_row_order(lined.other_rows(false) * lined.other_rows(true))))};
+}
+
+void group_prod_grad_rule(RuleCall& r) {
+  const Groups groups = Groups::of(r);
+  const Lined lined(groups, r.input(1));
+  const RunningProduct product{lined.values(), lined.starts(false), {.dim = 1}};
+  const Tensor v = lined.in_group_order(r.grad());
+  if (r.wants(0)) r.give(0, last_rows(groups, product.slope(v), 0));
+  if (!r.wants(1)) return;
+  const Tensor g = where(lined.starts(true), lined.in_group_order(groups.spread(r.input(0))), 0);
+  r.give(1, lined.in_row_order(product.slope_grad(v, g)));
 }
 
 // Two stable sorts, by value and then by group, put each group's winner first among its rows.
@@ -210,8 +232,9 @@ Ops group_ops() {
           {.kind = Fusing::kGather, .dim = 1}),
       on_groups<save_inputs, kGroup, kRow>("group_prod", "x, index, size", kSummed,
                                            group_prod_composite, group_prod_rule),
-      on_groups<save_nothing, kRow, kGroup, kRow>("group_prod_grad", "g, x, index, size", kInexact,
-                                                  group_prod_grad_composite, nullptr),
+      on_groups<save_inputs, kRow, kGroup, kRow>("group_prod_grad", "g, x, index, size", kInexact,
+                                                 group_prod_grad_composite, group_prod_grad_rule,
+                                                 kBackward),
       extreme_row<true>("group_max"),
       extreme_row<false>("group_min"),
       {.name = "group_extreme_grad",

@@ -58,6 +58,7 @@ Ops matmul_ops() {
   return {
       {.name = "matmul",
        .function = {"a, b", bind<matmul>(), sparse_forms::matmul},
+       .traits = kSumming,
        .dtypes = kNumbers,
        .primitive = {.check = check_matmul,
                      .saves = save_other_factor,

@@ -29,6 +29,8 @@ class CpuBackend final : public Backend {
     add_matmul_kernels(kernels_);
     add_order_kernels(kernels_);
     add_product_kernels(kernels_);
+    add_product_slope_kernels(kernels_);
+    add_scan_kernels(kernels_);
     add_reduce_kernels(kernels_);
     add_softmax_kernels(kernels_);
     add_sparse_matmul_kernels(kernels_);

@@ -23,6 +23,8 @@ void add_linalg_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_order_kernels(KernelTable& table);
 void add_product_kernels(KernelTable& table);
+void add_product_slope_kernels(KernelTable& table);
+void add_scan_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
 void add_softmax_kernels(KernelTable& table);
 void add_sparse_matmul_kernels(KernelTable& table);

@@ -124,6 +124,26 @@ TEST(Cumprod, LongFloat32LinesDoNotDrift) {
   EXPECT_TRUE(has_values(select(cumprod(x * factor, 0), 0, -1), {std::pow(factor, 1e6)}, 1e-6));
 }
 
+// The running product falls to 2^-2000 or rises to 2^2000, and the whole product is 1. So each
+// derivative is the reciprocal of the elements that it is for.
+TEST(Prod, HigherDerivativesAreRightWhenTheRunningProductLeavesTheRangeAndComesBack) {
+  const std::function<Tensor(const Tensor&)> products[] = {
+      [](const Tensor& x) { return prod(x); },
+      [](const Tensor& x) { return select(cumprod(x, 0), 0, -1); },
+      [](const Tensor& x) { return select(cumprod(x, 0, {.reverse = true}), 0, 0); },
+      [](const Tensor& x) { return sum(scatter_mul(x, zeros({40}, {kInt64}))); }};
+  for (const auto& product : products) {
+    for (const double a : {0x1p-100, 0x1p100}) {
+      const Tensor x = repeat_interleave(tensor({a, 1 / a}), 20).requires_grad_();
+      Tensor y = product(x);
+      for (const auto& [i, expected] : {std::pair(19, 1 / a), {20, 1.0}, {0, 1 / a}, {39, 1.0}}) {
+        y = select(grad(y, x, {.create_graph = true}), 0, i);
+        EXPECT_EQ(y.item<double>(), expected) << "for element " << i;
+      }
+    }
+  }
+}
+
 TEST(Prod, TheGradientKeepsLinesApartWhenOneHoldsInfinity) {
   for (const Backward path : kPaths) {
     const Tensor x = variable({kInf, 2, 3, 4});

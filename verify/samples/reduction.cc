@@ -72,6 +72,9 @@ void add_reduction_samples(SampleTable& table) {
   add(table, "cumprod_grad", [](Maker& m) {
     return in_every_direction({{m.any({4, 4}), rows_with_zeros(m), 1}});
   });
+  add(table, "cumprod_slope cumprod_slope_grad", [](Maker& m) {
+    return in_every_direction({{rows_with_zeros(m), List{m.any({4, 4}), m.any({4, 4})}, 1}});
+  });
   add(table, "chain_scan", [](Maker& m) -> Samples {
     return {{rows_with_zeros(m), rows_with_zeros(m), 1}};
   });

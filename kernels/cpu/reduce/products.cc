@@ -1,71 +1,12 @@
-// Scans, products along a dim and over groups, and their gradients. Nothing divides, so zeros need
-// no care. Each kernel that multiplies is written for a number type N: it runs in float64 and, on
-// the lines that leave the range of that, again in `Scaled`.
-#include <cfenv>
-
+// Products along a dim and over groups, and their gradients. Nothing divides, so zeros need no
+// care.
 #include "twingrad/core/runtime/scratch.h"
-#include "twingrad/kernels/cpu/kernel_table.h"
-#include "twingrad/kernels/cpu/reduce/lines.h"
-#include "twingrad/kernels/math/scalar.h"
-#include "twingrad/kernels/math/scaled.h"
+#include "twingrad/kernels/cpu/reduce/running_products.h"
 
 namespace twingrad::detail::cpu {
 namespace {
 
 using std::int64_t;
-
-// The processor's status flags tell, at no cost, that a product has left the range or met 0 × inf.
-constexpr int kRangeFlags = FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID;
-
-// Gives the host back the flags that it had.
-class HostFlags {
- public:
-  HostFlags() {
-    if (raised_ != 0) std::fegetexceptflag(&state_, raised_);
-  }
-  ~HostFlags() {
-    if (raised_ != 0) std::fesetexceptflag(&state_, raised_);
-  }
-  HostFlags(const HostFlags&) = delete;
-  HostFlags& operator=(const HostFlags&) = delete;
-
- private:
-  int raised_ = std::fetestexcept(kRangeFlags);
-  std::fexcept_t state_{};
-};
-
-// `kernel(lines, one)` computes in the type of `one`, and returns false if it wants a second run.
-template <class T, class Lines, class F>
-void run_on_lines(const Lines& lines, const F& kernel) {
-  if (std::fetestexcept(kRangeFlags) != 0) std::feclearexcept(kRangeFlags);
-  const bool is_done = kernel(lines, Wide<T>(1));
-  if constexpr (!std::is_integral_v<T>) {
-    if (!is_done || std::fetestexcept(kRangeFlags) != 0) kernel(lines, Scaled(Wide<T>(1)));
-  }
-}
-
-template <class T, class F>
-void along_dim(const Array& x, const Attrs& attrs, const F& kernel) {
-  const HostFlags kept;
-  for_each_bundle(Axis(x.shape(), attrs.dim), attrs.reverse,
-                  [&](const auto& lines) { run_on_lines<T>(lines, kernel); });
-}
-
-template <class N, class T>
-N conjugate(T x) {
-  using scalar::conj;
-  return N(Wide<T>(conj(x)));
-}
-
-// In a plain run, a zero that should have absorbed an inf or a NaN leaves a NaN.
-template <class W>
-W times(W a, W b) {
-  return a * b;
-}
-template <class W>
-Scaled<W> times(const Scaled<W>& a, const Scaled<W>& b) {
-  return chain_both(a, b);
-}
 
 // Fills `before` with the conjugate product before each position, in the order of `forward`.
 // Returns whether no product is NaN.
@@ -81,37 +22,6 @@ bool products_before(const Lines& lines, const T* x, N one, N* before) {
   bool has_nan = false;
   for (int64_t k = 0; k < lines.width; ++k) has_nan = has_nan || scalar::isnan(Wide<T>(total[k]));
   return !has_nan;
-}
-
-void cumsum_kernel(Arrays in, Arrays out, const Attrs& attrs) {
-  visit_dtype<kAccumulated>(in[0].dtype(), [&]<class T>() {
-    for_each_bundle(Axis(in[0].shape(), attrs.dim), attrs.reverse,
-                    [x = in[0].data<T>(), y = out[0].data<T>(), &attrs](const auto& lines) {
-                      running(lines, x, y, attrs.exclusive, Wide<T>(0), std::plus());
-                    });
-  });
-}
-
-// (a, b, optional starts). A start forgets the state, as a factor of 0 would not if that were inf.
-template <bool Absorbs>
-void linear_scan_kernel(Arrays in, Arrays out, const Attrs& attrs) {
-  visit_dtype<kAccumulated>(in[0].dtype(), [&]<class T>() {
-    const auto kernel = [a = in[0].data<T>(), b = in[1].data<T>(), h = out[0].data<T>(),
-                         starts = in[2].defined() ? in[2].data<bool>() : nullptr]<class N>(
-                            const auto& lines, N one) {
-      using scalar::chain_both;
-      using W = Wide<T>;
-      Carry<N> state(lines, one);
-      lines.forward(0, 1, [&](int64_t k, int64_t at) { state[k] = N(W(h[at] = b[at])); });
-      lines.forward(1, lines.length, [&](int64_t k, int64_t at) {
-        const N carried = Absorbs ? chain_both(N(W(a[at])), state[k]) : N(W(a[at])) * state[k];
-        state[k] = starts != nullptr && starts[at] ? N(W(b[at])) : carried + N(W(b[at]));
-        h[at] = T(W(state[k]));
-      });
-      return true;
-    };
-    along_dim<T>(in[0], attrs, kernel);
-  });
 }
 
 void cumprod_kernel(Arrays in, Arrays out, const Attrs& attrs) {
@@ -265,9 +175,6 @@ void group_prod_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
 }  // namespace
 
 void add_product_kernels(KernelTable& table) {
-  table.add_dense("cumsum", cumsum_kernel);
-  table.add_dense("linear_scan", linear_scan_kernel<false>);
-  table.add_dense("chain_scan", linear_scan_kernel<true>);
   table.add_dense("cumprod", cumprod_kernel);
   table.add_dense("cumprod_grad", cumprod_grad_kernel);
   table.add_dense("prod", prod_kernel<false>);

@@ -1,5 +1,5 @@
 // Running sums, products and linear recurrences, and the gradients of products.
-// kernels/cpu/reduce/scan.cc and products.cc have the formulas.
+// kernels/cpu/reduce/scans.cc and products.cc have the formulas.
 #include "twingrad/kernels/cuda/lines/states.h"
 
 namespace twingrad::detail::gpu {
