@@ -22,16 +22,6 @@ using std::int64_t;
 
 namespace {
 
-std::string listed(const std::vector<std::string>& names) {
-  constexpr std::size_t kMostListed = 8;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(names.size(), kMostListed); ++i) {
-    list += text(i == 0 ? "" : ", ", excerpt(names[i]));
-  }
-  return names.size() > kMostListed ? text(list, " and ", names.size() - kMostListed, " more")
-                                    : list;
-}
-
 // Rounding is no loss here, but leaving the range is.
 bool overflows(const Tensor& stored, const Tensor& converted) {
   return any(is_differentiable(converted.dtype()) ? isfinite(stored) != isfinite(converted)
@@ -56,6 +46,8 @@ struct detail::StateLedger {
   void put(const std::string& name, const Tensor& x);
   template <class T>
   T scalar(const std::string& name, T now);
+  void put_owners();
+  void check_owners();
   LoadReport commit();
 
   bool loading = false;
@@ -69,6 +61,9 @@ struct detail::StateLedger {
   /// those that were not.
   std::map<const void*, std::pair<std::string, Tensor>> present{};
   std::vector<std::pair<std::string, const void*>> absent{};
+  /// The tensor under each name of `in_place`, and under each stem of `belongs_to`.
+  std::map<std::string, const void*> named{};
+  std::vector<std::pair<std::string, const void*>> owners{};
   std::vector<std::function<void()>> changes{};
 };
 
@@ -105,7 +100,30 @@ T StateLedger::scalar(const std::string& name, T now) {
   return now;
 }
 
+// Like a kind, an owner is part of a name.
+void StateLedger::put_owners() {
+  std::map<const void*, std::string> names;
+  for (const auto& [name, id] : named) names.emplace(id, name);
+  for (const auto& [stem, id] : owners) {
+    if (names.contains(id)) scalar(stem + names[id], true);
+  }
+}
+
+void StateLedger::check_owners() {
+  for (const auto& [stem, id] : owners) {
+    const auto found = tensors.lower_bound(stem);
+    if (found == tensors.end() || !found->first.starts_with(stem)) continue;
+    used.insert(found->first);
+    const auto owner = named.find(found->first.substr(stem.size()));
+    if (owner == named.end() || owner->second == id || !present.contains(id)) continue;
+    refuse(ErrorCode::kInvalidArgument, "the state in ", excerpt(found->first), " would go to ",
+           excerpt(present[id].first),
+           "; list the parameters in the order that they had when saved");
+  }
+}
+
 LoadReport StateLedger::commit() {
+  check_owners();
   std::vector<std::string> missing;
   std::vector<std::string> unexpected;
   for (const auto& [name, id] : absent) {
@@ -115,9 +133,9 @@ LoadReport StateLedger::commit() {
     if (!used.contains(name)) unexpected.push_back(name);
   }
   if (options.strict && !(missing.empty() && unexpected.empty())) {
-    refuse(ErrorCode::kInvalidArgument, missing.empty() ? "" : "missing " + listed(missing),
+    refuse(ErrorCode::kInvalidArgument, missing.empty() ? "" : "missing " + excerpts(missing),
            missing.empty() || unexpected.empty() ? "" : "; ",
-           unexpected.empty() ? "" : "unexpected " + listed(unexpected));
+           unexpected.empty() ? "" : "unexpected " + excerpts(unexpected));
   }
   // Copies between equal dtypes on this thread allocate nothing, and so cannot fail halfway.
   const NoGradGuard no_grad;
@@ -130,6 +148,7 @@ NamedTensors detail::save_state(ListState list, ListMore more) {
   StateLedger ledger{.more = std::move(more)};
   StateExchange state(ledger);
   list(state);
+  ledger.put_owners();
   return std::move(ledger.tensors);
 }
 
@@ -204,8 +223,9 @@ void StateExchange::constant(const std::string& name, int64_t value, const std::
 
 // Of tied weights, files often hold only one name.
 void StateExchange::in_place(const std::string& name, const Tensor& live) {
-  if (!ledger_.loading) return ledger_.put(name, live);
   const Array& target = checked_array(live);
+  ledger_.named.emplace(ledger_.prefix + name, target.id());
+  if (!ledger_.loading) return ledger_.put(name, live);
   if (!ledger_.tensors.contains(ledger_.prefix + name)) {
     ledger_.absent.emplace_back(ledger_.prefix + name, target.id());
     return;
@@ -222,6 +242,10 @@ void StateExchange::in_place(const std::string& name, const Tensor& live) {
                    excerpt(ledger_.prefix + name), " differ, but are tied to one tensor here");
   }
   if (is_new) on_commit([live, value] { live.copy_(value); });
+}
+
+void StateExchange::belongs_to(const std::string& name, const Tensor& owner) {
+  ledger_.owners.emplace_back(text(ledger_.prefix, name, "."), checked_array(owner).id());
 }
 
 Tensor StateExchange::fresh(const std::string& name, const Tensor& now, const Shape& shape,

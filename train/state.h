@@ -75,6 +75,9 @@ class StateExchange {
 
   /// A load writes into the tensor, which keeps its shape and dtype.
   void in_place(const std::string& name, const Tensor& live);
+  /// Says which tensor some state is about. If another part stores that tensor, a load refuses to
+  /// give the state to a different one.
+  void belongs_to(const std::string& name, const Tensor& owner);
   /// For a tensor that may not exist yet. A load returns one of this shape and dtype, with storage
   /// of its own, for the caller to put in place with `on_commit`. It is on the device that it was
   /// given on. A save stores `now`.

@@ -136,12 +136,8 @@ std::string to_little_endian(std::uint64_t number, int bytes) {
 
 void fail_no_tensor(const std::filesystem::path& path, const std::string& name,
                     const std::vector<std::string>& keys) {
-  constexpr std::size_t kMostListed = 10;
-  std::string listed;
-  for (std::size_t k = 0; k < std::min(keys.size(), kMostListed); ++k)
-    listed += text(k == 0 ? ": " : ", ", excerpt(keys[k]));
-  fail_in(path, "it has no tensor ", excerpt(name), " among its ", keys.size(), listed,
-          keys.size() > kMostListed ? ", ..." : "");
+  fail_in(path, "it has no tensor ", excerpt(name), " among its ", keys.size(),
+          keys.empty() ? "" : ": ", excerpts(keys));
 }
 
 }  // namespace twingrad::detail

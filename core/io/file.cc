@@ -92,6 +92,16 @@ std::string excerpt(std::string_view content) {
               content.size() > kLongest ? "...\"" : "\"");
 }
 
+std::string excerpts(const std::vector<std::string>& names) {
+  constexpr std::size_t kMostListed = 8;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(names.size(), kMostListed); ++i) {
+    list += text(i == 0 ? "" : ", ", excerpt(names[i]));
+  }
+  return names.size() > kMostListed ? text(list, " and ", names.size() - kMostListed, " more")
+                                    : list;
+}
+
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
 InputFile::InputFile(const std::filesystem::path& path)
     : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
@@ -177,7 +187,8 @@ void AtomicFile::write(const void* data, std::size_t bytes) {
 
 // The file stays open, and so locked, until it has its final name.
 void AtomicFile::finish() {
-  if (fsync(descriptor_) != 0) fail_to("write", path_);
+  if (!is_finished_ && fsync(descriptor_) != 0) fail_to("write", path_);
+  is_finished_ = true;
 }
 
 void AtomicFile::commit() {

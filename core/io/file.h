@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "twingrad/core/fail.h"
 
@@ -17,6 +18,8 @@ template <class... Parts>
 
 /// Text from a file, made safe to show: short, and with other bytes than printable ASCII escaped.
 std::string excerpt(std::string_view content);
+/// The first few names, each as an `excerpt`, and how many more there are.
+std::string excerpts(const std::vector<std::string>& names);
 
 /// A regular file, so that its size is known before anything is allocated for its content.
 class InputFile {
@@ -65,6 +68,7 @@ class AtomicFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;
+  bool is_finished_ = false;
 };
 
 /// Has other processes wait while this one reads, changes and replaces files in a folder. Where the

@@ -63,6 +63,21 @@ class CheckpointFile : public InFolder {
   }
 };
 
+TEST_F(CheckpointFile, AnOptimizerThatListsTheParametersInAnotherOrderIsRefused) {
+  Sequential net{Linear(2, 2), Linear(2, 2)};
+  std::vector<Tensor> parameters = net.parameters();
+  Adam adam(parameters);
+  sum(net(ones({1, 2}))).backward();
+  adam.step();
+  save_checkpoint(path("run.safetensors"), {{"adam", adam}, {"net", net}});
+
+  std::swap(parameters[0], parameters[2]);
+  Adam swapped(parameters);
+  EXPECT_FAILS(load_checkpoint(path("run.safetensors"), {{"adam", swapped}, {"net", net}}),
+               kInvalidArgument, "load_checkpoint", "net.0.weight\" would go to \"net.1.weight");
+  EXPECT_NO_THROW(load_checkpoint(path("run.safetensors"), {{"adam", adam}}));
+}
+
 TEST_F(CheckpointFile, AResumedRunContinuesBitForBit) {
   for (const int done : {0, 3}) {
     Session first;

@@ -81,6 +81,8 @@ void Optimizer::exchange(StateExchange& state) {
     const std::size_t size = group_ends_[group] - (group == 0 ? 0 : group_ends_[group - 1]);
     state.constant(text("group.", group, ".size"), static_cast<std::int64_t>(size), "parameters");
   }
+  for (std::size_t i = 0; i < parameters().size(); ++i)
+    state.belongs_to(text("parameter.", i, ".is"), parameters()[i]);
 }
 
 }  // namespace twingrad
