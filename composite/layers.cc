@@ -19,14 +19,14 @@ Tensor row_mean(const Tensor& x) { return mean(x, -1, {.keepdim = true}); }
 // Halving x keeps its differences in range, and dividing by a constant scale their squares.
 struct Standardized {
   Standardized(const Tensor& x, const Tensor& eps) {
-    const Tensor half = x / 2;
-    const Tensor shifted = half - row_mean(as_constant(half));
-    const Tensor deviations = shifted - row_mean(shifted);
+    values = x / 2;
+    values = values - row_mean(as_constant(values));
+    values = values - row_mean(values);
     const double least = std::sqrt(number_in(array_of(eps)).real()) / 2;
-    scale = maximum(norm(as_constant(deviations), INFINITY, -1, {.keepdim = true}), least);
-    const Tensor scaled = deviations / scale;
-    inverse = rsqrt(row_mean(square(scaled)) + square(least / scale));
-    values = scaled * inverse;
+    scale = maximum(norm(as_constant(values), INFINITY, -1, {.keepdim = true}), least);
+    values = values / scale;
+    inverse = rsqrt(row_mean(square(values)) + square(least / scale));
+    values = values * inverse;
   }
 
   Tensor over_spread(const Tensor& g) const { return chain_div(chain_mul(g, inverse / 2), scale); }
@@ -71,9 +71,12 @@ Specs check_layer_norm_grad(Inputs in, const Attrs& attrs) {
 // With h = g weight: dx = (h - mean(h) - x̂ mean(h x̂)) / spread. The engine sums g x̂ for the weight.
 Tensors layer_norm_grad_composite(Inputs in, const Attrs& /*attrs*/) {
   const Standardized x(in[1], in[3]);
-  const Tensor h = in[2].defined() ? chain_mul(in[0], in[2]) : in[0];
-  const Tensor along_x = chain_mul(row_mean(chain_mul(h, x.values)), x.values);
-  return {x.over_spread(h - row_mean(h) - along_x), chain_mul(in[0], x.values)};
+  Tensor h = in[2].defined() ? chain_mul(in[0], in[2]) : in[0];
+  const Tensor along_x = row_mean(chain_mul(h, x.values));
+  h = h - row_mean(h);
+  h = h - chain_mul(along_x, x.values);
+  h = x.over_spread(h);
+  return {h, chain_mul(in[0], x.values)};
 }
 
 }  // namespace

@@ -2,18 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ostream>
-#include <set>
+#include <map>
 
-#include "absl/strings/str_format.h"
-#include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/core/random.h"
-#include "twingrad/verify/draws.h"
+#include "twingrad/core/runtime/memory.h"
 #include "twingrad/verify/findings.h"
 #include "twingrad/verify/gradcheck.h"
+#include "twingrad/verify/judge.h"
 #include "twingrad/verify/tower.h"
 #include "twingrad/verify/witness.h"
 
@@ -25,120 +24,199 @@ namespace {
 
 constexpr std::size_t kMostShown = 5;
 
-// The gradient for one input, at a point that holds the inputs and then the cotangents.
-class Reference {
- public:
-  Reference(const Function& f, std::size_t inputs, std::uint64_t seed)
-      : f_(f), inputs_(static_cast<std::ptrdiff_t>(inputs)), seed_(seed) {}
-
-  Numbers at(const Point& point, std::size_t input) const {
-    const GeneratorGuard same_draws{Generator(seed_)};
-    const TensorVector inputs(point.begin(), point.begin() + inputs_);
-    const TensorVector cotangents(point.begin() + inputs_, point.end());
-    const TransformOptions options{.create_graph = false, .backward = Backward::kComposite};
-    return numbers_of((cotangents.empty()
-                           ? value_and_grad(f_, inputs, options).derivative
-                           : vjp(f_, inputs, cotangents, options).derivative)[input]);
-  }
-
-  /// The least and the greatest gradient a hair away from the point, where a kink shows as a jump.
-  std::pair<Numbers, Numbers> range_beside(const Point& point, std::size_t input) const {
-    constexpr int kDirections = 24;
-    Draws draws(seed_);
-    std::pair<Numbers, Numbers> range;
-    for (int direction = 0; direction < kDirections; ++direction) {
-      Point moved = point;
-      for (std::ptrdiff_t i = 0; i < inputs_; ++i) {
-        const Tensor& x = point[i];
-        if (!x.defined() || !is_differentiable(x.dtype())) continue;
-        Numbers numbers = numbers_of(x);
-        for (double& n : numbers) n += 64 * epsilon(x.dtype()) * draws.weight() * (n == 0 ? 1 : n);
-        moved[i] = tensor_of(numbers, x);
-      }
-      const Numbers there = at(moved, input);
-      if (direction == 0) range = {there, there};
-      for (std::size_t j = 0; j < there.size(); ++j) {
-        range.first[j] = std::fmin(range.first[j], there[j]);
-        range.second[j] = std::fmax(range.second[j], there[j]);
-      }
-    }
-    return range;
-  }
-
- private:
-  const Function& f_;
-  std::ptrdiff_t inputs_;
-  std::uint64_t seed_;
-};
-
-// At a kink, any value between the two one-sided derivatives is a fair choice.
-bool lies_within_a_jump(double claim, double a, double b, double tolerance) {
-  const bool jumps = !(std::abs(a - b) <= 1e-4 * std::max(std::abs(a), std::abs(b)) + tolerance);
-  return jumps && claim >= std::fmin(a, b) - tolerance && claim <= std::fmax(a, b) + tolerance;
+// The next stage needs blocks of other sizes, and the freed ones would add to its peak.
+void release_cache_if_large() {
+  if (memory_stats().cached_bytes > std::int64_t{32} << 20) empty_cache();
 }
 
-ClaimReport judge(const Reference& reference, const Point& point, std::size_t input,
-                  const Tensor& claim, DType precision, const VjpOptions& options) {
-  const Tensor& x = point[input];
-  const Numbers expected = reference.at(point, input);
-  const Numbers claimed = numbers_of(cast(claim, widest_type(x.dtype())));
-  const auto rerun = [&](const Disturbance& d) { return reference.at(disturbed(point, d), input); };
-  Tolerance tolerance(expected, coarser(precision, claim.dtype()), rerun, true);
-  tolerance.widen(options.rtol, options.atol);
-  const std::vector<std::size_t> outliers = tolerance.outliers(claimed);
+// The place of y on the tape, without its memory.
+Tensor place_of(const Tensor& y) {
+  const Tensor blank = broadcast_to(zeros({}, {y.dtype(), y.device()}), y.shape());
+  return make_tensor(array_of(blank), edge_of(y));
+}
 
-  ClaimReport report{.name = text("input ", input),
-                     .input = static_cast<int>(input),
-                     .elements = x.numel(),
-                     .error = tolerance.relative_error(claimed)};
-  const std::size_t parts = is_complex(x.dtype()) ? 2 : 1;
-  std::set<std::size_t> wrong;
-  std::set<std::size_t> unjudged;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (!std::isfinite(expected[i])) unjudged.insert(i / parts);
-  }
-  const auto [least, greatest] =
-      outliers.empty() ? std::pair<Numbers, Numbers>() : reference.range_beside(point, input);
-  for (const std::size_t i : outliers) {
-    if (!std::isfinite(expected[i]) ||
-        lies_within_a_jump(claimed[i], least[i], greatest[i], tolerance.at(i))) {
-      unjudged.insert(i / parts);
-    } else if (wrong.insert(i / parts).second && report.worst.size() < kMostShown) {
-      const Element element(claimed, i, x.shape(), x.dtype());
-      report.worst.push_back({.comparison = Comparison::kPrecision,
-                              .order = 1,
-                              .input = report.input,
-                              .index = element.index,
-                              .value = element.value,
-                              .expected = Element(expected, i, x.shape(), x.dtype()).value,
-                              .tolerance = tolerance.at(i)});
+// The function's own gradients, in float64 if it can run in that.
+class Reference {
+ public:
+  Reference(const Function& f, const TensorList& inputs, const TensorList& cotangents,
+            const VjpOptions& options)
+      : f_(f), options_(options), inputs_(std::ssize(inputs)) {
+    for (const TensorList* list : {&inputs, &cotangents}) {
+      for (const Tensor& x : *list) own_.push_back(x.defined() ? x.detach() : x);
     }
+    {
+      const Witness witness;
+      gradients_at(own_);
+      precision = dtype = witness.precision;
+      bare_rule = witness.bare_rule();
+      hidden_terms = witness.hidden_terms();
+      has_custom_op_ = witness.saw_custom_op;
+    }
+    release_cache_if_large();
+    try {
+      const Witness witness;
+      gradients = exact_gradients_at(widest(own_));
+      dtype = witness.precision;
+      is_wide_ = true;
+    } catch (const std::exception& error) {
+      if (is_out_of_memory(error)) throw;
+      // It ran on its own inputs, so it is float64 that it cannot take.
+      gradients = exact_gradients_at(own_);
+    }
+    release_cache_if_large();
   }
 
-  // A gradient that is zero in theory is rounding noise in practice.
-  tolerance.refine();
-  if (tolerance.relative_error(Numbers(expected.size())) <= 1e-12) {
+  TensorVector disturbed_gradients(const Disturbance& disturbance) {
+    Point point;
+    for (const Tensor& x : own_)
+      point.push_back(disturbance.copy_of(is_wide_ ? widest({x})[0] : x));
+    return exact_gradients_at(point);
+  }
+  TensorVector gradients;
+  DType dtype;
+  /// The coarsest dtype on the function's own tape.
+  DType precision;
+  /// As in `Witness`.
+  std::string bare_rule;
+  double hidden_terms;
+
+ private:
+  // A user's kernel and backward give way to their composite.
+  TensorVector exact_gradients_at(const Point& point) {
+    std::optional<Disturbance> unfused;
+    if (has_custom_op_) unfused.emplace(Noise());
+    return gradients_at(point);
+  }
+
+  TensorVector gradients_at(const Point& point) {
+    if (options_.progress)
+      options_.progress(text("measuring the rounding: evaluation ", ++evaluations_));
+    const GeneratorGuard same_draws{Generator(options_.seed)};
+    const TensorVector inputs(point.begin(), point.begin() + inputs_);
+    const TensorVector cotangents(point.begin() + inputs_, point.end());
+    const TransformOptions options{.create_graph = false, .backward = Backward::kKernel};
+    if (cotangents.empty()) return value_and_grad(f_, inputs, options).derivative;
+    const auto places = [this](const TensorVector& at) {
+      TensorVector outputs = f_(at);
+      for (Tensor& y : outputs) y = y.defined() ? place_of(y) : y;
+      return outputs;
+    };
+    return vjp(places, inputs, cotangents, options).derivative;
+  }
+
+  const Function& f_;
+  const VjpOptions& options_;
+  std::ptrdiff_t inputs_;
+  Point own_;
+  bool is_wide_ = false;
+  bool has_custom_op_ = false;
+  std::int64_t evaluations_ = 0;
+};
+
+// How many elements have a number for which `is_marked` holds.
+std::int64_t count_elements(const Segment& segment,
+                            absl::FunctionRef<bool(std::size_t)> is_marked) {
+  std::int64_t count = 0;
+  for (std::size_t i = segment.begin; i < segment.end; i += segment.parts())
+    count += is_marked(i) || (segment.parts() == 2 && is_marked(i + 1)) ? 1 : 0;
+  return count;
+}
+
+ClaimReport report_on(const Judge& judge, const Segment& segment, std::size_t k, Ruling ruling) {
+  // Where the reference is not finite, there is nothing to hold a claim against.
+  std::erase_if(ruling.wrong, [&](std::size_t i) { return !std::isfinite(judge.expected(i)); });
+  std::vector<bool> is_wrong(segment.size());
+  std::vector<bool> is_flipped(segment.size());
+  for (const std::size_t i : ruling.wrong) is_wrong[i - segment.begin] = true;
+  for (const std::size_t i : ruling.flipped) is_flipped[i - segment.begin] = true;
+
+  const Proof proof = judge.proof(k);
+  ClaimReport report{
+      .name = "",
+      .elements = static_cast<std::int64_t>(segment.size() / segment.parts()),
+      .wrong = count_elements(segment, [&](std::size_t i) { return is_wrong[i - segment.begin]; }),
+      .unjudged = count_elements(segment,
+                                 [&](std::size_t i) {
+                                   return is_flipped[i - segment.begin] ||
+                                          !std::isfinite(judge.expected(i));
+                                 }),
+      .error = judge.relative_error(k),
+      .resolution = proof.resolution,
+      .map = judge.map(k, ruling)};
+  for (std::size_t n = 0; n < std::min(ruling.wrong.size(), Judge::kSortedWrong); ++n) {
+    const Finding finding = judge.finding(ruling.wrong[n]);
+    const auto is_same = [&](const Finding& other) { return other.index == finding.index; };
+    if (report.worst.size() < kMostShown &&
+        std::none_of(report.worst.begin(), report.worst.end(), is_same))
+      report.worst.push_back(finding);
+  }
+  if (judge.vanishes(k) && report.elements > report.unjudged) {
     report.warnings.emplace_back(
         "the reference is all zeros, to rounding, which proves little; try other cotangents or "
         "inputs");
-  } else {
-    // An error as large as the gradient itself was allowed only because rounding can cross a kink.
-    double largest = 0;
-    for (const double g : expected)
-      largest = std::isfinite(g) ? std::max(largest, std::abs(g)) : largest;
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const double error = std::abs(claimed[i] - expected[i]);
-      const bool is_gross =
-          std::isfinite(error) && error > largest / 4 &&
-          error > 100 * epsilon(precision) + options.atol + options.rtol * largest;
-      if (is_gross && !wrong.contains(i / parts)) unjudged.insert(i / parts);
+  }
+  if (proof.is_too_coarse || report.unjudged > 0) report.verdict = Verdict::kInconclusive;
+  if (ruling.fails()) {
+    report.verdict = Verdict::kFail;
+    report.diagnosis = judge.diagnosis(k, ruling);
+  } else if (proof.is_too_coarse) {
+    report.warnings.emplace_back("rounding hides too much of this gradient for a pass");
+  }
+  return report;
+}
+
+// The claims at these positions share each run of the function.
+std::vector<ClaimReport> judge_claims(Reference& reference, const TensorList& claims,
+                                      const std::vector<std::size_t>& positions, DType precision,
+                                      const VjpOptions& options) {
+  const auto chosen = [&](const auto& tensors) {
+    Point some;
+    for (const std::size_t i : positions) some.push_back(tensors[i]);
+    return some;
+  };
+  const auto rerun = [&](const Disturbance& d) {
+    const Point gradients = chosen(reference.disturbed_gradients(d));
+    release_cache_if_large();
+    return numbers_of(gradients);
+  };
+  const Segments segments = segments_of(chosen(reference.gradients));
+  const bool from_float64 = reference.dtype == kFloat64 && precision != kFloat64;
+  Judge judge(
+      numbers_of(chosen(reference.gradients)), segments, rerun,
+      {precision, {true, true, from_float64}, options.rtol, options.atol, reference.hidden_terms});
+  for (const std::size_t i : positions) reference.gradients[i] = Tensor();
+  judge.measure();
+
+  Point claimed = chosen(claims);
+  for (std::size_t k = 0; k < claimed.size(); ++k) {
+    if (is_complex(segments[k].dtype)) claimed[k] = cast(claimed[k].detach(), kComplex128);
+  }
+  std::vector<Ruling> rulings = judge.rule_on(numbers_of(claimed));
+  std::vector<ClaimReport> reports;
+  for (std::size_t k = 0; k < positions.size(); ++k) {
+    ClaimReport& report =
+        reports.emplace_back(report_on(judge, segments[k], k, std::move(rulings[k])));
+    report.name = text("input ", positions[k]);
+    report.input = report.map.input = static_cast<int>(positions[k]);
+    for (Finding& finding : report.worst) {
+      finding.comparison = Comparison::kPrecision;
+      finding.order = 1;
+      finding.input = report.input;
     }
   }
-  report.wrong = std::ssize(wrong);
-  report.unjudged = std::ssize(unjudged);
-  if (!unjudged.empty()) report.verdict = Verdict::kInconclusive;
-  if (!wrong.empty()) report.verdict = Verdict::kFail;
-  return report;
+  return reports;
+}
+
+// A user's backward that has no composite is the reference itself, so it must be vouched for.
+void add_doubt(VjpReport& report, const std::string& op, const CheckReport& check) {
+  for (ClaimReport& claim : report.claims) {
+    if (claim.resolution) claim.resolution = coarser(claim.resolution, check.resolution);
+    if (check.ok()) continue;
+    const bool fails = check.verdict == Verdict::kFail;
+    claim.verdict = fails ? Verdict::kInconclusive : worse(claim.verdict, check.verdict);
+    claim.warnings.push_back(text("the reference rests on ", op, ", which ",
+                                  fails ? "fails gradcheck" : "gradcheck cannot judge"));
+  }
 }
 
 void require_claims(const TensorList& inputs, const TensorList& claims) {
@@ -170,71 +248,29 @@ VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorLis
   if (!(options.rtol >= 0 && options.atol >= 0)) {
     fail(ErrorCode::kInvalidArgument, "rtol and atol must be 0 or more");
   }
-  Point own;
-  for (const TensorList* list : {&inputs, &cotangents}) {
-    for (const Tensor& x : *list) own.push_back(x.defined() ? x.detach() : x);
-  }
-  Reference reference(f, inputs.size(), options.seed);
-  const auto first = static_cast<std::size_t>(
-      std::find_if(claims.begin(), claims.end(), std::mem_fn(&Tensor::defined)) - claims.begin());
-  bool has_custom_rule = false;
-  const auto precision_at = [&](const Point& point) {
-    const Witness witness;
-    reference.at(point, first);
-
-    has_custom_rule = has_custom_rule || witness.saw_custom_rule;
-    return witness.precision;
-  };
-  const DType precision = precision_at(own);
-
-  VjpReport report{.reference_dtype = precision};
-  Point point = own;
-  try {
-    report.reference_dtype = precision_at(widest(own));
-    point = widest(own);
-  } catch (const std::exception&) {
-    // It ran on its own inputs, so it is float64 that it cannot take.
-  }
-  // A user's backward that has no composite is the reference itself, so it must be vouched for.
-  const std::optional<Finding> doubt =
-      has_custom_rule ? gradcheck(f, inputs, {.order = 1, .seed = options.seed}).finding
-                      : std::nullopt;
+  Reference reference(f, inputs, cotangents, options);
+  std::map<DType, std::vector<std::size_t>> by_precision;
+  CheckOptions check{.order = 1, .seed = options.seed, .progress = options.progress};
   for (std::size_t i = 0; i < claims.size(); ++i) {
     if (!claims[i].defined()) continue;
-    ClaimReport& claim = report.claims.emplace_back(judge(
-        reference, point, i, claims[i].detach(), coarser(precision, inputs[i].dtype()), options));
-    if (doubt && !doubt->op.empty() && doubt->comparison == Comparison::kDifferences) {
-      claim.verdict = Verdict::kInconclusive;
-      claim.warnings.push_back(
-          text("the reference rests on ", doubt->op, ", which fails gradcheck"));
-    }
+    by_precision[coarser(reference.precision, coarser(inputs[i].dtype(), claims[i].dtype()))]
+        .push_back(i);
+    check.wrt.push_back(static_cast<int>(i));
+  }
+  VjpReport report{.reference_dtype = reference.dtype};
+  for (const auto& [precision, positions] : by_precision) {
+    for (ClaimReport& claim : judge_claims(reference, claims, positions, precision, options))
+      report.claims.push_back(std::move(claim));
+  }
+  std::sort(report.claims.begin(), report.claims.end(),
+            [](const ClaimReport& a, const ClaimReport& b) { return a.input < b.input; });
+  if (!reference.bare_rule.empty())
+    add_doubt(report, reference.bare_rule, gradcheck(f, inputs, check));
+  for (const ClaimReport& claim : report.claims) {
     report.verdict = worse(report.verdict, claim.verdict);
+    report.resolution = coarser(report.resolution, claim.resolution);
   }
   return report;
-}
-
-std::string to_string(const VjpReport& report) {
-  std::string lines =
-      text("check_vjp: ", report.verdict, " (reference in ", report.reference_dtype, ")\n");
-  for (const ClaimReport& claim : report.claims) {
-    lines += text("  ", claim.name, ": ", claim.verdict, ", ", claim.wrong, " of ", claim.elements,
-                  " elements wrong, largest error ", number_text(claim.error, 2),
-                  claim.unjudged > 0 ? text(", ", claim.unjudged, " at a kink or not finite") : "",
-                  "\n");
-    constexpr absl::string_view kRow = "    %-14s %18s %18s %10s\n";
-    if (!claim.worst.empty())
-      lines += absl::StrFormat(kRow, "index", "claimed", "expected", "tolerance");
-    for (const Finding& element : claim.worst) {
-      lines += absl::StrFormat(kRow, to_string(element.index), value_text(element.value),
-                               value_text(element.expected), number_text(element.tolerance, 2));
-    }
-    for (const std::string& warning : claim.warnings) lines += text("    warning: ", warning, "\n");
-  }
-  return lines;
-}
-
-std::ostream& operator<<(std::ostream& out, const VjpReport& report) {
-  return out << to_string(report);
 }
 
 }  // namespace twingrad

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct VjpOptions {
   /// Widen each tolerance by rtol |expected| + atol.
   double rtol = 0;
   double atol = 0;
+  CheckProgress progress{};
 };
 
 struct ClaimReport {
@@ -31,11 +33,17 @@ struct ClaimReport {
   int input = 0;
   Verdict verdict = Verdict::kPass;
   std::int64_t elements = 0;
+  /// A claim fails with none of these if a factor shows only in all its elements together.
   std::int64_t wrong = 0;
-  /// Elements at a kink, or whose reference is not finite.
+  /// Elements at a kink, behind a mask that rounding flips, or whose reference is not finite.
   std::int64_t unjudged = 0;
   /// The largest error, relative to the size of the values.
   double error = 0;
+  /// Empty if the reference is 0.
+  std::optional<Resolution> resolution{};
+  /// What a failure looks like, such as "only the last row is wrong".
+  std::string diagnosis{};
+  ErrorMap map{};
   /// Up to five wrong elements, the worst first.
   std::vector<Finding> worst{};
   std::vector<std::string> warnings{};
@@ -46,6 +54,8 @@ struct VjpReport {
   /// float64, unless the function cannot run in it.
   DType reference_dtype = kFloat64;
   std::vector<ClaimReport> claims{};
+  /// The coarsest among the claims.
+  std::optional<Resolution> resolution{};
 
   bool ok() const { return verdict == Verdict::kPass; }
 };
@@ -57,6 +67,7 @@ VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorLis
                     const TensorList& claims, const VjpOptions& options = {});
 
 std::string to_string(const VjpReport& report);
+std::string to_html(const VjpReport& report);
 std::ostream& operator<<(std::ostream& out, const VjpReport& report);
 
 }  // namespace twingrad

@@ -8,7 +8,7 @@ namespace twingrad::detail {
 /// `gradcheck` without the search for the op at fault. A function with nothing to differentiate has
 /// only its value checked, and gives a report with no orders.
 CheckReport run_checks(const Function& f, const std::vector<Tensor>& inputs,
-                       const CheckOptions& options);
+                       const CheckOptions& options, bool diagnoses);
 
 /// Fills in `report.finding->op`: the first recorded op of `f` that fails the checks by itself, on
 /// the values that it met.

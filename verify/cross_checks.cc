@@ -75,7 +75,8 @@ Agreement compare(const Function& f, const std::vector<Value>& inputs, const Che
     }
     Tolerance tolerance(reference, coarsest(point, coarsest(expected, kFloat64)), rerun);
     const std::vector<std::size_t> wrong = tolerance.outliers(found);
-    report.error = std::max(report.error.value_or(0), tolerance.relative_error(found));
+    report.error =
+        std::max(report.error.value_or(0), tolerance.relative_error(found, 0, found.size()));
     if (wrong.empty()) continue;
     report.fault =
         text("among its outputs and derivatives, number ", wrong[0], " is ", found[wrong[0]], " ",

@@ -1,4 +1,5 @@
 // Finds the op at fault in a failed check, by checking each recorded op alone.
+#include <algorithm>
 #include <utility>
 
 #include "twingrad/autograd/observe/observer.h"
@@ -54,7 +55,7 @@ CheckReport check_alone(const Suspect& suspect, CheckOptions options) {
     const Tensors outputs = call_all(*suspect.op, borrow_all(inputs), suspect.attrs);
     return std::vector<Tensor>(outputs.begin(), outputs.end());
   };
-  return run_checks(run, given, options);
+  return run_checks(run, given, options, /*diagnoses=*/false);
 }
 
 }  // namespace
@@ -69,10 +70,19 @@ void find_op_at_fault(const Function& f, const std::vector<Tensor>& inputs,
     Tower(f, inputs.size(), variables_of(inputs, options), options.seed).evaluate(inputs, 0);
     suspects = std::move(log.suspects);
   }
+  // Each suspect costs a whole check, and the built-in ones have had theirs.
+  std::stable_partition(suspects.begin(), suspects.end(), [](const Suspect& suspect) {
+    return suspect.op->primitive.custom_kernel != nullptr;
+  });
   CheckOptions alone = options;
   alone.order = std::max(finding.order, 1);
   const char* at_kink = nullptr;
   for (const Suspect& suspect : suspects) {
+    if (options.progress) {
+      alone.progress = [&](const std::string& line) {
+        options.progress(text("is ", suspect.op->name, " at fault? ", line));
+      };
+    }
     const Verdict verdict = check_alone(suspect, alone).verdict;
     if (verdict == Verdict::kFail) {
       finding.op = suspect.op->name;

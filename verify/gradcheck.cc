@@ -33,7 +33,7 @@ std::vector<std::size_t> detail::variables_of(const std::vector<Tensor>& inputs,
 CheckReport detail::check_and_blame(const Function& f, const std::vector<Value>& inputs,
                                     const CheckOptions& options) {
   StoredFunction stored(f, inputs);
-  CheckReport report = run_checks(stored.function(), stored.inputs(), options);
+  CheckReport report = run_checks(stored.function(), stored.inputs(), options, /*diagnoses=*/true);
   if (report.verdict == Verdict::kFail) {
     find_op_at_fault(stored.function(), stored.inputs(), options, report);
   }
@@ -41,7 +41,10 @@ CheckReport detail::check_and_blame(const Function& f, const std::vector<Value>&
     const std::vector<Value>& subjects =
         report.finding->order == 0 ? stored.first_outputs() : inputs;
     const auto subject = static_cast<std::size_t>(report.finding->input);
-    if (subject < subjects.size()) use_coordinates(*report.finding, subjects[subject]);
+    if (subject < subjects.size()) {
+      use_coordinates(*report.finding, subjects[subject]);
+      qualify(report.diagnosis, subjects[subject]);
+    }
   }
   return report;
 }

@@ -5,8 +5,9 @@
 //   CheckReport report = gradcheck(f, {x}, {.order = 3});
 //   if (!report.ok()) std::cerr << report;
 //
-// The number of evaluations in a pass does not grow with the size of the inputs. Tolerances follow
-// the dtype and the size of the terms that cancel. docs/verifier.md gives the method.
+// The number of evaluations in a pass grows only with the logarithm of the inputs' size. The report
+// states its resolution: the smallest error that it would have caught. docs/verifier.md gives the
+// method.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +34,7 @@ struct CheckOptions {
   double atol = 0;
   /// Whether a second run must give the same bits.
   bool check_determinism = true;
+  CheckProgress progress{};
 };
 
 /// The inputs need not require gradients. No `.grad()` and no random stream changes.

@@ -33,4 +33,8 @@ void use_coordinates(Finding& finding, const Value& subject) {
   finding.index = index;
 }
 
+void qualify(std::string& diagnosis, const Value& subject) {
+  if (subject.is_sparse() && !diagnosis.empty()) diagnosis.insert(0, "among the stored values, ");
+}
+
 }  // namespace twingrad::detail

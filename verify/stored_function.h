@@ -31,5 +31,7 @@ class StoredFunction {
 
 /// Turns an index into the stored values of `subject` into one into its whole shape.
 void use_coordinates(Finding& finding, const Value& subject);
+/// A diagnosis counts in stored values too, which this says if `subject` is sparse.
+void qualify(std::string& diagnosis, const Value& subject);
 
 }  // namespace twingrad::detail

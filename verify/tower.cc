@@ -4,15 +4,15 @@
 #include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/transforms.h"
 #include "twingrad/core/random.h"
+#include "twingrad/verify/segment.h"
 
 namespace twingrad::detail {
 
 Numbers numbers_of(const std::vector<Tensor>& tensors) {
+  const Segments segments = segments_of(tensors);
   Numbers all;
-  for (const Tensor& x : tensors) {
-    const Numbers numbers = numbers_of(x);
-    all.insert(all.end(), numbers.begin(), numbers.end());
-  }
+  all.reserve(segments.empty() ? 0 : segments.back().end + segments.size());
+  for (const Tensor& x : tensors) append_numbers(x, all);
   return all;
 }
 
@@ -29,8 +29,12 @@ Point disturbed(const Point& point, const Disturbance& disturbance) {
 }
 
 Tower::Tower(const Function& f, std::size_t inputs, std::vector<std::size_t> variables,
-             std::uint64_t seed)
-    : f_(f), seed_(seed), variables_{std::move(variables)}, ends_{inputs} {}
+             std::uint64_t seed, CheckProgress progress)
+    : f_(f),
+      seed_(seed),
+      variables_{std::move(variables)},
+      ends_{inputs},
+      progress_(std::move(progress)) {}
 
 void Tower::add_level(std::size_t count) {
   std::vector<std::size_t> next = variables_.back();
@@ -41,6 +45,9 @@ void Tower::add_level(std::size_t count) {
 
 std::vector<Tensor> Tower::evaluate(const Point& point, int level, Route route) {
   ++evaluations_;
+  if (progress_) progress_(text(stage_, ": evaluation ", evaluations_));
+  std::optional<Disturbance> unfused;
+  if (route.is_unfused) unfused.emplace(Noise());
   const GradModeGuard recording(true);
   const BackwardGuard path(route.path);
   const GeneratorGuard same_draws{Generator(seed_)};

@@ -10,12 +10,13 @@
 
 #include "twingrad/autograd/function.h"
 #include "twingrad/autograd/observe/rounding.h"
+#include "twingrad/verify/report.h"
 
 namespace twingrad::detail {
 
 using Point = std::vector<Tensor>;
 
-/// The numbers of all the tensors, end to end.
+/// The numbers of all the tensors, end to end, with room for one more for each.
 Numbers numbers_of(const std::vector<Tensor>& tensors);
 /// The same tensors in float64 or complex128.
 Point widest(const Point& point);
@@ -26,15 +27,19 @@ struct Route {
   Backward path = Backward::kKernel;
   /// Whether the last pass is recorded, which makes some rules take another form.
   bool create_graph = false;
+  /// Whether composites also give the values, in place of kernels.
+  bool is_unfused = false;
 };
 
 class Tower {
  public:
   Tower(const Function& f, std::size_t inputs, std::vector<std::size_t> variables,
-        std::uint64_t seed);
+        std::uint64_t seed, CheckProgress progress = {});
 
   /// Adds a level, whose cotangents are the next `count` tensors of the point.
   void add_level(std::size_t count);
+  /// What the evaluations from now on are for, as progress is told.
+  void set_stage(std::string stage) { stage_ = std::move(stage); }
 
   /// Positions in the point of the tensors that `level`, from 1 on, is the gradient for.
   const std::vector<std::size_t>& variables(int level) const { return variables_[level - 1]; }
@@ -54,6 +59,8 @@ class Tower {
   std::vector<std::vector<std::size_t>> variables_;
   std::vector<std::size_t> ends_;  // How much of the point each level reads.
   std::int64_t evaluations_ = 0;
+  CheckProgress progress_;
+  std::string stage_ = "values";
 };
 
 }  // namespace twingrad::detail

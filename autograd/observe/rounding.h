@@ -3,66 +3,41 @@
 // last bits of every intermediate are disturbed, and the change in each element is its noise.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/observe/disturbance.h"
 
 namespace twingrad::detail {
 
 /// Elements in row-major order as float64. A complex one takes two numbers, real part first.
 using Numbers = std::vector<double>;
 Numbers numbers_of(const Tensor& x);
+void append_numbers(const Tensor& x, Numbers& numbers);
 /// With the shape, dtype and device of `like`.
-Tensor tensor_of(const Numbers& numbers, const Tensor& like);
-
-/// While it lives, fused ops run their composites, and each op's results lose a few bits more than
-/// rounding to `precision` would cost. What was not rounded is left alone: zeros, the results of
-/// exact ops, and short values such as 1.5 that come from short values. Equal values in one result
-/// stay equal. So ties, copies and masks behave as before.
-class Disturbance final : public Observer {
- public:
-  /// With this seed, fused ops still run their composites, but no bit changes.
-  static constexpr std::uint64_t kUndisturbed = 0;
-
-  /// `textbook` also allows for the cancellation in the usual formulas of `kSaturating` ops.
-  Disturbance(DType precision, std::uint64_t seed, bool textbook)
-      : precision_(precision),
-        seed_(seed),
-        textbook_(textbook),
-        was_unfused_(std::exchange(thread_state.unfused, true)) {}
-  ~Disturbance() override { thread_state.unfused = was_unfused_; }
-
-  /// A disturbed copy of an input, on no tape.
-  Tensor copy_of(const Tensor& x) const;
-
- private:
-  void observe(const Call& call) override;
-  void add_textbook_cancellation(const Call& call);
-  void disturb(const Array& array, std::uint64_t salt, bool short_values_too) const;
-
-  DType precision_;
-  std::uint64_t seed_;
-  bool textbook_;
-  bool was_unfused_;
-  std::uint64_t calls_ = 0;
-};
+Tensor tensor_of(const double* numbers, const Tensor& like);
 
 /// Repeats a computation, on inputs that it passes through `copy_of`.
 using Rerun = absl::FunctionRef<Numbers(const Disturbance&)>;
+
+/// What sets the two computations apart, besides the rounding of each op.
+struct Allowances {
+  /// The other one may add up its sums in any order.
+  bool any_order = false;
+  /// It is not ours, and may use other formulas.
+  bool other_formulas = false;
+  /// The reference and the reruns are in float64, and `precision` is coarser. The disturbance is
+  /// then made tiny and its effect scaled up, so that no mask flips and passes for noise.
+  bool from_float64 = false;
+};
 
 /// The error that rounding to `precision` may leave in each number of `reference`.
 class Tolerance {
  public:
   /// Both `reference` and the callable behind `rerun` must outlive this.
-  Tolerance(const Numbers& reference, DType precision, Rerun rerun, bool textbook = false)
-      : reference_(reference),
-        precision_(precision),
-        rerun_(rerun),
-        textbook_(textbook),
-        noise_(reference.size()) {}
+  Tolerance(const Numbers& reference, DType precision, Rerun rerun, Allowances allowances = {});
 
   /// Makes one more disturbed run, unless enough have been made.
   bool refine();
@@ -70,14 +45,24 @@ class Tolerance {
     while (refine()) {
     }
   }
+  int runs() const { return runs_; }
+  bool has_tried_worst_order() const;
+  /// Whether a run takes so much time and memory that fused ops had better keep their kernels.
+  bool is_costly() const { return allowances_.from_float64 && noise_.size() > 1 << 19; }
   /// Adds rtol |reference| + atol.
   void widen(double rtol, double atol) {
-    rtol_ = rtol;
-    atol_ = atol;
+    relative_ += rtol;
+    absolute_ += atol;
   }
-  double at(std::size_t i) const;
-  /// The largest error among `values`, relative to the largest term behind any number.
-  double relative_error(const Numbers& values) const;
+
+  double at(std::size_t i) const {
+    return noise(i) + relative_ * std::abs(reference_[i]) + absolute_;
+  }
+  /// The part of that which was measured, and the part that all numbers get.
+  double noise(std::size_t i) const { return safety_ * noise_[i]; }
+  double absolute() const { return absolute_; }
+  /// The largest error among `values`, relative to the largest term behind any of their numbers.
+  double relative_error(const Numbers& values, std::size_t begin, std::size_t end) const;
 
   /// Whether `value` is further from number i than the runs so far explain. Two numbers that are
   /// not finite agree.
@@ -90,13 +75,13 @@ class Tolerance {
   const Numbers& reference_;
   DType precision_;
   Rerun rerun_;
-  bool textbook_;
-  Numbers
-      baseline_;  // The rerun's own undisturbed result, so that no real difference counts as noise.
+  Allowances allowances_;
+  double safety_;
+  double relative_;
+  double absolute_;
+  Numbers baseline_;  // An undisturbed rerun, so that no real difference counts as noise.
   Numbers noise_;
   int runs_ = 0;
-  double rtol_ = 0;
-  double atol_ = 0;
 };
 
 }  // namespace twingrad::detail

@@ -26,23 +26,30 @@ void require_same_form(const Call& call, const Tensors& others) {
 
 }  // namespace
 
-Element::Element(const Numbers& numbers, std::size_t i, const Shape& shape, DType dtype) {
+Element::Element(std::span<const double> numbers, std::size_t i, const Shape& shape, DType dtype) {
   const std::size_t flat = is_complex(dtype) ? i / 2 : i;
   index = unravel(static_cast<std::int64_t>(flat), shape);
   value = is_complex(dtype) ? std::complex(numbers[2 * flat], numbers[2 * flat + 1]) : numbers[i];
 }
 
-std::string value_text(std::complex<double> value) {
-  constexpr int kDigits = 10;
-  return value.imag() == 0 ? number_text(value.real(), kDigits) : complex_text(value, kDigits);
+std::string value_text(std::complex<double> value, int digits) {
+  return value.imag() == 0 ? number_text(value.real(), digits) : complex_text(value, digits);
+}
+
+// Two digits more than the first that differs, so that rounding does not overstate the gap.
+std::pair<std::string, std::string> contrasted(std::complex<double> a, std::complex<double> b) {
+  int digits = 10;
+  while (digits < 17 && value_text(a, digits - 2) == value_text(b, digits - 2)) ++digits;
+  return {value_text(a, digits), value_text(b, digits)};
 }
 
 TwinsDisagree::TwinsDisagree(const char* name, std::size_t k, const Element& from_kernel,
                              const Element& from_composite)
     : Error(ErrorCode::kTwinsDisagree,
-            attributed(text("the twins of ", name, " disagree in output ", k, " at ",
-                            from_kernel.index, ": the kernel gives ", value_text(from_kernel.value),
-                            ", the composite ", value_text(from_composite.value)))),
+            attributed(text(
+                "the twins of ", name, " disagree in output ", k, " at ", from_kernel.index,
+                ": the kernel gives ", contrasted(from_kernel.value, from_composite.value).first,
+                ", the composite ", contrasted(from_kernel.value, from_composite.value).second))),
       op(name),
       output(k),
       kernel(from_kernel),
@@ -69,7 +76,9 @@ void require_twins_agree(const Call& call, Device device) {
       for (const Tensor& x : call.inputs) inputs.push_back(disturbance.copy_of(x));
       return numbers_of(run_composite(call.op, borrow_all(inputs), call.attrs, device)[k]);
     };
-    Tolerance tolerance(composite, is_differentiable(dtype) ? dtype : kFloat64, rerun);
+    Tolerance tolerance(
+        composite, is_differentiable(dtype) ? dtype : kFloat64, rerun,
+        {.any_order = true, .other_formulas = call.op.primitive.custom_kernel != nullptr});
     const std::vector<std::size_t> wrong = tolerance.outliers(kernel);
     if (wrong.empty()) continue;
     throw TwinsDisagree(call.op.name, k, Element(kernel, wrong[0], others[k].shape(), dtype),

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <complex>
+#include <span>
 #include <string>
+#include <utility>
 
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/rounding.h"
@@ -13,13 +15,15 @@ namespace twingrad::detail {
 /// One element of a tensor that `Numbers` holds.
 struct Element {
   /// The element that number i belongs to.
-  Element(const Numbers& numbers, std::size_t i, const Shape& shape, DType dtype);
+  Element(std::span<const double> numbers, std::size_t i, const Shape& shape, DType dtype);
 
   Shape index;
   std::complex<double> value;
 };
 
-std::string value_text(std::complex<double> value);
+std::string value_text(std::complex<double> value, int digits = 10);
+/// Two values as text, with as many digits as it takes to tell them apart.
+std::pair<std::string, std::string> contrasted(std::complex<double> a, std::complex<double> b);
 
 /// The error with code `kTwinsDisagree`, with its facts for the verifier.
 struct TwinsDisagree : Error {

@@ -136,14 +136,19 @@ TEST(CustomOp, TakesSeveralOutputsIntegerAndOptionalInputsAndAttributes) {
   EXPECT_FAILS(picker()({x, index, Tensor()}, 10), kInvalidArgument, "CustomCall", "another type");
 }
 
-TEST(CustomOp, AFloat16KernelPassesInItsOwnDType) {
-  const auto kernel = [](const Tensor& x) { return x.data<Float16>() != nullptr ? tanh(x) : x; };
-  const auto backward = [](CustomCall& call) { return call.grad() * (1 - square(call.output())); };
-  const CheckReport report =
-      gradcheck(custom_op("half_tanh", {.kernel = kernel, .backward = backward}),
-                uniform({50}, kFloat16), {.order = 1});
-  EXPECT_TRUE(report.ok()) << report;
-  EXPECT_EQ(report.difference_dtype, kFloat16);
+TEST(CustomOp, AFloat16KernelIsJudgedInItsOwnDTypeWhichIsTooCoarseForAPass) {
+  const auto check = [](double factor) {
+    const auto kernel = [](const Tensor& x) { return x.data<Float16>() != nullptr ? tanh(x) : x; };
+    const auto backward = [=](CustomCall& call) {
+      return factor * call.grad() * (1 - square(call.output()));
+    };
+    return gradcheck(custom_op("half_tanh", {.kernel = kernel, .backward = backward}),
+                     uniform({50}, kFloat16), {.order = 1});
+  };
+  const CheckReport right = check(1);
+  EXPECT_EQ(right.verdict, Verdict::kInconclusive) << right;
+  EXPECT_EQ(right.difference_dtype, kFloat16);
+  EXPECT_EQ(check(1.2).verdict, Verdict::kFail);
 }
 
 TEST(CustomOp, MistakesInAPartAreNamedAndAccumulateNothing) {

@@ -203,7 +203,10 @@ TEST_P(GradcheckWithSeed, PassesRightFloat32GradientsAt1024) {
     // The float32 weight keeps this one from running in float64.
     const CheckReport narrow =
         gradcheck([&](const Tensor& t) { return f({linear(t, weight)}); }, {x}, to_order(2));
-    EXPECT_TRUE(narrow.ok()) << narrow;
+    // In float32, x itself is too coarse there to resolve the curvature of sin.
+    EXPECT_TRUE(narrow.ok() ||
+                (narrow.verdict == Verdict::kInconclusive && narrow.resolution->whole > 0.02))
+        << narrow;
     EXPECT_THAT(to_string(narrow), HasSubstr("differences in float32"));
   }
 }
@@ -296,13 +299,21 @@ TEST(Gradcheck, PassesARunningProductThatLeavesTheRange) {
   EXPECT_TRUE(report.ok()) << report;
 }
 
-TEST(Gradcheck, AThousandTimesTheElementsCostNoMoreEvaluations) {
+TEST(Gradcheck, MoreElementsOrMoreInputsCostHardlyMoreEvaluations) {
   const auto f = [](const Tensor& x, const Tensor& y) { return sin(x) / (2 + y); };
-  const CheckReport small = gradcheck(f, {uniform({20}), uniform({20})});
-  const CheckReport large = gradcheck(f, {uniform({20'000}), uniform({20'000})});
+  const CheckReport small = gradcheck(f, {uniform({100}), uniform({100})});
+  const CheckReport large = gradcheck(f, {uniform({25'600}), uniform({25'600})});
   EXPECT_TRUE(small.ok() && large.ok());
-  // Only the few runs that measure rounding are made on demand.
-  EXPECT_NEAR(large.evaluations, small.evaluations, 24);
+  // One more for each doubling of each of the five variables, to find the structure.
+  EXPECT_NEAR(large.evaluations, small.evaluations + 5 * 8, 12);
+
+  const auto evaluations = [](std::size_t count) {
+    std::vector<Tensor> inputs(count);
+    for (Tensor& x : inputs) x = uniform({2});
+    return gradcheck([](const std::vector<Tensor>& all) { return sin(cat(all)); }, inputs)
+        .evaluations;
+  };
+  EXPECT_LT(evaluations(200), 1.2 * evaluations(20));
 }
 
 TEST(Gradcheck, TakesNestedGradientsIndicesAndAChoiceOfInputs) {

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <optional>
 #include <ostream>
 
 #include "absl/strings/str_split.h"
 #include "twingrad/autograd/primitives/entries.h"
+#include "twingrad/core/io/file.h"
 #include "twingrad/verify/cli/json.h"
 #include "twingrad/verify/cli/progress.h"
 #include "twingrad/verify/cli/tensor_specs.h"
@@ -26,7 +28,6 @@ class Subject {
 
   Function function() {
     return [this](const std::vector<Value>& values) {
-      progress_.show("checking: evaluation ", ++evaluations_);
       Inputs named;
       for (std::size_t i = 0; i < names.size(); ++i) named.emplace_back(names[i], values[i]);
       Variables variables = as_variables(named);
@@ -34,6 +35,10 @@ class Subject {
       if (last.tensors().empty()) refuse("the program's last value is ", last, ", not a tensor");
       return last.tensors();
     };
+  }
+
+  CheckProgress progress() {
+    return [this](const std::string& line) { progress_.show(line); };
   }
 
   int variable(const char* flag, const std::string& name) const {
@@ -52,7 +57,6 @@ class Subject {
  private:
   Program program_;
   Progress progress_;
-  std::int64_t evaluations_ = 0;
 };
 
 CheckReport check_derivatives(const Flags& flags, const Console& console) {
@@ -63,6 +67,7 @@ CheckReport check_derivatives(const Flags& flags, const Console& console) {
                        .rtol = flags.tolerance("rtol"),
                        .atol = flags.tolerance("atol")};
   Subject subject(flags, console);
+  options.progress = subject.progress();
   if (flags.has("wrt")) {
     const std::vector<std::string> chosen = absl::StrSplit(*flags.one("wrt"), ',');
     for (const std::string& name : chosen) {
@@ -98,8 +103,9 @@ VjpReport check_claims(const Flags& flags, const Console& console) {
     refuse("--", flag, " does not go with --claim, which judges the gradient of the last value; ",
            "for a higher order, make that value a grad with create_graph=True");
   }
-  const VjpOptions options{seed_of(flags), flags.tolerance("rtol"), flags.tolerance("atol")};
+  VjpOptions options{seed_of(flags), flags.tolerance("rtol"), flags.tolerance("atol")};
   Subject subject(flags, console);
+  options.progress = subject.progress();
   TensorList claims;
   claims.resize(subject.inputs.size());
   for (const std::string& spec : flags.all("claim")) {
@@ -118,6 +124,7 @@ VjpReport check_claims(const Flags& flags, const Console& console) {
   VjpReport report = check_vjp(stored.function(), stored.inputs(), cotangents, claims, options);
   for (ClaimReport& claim : report.claims) {
     claim.name = subject.names[claim.input];
+    detail::qualify(claim.diagnosis, subject.inputs[claim.input]);
     for (Finding& element : claim.worst)
       detail::use_coordinates(element, subject.inputs[claim.input]);
   }
@@ -125,7 +132,19 @@ VjpReport check_claims(const Flags& flags, const Console& console) {
 }
 
 ExitStatus check(const Flags& flags, const Console& console) {
+  // Opened first, so that a bad path costs no check.
+  std::optional<detail::AtomicFile> page;
+  if (flags.has("html")) {
+    const std::filesystem::path path = *flags.one("html");
+    if (path.extension() != ".html" && path.extension() != ".htm")
+      refuse("--html ", path.string(), ": expected a name that ends in .html");
+    page.emplace(path);
+  }
   const auto print = [&](const auto& report) {
+    if (page) {
+      page->write(to_html(report));
+      page->commit();
+    }
     console.out << (flags.has("json") ? json_text(json_of(report)) : to_string(report));
     return status_of(report.verdict);
   };
@@ -148,6 +167,7 @@ Command check_command() {
         "with --claim: each output's cotangent, as a file, a literal or None", true},
        {"rtol", "R", "widen each tolerance by R times the expected value"},
        {"atol", "A", "widen each tolerance by A"},
+       {"html", "FILE", "also write a page with the verdict and a heat map of the errors"},
        kSeedFlag,
        kDeviceFlag,
        kJsonFlag},

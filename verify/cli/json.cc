@@ -18,6 +18,8 @@ Json number(std::complex<double> value) {
                            : Json::array({number(value.real()), number(value.imag())});
 }
 
+Json number(const std::optional<double>& value) { return value ? number(*value) : Json(); }
+
 Json unless_empty(const std::string& name) { return name.empty() ? Json() : Json(name); }
 
 Json element(const Finding& finding) {
@@ -34,6 +36,7 @@ Json json_of(const Finding& finding, const std::vector<std::string>& input_names
                {"op", unless_empty(finding.op)},
                {"backward_op", unless_empty(finding.backward_op)},
                {"order", finding.order},
+               {"elements", finding.elements},
                {"input", unless_empty(detail::subject_of(finding, input_names))}};
   json.update(element(finding));
   return json;
@@ -41,18 +44,26 @@ Json json_of(const Finding& finding, const std::vector<std::string>& input_names
 
 }  // namespace
 
+Json json_of(const std::optional<Resolution>& resolution) {
+  if (!resolution) return {};
+  return {{"element", number(resolution->element)}, {"whole", number(resolution->whole)}};
+}
+
 Json json_of(const CheckReport& report) {
   Json orders = Json::array();
   for (const OrderErrors& errors : report.orders) {
     orders.push_back({{"order", orders.size() + 1},
                       {"kernel_vs_composite", number(errors.twins)},
-                      {"vs_finite_differences", number(errors.differences)}});
+                      {"vs_finite_differences", number(errors.differences)},
+                      {"resolution", json_of(errors.resolution)}});
   }
   return {{"verdict", to_string(report.verdict)},
           {"difference_dtype", to_string(report.difference_dtype)},
           {"evaluations", report.evaluations},
+          {"resolution", json_of(report.resolution)},
           {"orders", orders},
           {"finding", report.finding ? json_of(*report.finding, report.input_names) : Json()},
+          {"diagnosis", unless_empty(report.diagnosis)},
           {"notes", report.notes}};
 }
 
@@ -67,11 +78,14 @@ Json json_of(const VjpReport& report) {
                       {"wrong", claim.wrong},
                       {"unjudged", claim.unjudged},
                       {"error", number(claim.error)},
+                      {"resolution", json_of(claim.resolution)},
+                      {"diagnosis", unless_empty(claim.diagnosis)},
                       {"worst", worst},
                       {"warnings", claim.warnings}});
   }
   return {{"verdict", to_string(report.verdict)},
           {"reference_dtype", to_string(report.reference_dtype)},
+          {"resolution", json_of(report.resolution)},
           {"claims", claims}};
 }
 

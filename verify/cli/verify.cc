@@ -10,6 +10,7 @@
 #include "twingrad/verify/cli/progress.h"
 #include "twingrad/verify/cli/table.h"
 #include "twingrad/verify/findings.h"
+#include "twingrad/verify/resolution.h"
 
 namespace twingrad::cli {
 namespace {
@@ -20,7 +21,6 @@ struct Row {
   const Op* op = nullptr;
   std::vector<std::string> dtypes{};
   int samples = 0;
-  bool differentiated = false;
   OrderErrors worst{};
   std::optional<double> compiled{};
   std::optional<double> with_cpu{};
@@ -30,13 +30,14 @@ struct Row {
   void add(const detail::SampleReport& sample) {
     ++samples;
     for (const OrderErrors& errors : sample.report.orders) {
-      differentiated = true;
-      worst = {std::max(worst.twins, errors.twins),
-               std::max(worst.differences, errors.differences)};
+      // An empty figure is less than any other.
+      worst = {std::max(worst.twins, errors.twins), std::max(worst.differences, errors.differences),
+               detail::coarser(worst.resolution, errors.resolution)};
     }
     verdict = detail::worse(verdict, sample.report.verdict);
-    if (sample.compiled.error) compiled = std::max(compiled.value_or(0), *sample.compiled.error);
-    if (sample.with_cpu.error) with_cpu = std::max(with_cpu.value_or(0), *sample.with_cpu.error);
+    compiled = std::max(compiled, sample.compiled.error);
+    with_cpu = std::max(with_cpu, sample.with_cpu.error);
+
     const bool agrees = sample.compiled.ok() && sample.with_cpu.ok();
     if (!agrees) verdict = Verdict::kFail;
     if (!sample.report.ok() || !agrees) problems.push_back(sample);
@@ -79,17 +80,18 @@ std::string table_of(const std::vector<Row>& rows) {
   const auto shown = [](std::optional<double> error) {
     return error ? absl::StrFormat("%.1e", *error) : "-";
   };
-  add({"op", "dtypes", "samples", "kernel vs composite", "vs finite differences",
+  add({"op", "dtypes", "samples", "kernel vs composite", "vs finite differences", "resolution",
        "compiled vs eager", "verdict"},
       text(default_device(), " vs cpu"));
   std::string problems;
   for (const Row& row : rows) {
-    const auto error = [&](double e) {
-      return shown(row.differentiated ? std::optional(e) : std::nullopt);
-    };
-    add({row.op->name, absl::StrJoin(row.dtypes, ","), text(row.samples), error(row.worst.twins),
-         error(row.worst.differences), shown(row.compiled), to_string(row.verdict)},
+    const std::optional<Resolution>& resolution = row.worst.resolution;
+    add({row.op->name, absl::StrJoin(row.dtypes, ","), text(row.samples), shown(row.worst.twins),
+         shown(row.worst.differences),
+         shown(resolution ? std::optional(resolution->element) : std::nullopt), shown(row.compiled),
+         to_string(row.verdict)},
         shown(row.with_cpu));
+
     for (const auto& [call, report, compiled, with_cpu] : row.problems) {
       problems += text("\n", call, "\n", report);
       for (const std::string& fault : {compiled.fault, with_cpu.fault})
@@ -116,8 +118,9 @@ Json json_of(const Row& row) {
           {"verdict", to_string(row.verdict)},
           {"dtypes", row.dtypes},
           {"samples", row.samples},
-          {"kernel_vs_composite", row.differentiated ? Json(row.worst.twins) : Json()},
-          {"vs_finite_differences", row.differentiated ? Json(row.worst.differences) : Json()},
+          {"kernel_vs_composite", row.worst.twins ? Json(*row.worst.twins) : Json()},
+          {"vs_finite_differences", row.worst.differences ? Json(*row.worst.differences) : Json()},
+          {"resolution", cli::json_of(row.worst.resolution)},
           {"compiled_vs_eager", row.compiled ? Json(*row.compiled) : Json()},
           {"device_vs_cpu", row.with_cpu ? Json(*row.with_cpu) : Json()},
           {"problems", problems}};

@@ -82,7 +82,8 @@ std::optional<std::pair<std::string, std::string>> difference(const Array& found
   if (wrong.empty()) return {};
   const Element ours(values, wrong[0], expected.shape(), expected.dtype());
   const Element theirs(reference, wrong[0], expected.shape(), expected.dtype());
-  return {{text(value_text(ours.value), " at ", ours.index), value_text(theirs.value)}};
+  const auto [replayed, eager] = contrasted(ours.value, theirs.value);
+  return {{text(replayed, " at ", ours.index), eager}};
 }
 
 }  // namespace

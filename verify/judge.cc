@@ -1,0 +1,299 @@
+#include "twingrad/verify/judge.h"
+
+#include <cmath>
+#include <limits>
+
+#include "twingrad/core/shape_rules.h"
+#include "twingrad/verify/diagnosis.h"
+#include "twingrad/verify/findings.h"
+
+namespace twingrad::detail {
+namespace {
+
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+// Fewer elements say no more together than they do alone.
+constexpr std::size_t kFewestProjected = 8;
+
+Numbers with_zeros(Numbers numbers, std::size_t count) {
+  numbers.resize(numbers.size() + count);
+  return numbers;
+}
+
+}  // namespace
+
+// The changes are in units of the number's error, so that 1 explains it.
+struct Judge::Suspect {
+  std::size_t i;
+  float least = 0;
+  float greatest = 0;
+  float ahead = 0;
+  bool jumps = false;
+};
+
+Judge::Judge(Numbers reference, Segments segments, Rerun rerun, const JudgeOptions& options)
+    : options_(options),
+      segments_(std::move(segments)),
+      count_(reference.size()),
+      reference_(with_zeros(std::move(reference), segments_.size())),
+      rerun_{*this, rerun},
+      tolerance_(reference_, options.precision, rerun_, options.allowances) {
+  tolerance_.widen(options.rtol, options.atol);
+  for (const Segment& segment : segments_) typical_.push_back(typical_size(segment.of(reference_)));
+}
+
+Numbers Judge::with_projections(Numbers numbers) const {
+  if (numbers.size() != count_) return {};  // A shape that depends on the values has changed.
+  for (std::size_t k = 0; k < segments_.size(); ++k) {
+    const Segment& segment = segments_[k];
+    double sum = 0;
+    if (segment.size() >= kFewestProjected && typical_[k] > 0) {
+      for (std::size_t i = segment.begin; i < segment.end; ++i) {
+        const double term =
+            (numbers[i] - reference_[i]) / typical_[k] * (reference_[i] / typical_[k]);
+        sum += std::isfinite(term) ? term : 0;
+      }
+      sum /= static_cast<double>(segment.size());
+    }
+    numbers.push_back(sum);
+  }
+  return numbers;
+}
+
+// A projection averages the noise away, but not a rounded constant or an approximation's bias.
+double Judge::tolerance(std::size_t i) const {
+  if (i < count_) return hidden_factor_ * tolerance_.at(i) + hidden_bias_ * std::abs(reference_[i]);
+  const bool is_coarse = is_half(options_.precision);
+  const double bias = (is_coarse ? 1 : 16) * epsilon(options_.precision);
+  return hidden_factor_ * (tolerance_.noise(i) * (is_coarse ? 0.6 : 1) + bias) + hidden_bias_ +
+         options_.rtol + tolerance_.absolute() / typical_[i - count_];
+}
+
+bool Judge::rejects(std::size_t i, double value) const {
+  const double error = std::abs(value - reference_[i]);
+  return std::isfinite(error) ? error > tolerance(i) : tolerance_.rejects(i, value);
+}
+
+void Judge::measure() {
+  const int runs = count_ > 100'000 ? 4 : 6;
+  while (tolerance_.runs() < runs) tolerance_.refine();
+}
+
+std::vector<Ruling> Judge::rule_on(Numbers values) {
+  values_ = with_projections(std::move(values));
+  std::vector<std::size_t> outliers;
+  for (std::size_t i = 0; i < values_.size(); ++i) {
+    if (rejects(i, values_[i])) outliers.push_back(i);
+  }
+  outliers.shrink_to_fit();
+  const auto drop_explained = [&] {
+    std::erase_if(outliers, [&](std::size_t i) { return !rejects(i, values_[i]); });
+  };
+  while (!outliers.empty() && !are_beyond_doubt(outliers) && tolerance_.refine()) drop_explained();
+  if (!outliers.empty() && options_.hidden_terms > 0) {
+    const double unit = epsilon(compute_type(options_.precision));
+    hidden_factor_ = 1 + std::sqrt(options_.hidden_terms) / 16 * unit / epsilon(options_.precision);
+    hidden_bias_ = options_.hidden_terms / 4 * unit;
+    drop_explained();
+  }
+
+  std::vector<Ruling> rulings(segments_.size());
+  for (const std::size_t i :
+       may_have_flipped(outliers) ? take_flipped(outliers) : std::vector<std::size_t>()) {
+    const std::size_t k = i < count_ ? segment_at(segments_, i) : i - count_;
+    if (i < count_ || rulings[k].flipped.empty())
+      rulings[k].flipped.push_back(i < count_ ? i : segments_[k].begin);
+  }
+  auto next = outliers.begin();
+  for (std::size_t k = 0; k < segments_.size(); ++k) {
+    const auto end = std::lower_bound(next, outliers.end(), segments_[k].end);
+    std::vector<std::size_t>& wrong = rulings[k].wrong;
+    wrong.assign(std::exchange(next, end), end);
+    rulings[k].is_misscaled = std::binary_search(end, outliers.end(), projection_of(k));
+    const auto excess = [&](std::size_t i) {
+      const double ratio = std::abs(values_[i] - reference_[i]) / tolerance(i);
+      return std::pair(std::isnan(ratio) ? kUnbounded : ratio, count_ - i);
+    };
+    const auto sorted = static_cast<std::ptrdiff_t>(std::min(wrong.size(), kSortedWrong));
+    std::partial_sort(wrong.begin(), wrong.begin() + sorted, wrong.end(),
+                      [&](std::size_t a, std::size_t b) { return excess(a) > excess(b); });
+  }
+  return rulings;
+}
+
+// Costly runs stop early if, in each gradient, most outliers lie too far out for more runs to
+// matter. The fewer there are, the likelier it is that the runs so far missed them by chance.
+bool Judge::are_beyond_doubt(const std::vector<std::size_t>& outliers) const {
+  if (!tolerance_.is_costly() || !tolerance_.has_tried_worst_order()) return false;
+  auto first = outliers.begin();
+  for (const Segment& segment : segments_) {
+    const auto last = std::lower_bound(first, outliers.end(), segment.end);
+    const double far = 3 + 100 / static_cast<double>(std::max<std::ptrdiff_t>(last - first, 1));
+    const auto is_near = [&](std::size_t i) {
+      return std::abs(values_[i] - reference_[i]) < far * tolerance(i);
+    };
+    if (2 * std::count_if(first, last, is_near) > last - first) return false;
+    first = last;
+  }
+  // Beside the rounding of a half type, the order of a sum is nothing.
+  return is_half(options_.precision) || std::all_of(first, outliers.end(), [&](std::size_t i) {
+           return std::abs(values_[i]) > 30 * tolerance(i);
+         });
+}
+
+// Two runs with large disturbances that are mirror images. Smooth changes cancel between them, and
+// what is left is the jump of each mask that either run flipped. Returns whether a suspect jumped.
+bool Judge::widen_ranges(std::vector<Suspect>& suspects, std::uint64_t seed) const {
+  const double size = is_half(options_.precision) ? 2 : 4;  // Or curvature would pass for a jump.
+  bool any_jumps = false;
+  for (const double gain : {size, -size}) {
+    const Numbers run = rerun_(Disturbance({.precision = options_.precision,
+                                            .seed = seed,
+                                            .gain = gain,
+                                            .summation = Summation::kPlain,
+                                            .by_position = true,
+                                            .is_fused = tolerance_.is_costly()}));
+    if (run.size() != reference_.size()) return false;
+    for (Suspect& suspect : suspects) {
+      const double error = values_[suspect.i] - reference_[suspect.i];
+      const double ratio = (run[suspect.i] - reference_[suspect.i]) / error;
+      const auto change = static_cast<float>(std::clamp(ratio, -1e30, 1e30));
+      suspect.least = std::fmin(suspect.least, change);
+      suspect.greatest = std::fmax(suspect.greatest, change);
+      const double least_jump = std::max(tolerance(suspect.i) / std::abs(error) / 2, 1e-3);
+      if (gain < 0 && std::abs(change + suspect.ahead) > least_jump)
+        suspect.jumps = any_jumps = true;
+      suspect.ahead = change;
+    }
+  }
+  return any_jumps;
+}
+
+// Among very many, a sample tells.
+bool Judge::may_have_flipped(const std::vector<std::size_t>& outliers) const {
+  constexpr std::size_t kSample = 1 << 16;
+  if (outliers.size() < 8 * kSample) return true;
+  std::vector<std::size_t> sample;
+  for (std::size_t n = 0; n < kSample; ++n)
+    sample.push_back(outliers[n * outliers.size() / kSample]);
+  return !take_flipped(sample).empty();
+}
+
+// A run flips a random share of the doubtful masks. The share that rounding flipped may sum to a
+// little more than any of those.
+std::vector<std::size_t> Judge::take_flipped(std::vector<std::size_t>& outliers) const {
+  constexpr int kMostPairs = 32;
+  const std::size_t patience =
+      std::clamp<std::size_t>((std::size_t{4} << 20) / (count_ + 1), 2, 12);
+  std::vector<Suspect> suspects;
+  suspects.reserve(outliers.size());
+  for (const std::size_t i : std::exchange(outliers, {})) {
+    if (std::isfinite(values_[i] - reference_[i])) {
+      suspects.push_back({i});
+    } else {
+      outliers.push_back(i);
+    }
+  }
+  std::vector<std::size_t> flipped;
+  std::size_t quiet_pairs = 0;
+  for (int pair = 1; pair <= kMostPairs && !suspects.empty() && quiet_pairs < patience; ++pair) {
+    quiet_pairs = widen_ranges(suspects, pair) ? 0 : quiet_pairs + 1;
+    std::erase_if(suspects, [&](const Suspect& suspect) {
+      const double error = std::abs(values_[suspect.i] - reference_[suspect.i]);
+      const double margin =
+          tolerance(suspect.i) / error + 0.75 * (suspect.greatest - suspect.least);
+      if (!suspect.jumps || suspect.greatest + margin < 1) return false;
+
+      flipped.push_back(suspect.i);
+      return true;
+    });
+  }
+  const auto not_finite = static_cast<std::ptrdiff_t>(outliers.size());
+  outliers.reserve(outliers.size() + suspects.size());
+  for (const Suspect& suspect : suspects) outliers.push_back(suspect.i);
+  std::inplace_merge(outliers.begin(), outliers.begin() + not_finite, outliers.end());
+  std::sort(flipped.begin(), flipped.end());
+  return flipped;
+}
+
+Finding Judge::finding(std::size_t i) const {
+  Finding finding = finding_at(segments_, i, values_, reference_);
+  finding.tolerance = tolerance(i);
+  return finding;
+}
+
+Finding Judge::first_finding(std::size_t k, const Ruling& ruling) const {
+  if (!ruling.wrong.empty()) return finding(ruling.wrong[0]);
+  return {.input = static_cast<int>(k),
+          .index = unravel(0, segments_[k].shape),
+          .value = 1 + values_[projection_of(k)],
+          .expected = 1,
+          .tolerance = tolerance(projection_of(k)),
+          .elements = checked_numel(segments_[k].shape)};
+}
+
+std::string Judge::diagnosis(std::size_t k, const Ruling& ruling) const {
+  const Segment& segment = segments_[k];
+  const auto is_right = [&](std::span<const double> candidate, const Box& box) {
+    return for_each_run(segment, box, [&](std::size_t first, std::size_t last) {
+      for (std::size_t i = segment.begin + first; i < segment.begin + last; ++i) {
+        if (rejects(i, candidate[i - segment.begin]) &&
+            !std::binary_search(ruling.flipped.begin(), ruling.flipped.end(), i))
+          return false;
+      }
+      return true;
+    });
+  };
+  const bool has_wrong = !ruling.wrong.empty();
+  const std::size_t worst = has_wrong ? ruling.wrong[0] : segment.begin;
+  return diagnose({.segment = segment,
+                   .values = segment.of(values_),
+                   .wrong = has_wrong ? std::optional(worst - segment.begin) : std::nullopt,
+                   .expected = reference_[worst],
+                   .factor = ruling.is_misscaled ? 1 + values_[projection_of(k)]
+                                                 : values_[worst] / reference_[worst],
+                   .are_few = !ruling.is_misscaled && 10 * ruling.wrong.size() < segment.size(),
+                   .is_right = is_right});
+}
+
+double Judge::relative_error(std::size_t k) const {
+  return tolerance_.relative_error(values_, segments_[k].begin, segments_[k].end);
+}
+
+bool Judge::vanishes(std::size_t k) const {
+  const bool is_wider = options_.allowances.from_float64;
+  const double own_share = is_wider ? epsilon(kFloat64) / epsilon(options_.precision) : 1;
+  for (std::size_t i = segments_[k].begin; i < segments_[k].end; ++i) {
+    if (std::abs(reference_[i]) > own_share * tolerance_.noise(i)) return false;
+  }
+  return true;
+}
+
+// An error must outweigh the one that is there, and the further runs that it would set off.
+Proof Judge::proof(std::size_t k) const {
+  if (vanishes(k)) return {};
+  const Segment& segment = segments_[k];
+  const auto unseen = [&](std::size_t i) {
+    const double error = std::abs(values_[i] - reference_[i]);
+    return std::isfinite(error) ? 1.5 * tolerance(i) + std::min(error, tolerance(i)) : NAN;
+  };
+  return proof_from(segment.of(reference_),
+                    [&](std::size_t i) { return unseen(segment.begin + i); },
+                    segment.size() >= kFewestProjected ? unseen(projection_of(k)) : kUnbounded,
+                    {is_half(options_.precision), options_.rtol, options_.atol});
+}
+
+ErrorMap Judge::map(std::size_t k, const Ruling& ruling) const {
+  auto flipped = ruling.flipped.begin();
+  ErrorMap map = error_map(segments_[k], [&](std::size_t within) -> double {
+    const std::size_t i = segments_[k].begin + within;
+    const bool is_flipped = flipped != ruling.flipped.end() && *flipped == i;
+    if (is_flipped) ++flipped;
+    if (is_flipped || !std::isfinite(reference_[i])) return NAN;
+    return std::isfinite(values_[i]) ? std::abs(values_[i] - reference_[i]) / tolerance(i)
+                                     : kUnbounded;
+  });
+  map.input = static_cast<int>(k);
+  return map;
+}
+
+}  // namespace twingrad::detail
