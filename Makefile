@@ -7,7 +7,7 @@ PREFIX ?= /usr/local
 OPTIONS =
 GENERATOR = $(if $(shell command -v ninja),,-G 'Unix Makefiles')
 
-.PHONY: run test test-gpu bench offline install package installable build configure clean
+.PHONY: run test test-gpu bench mutation offline install package installable build configure clean
 
 run: configure
 	cmake --build --preset release --parallel $(JOBS) --target tour
@@ -31,6 +31,15 @@ bench: configure
 	cmake --build --preset release --parallel $(JOBS) --target twingrad_workloads
 	benchmarks/peers/install.sh
 	benchmarks/peers/compare.py build/release/benchmarks/twingrad_workloads $(BENCH)
+
+# The rates of docs/verifier.md, for twingrad's checks and then PyTorch's.
+MUTATION = --large=0.05
+mutation: configure
+	cmake --build --preset release --parallel $(JOBS) --target twingrad_mutation twingrad_mutants_module
+	build/release/tests/mutation/twingrad_mutation $(MUTATION)
+	benchmarks/peers/install.sh
+	"$${TWINGRAD_PEERS:-$$HOME/.cache/twingrad-peers}/torch/bin/python" benchmarks/peers/torch_checks.py \
+	  build/release/tests/mutation/libtwingrad_mutants_module.so $(MUTATION)
 
 # The libraries that the build needs, for a machine that has no network. See docs/install.md.
 offline:

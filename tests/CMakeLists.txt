@@ -14,7 +14,7 @@ target_link_libraries(twingrad_test_support PUBLIC twingrad_device_loader GTest:
                                                    absl::flags_parse)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(faults|fuzz|mpi|plugin|support|cuda/on_host|cuda/toolkit)/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(faults|fuzz|mpi|mutation|plugin|support|cuda/on_host|cuda/toolkit)/")
 twingrad_executable(twingrad_tests ${test_sources})
 target_link_libraries(twingrad_tests PRIVATE twingrad_cli twingrad_test_support absl::hash
                                              dlpack::dlpack Eigen3::Eigen hwy::hwy Threads::Threads)
@@ -119,6 +119,7 @@ endif()
 
 add_subdirectory(cuda)
 add_subdirectory(configure)
+add_subdirectory(mutation)
 if(TWINGRAD_INSTALL AND TWINGRAD_BUILD_COMMAND)
   add_subdirectory(package)
 endif()

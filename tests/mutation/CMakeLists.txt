@@ -1,0 +1,16 @@
+# The mutation test of docs/verifier.md.
+
+add_library(twingrad_mutants STATIC)
+twingrad_sources(twingrad_mutants SOURCES growth.cc mutants.cc)
+twingrad_configure(twingrad_mutants)
+set_target_properties(twingrad_mutants PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(twingrad_mutants PUBLIC twingrad::twingrad absl::function_ref)
+
+twingrad_executable(twingrad_mutation main.cc)
+target_link_libraries(twingrad_mutation PRIVATE twingrad_mutants absl::flags_parse Threads::Threads)
+add_test(NAME mutation_sample COMMAND twingrad_mutation --small=0.2 --medium=0.03 --large=0.001)
+set_tests_properties(mutation_sample PROPERTIES LABELS thorough PROCESSORS 2)
+
+add_library(twingrad_mutants_module MODULE EXCLUDE_FROM_ALL c_interface.cc)
+twingrad_configure(twingrad_mutants_module)
+target_link_libraries(twingrad_mutants_module PRIVATE twingrad_mutants)
