@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/verify/diagnosis.h"
@@ -27,7 +28,6 @@ struct Judge::Suspect {
   float least = 0;
   float greatest = 0;
   float ahead = 0;
-  bool jumps = false;
 };
 
 Judge::Judge(Numbers reference, Segments segments, Rerun rerun, const JudgeOptions& options)
@@ -159,9 +159,11 @@ bool Judge::widen_ranges(std::vector<Suspect>& suspects, std::uint64_t seed) con
       const auto change = static_cast<float>(std::clamp(ratio, -1e30, 1e30));
       suspect.least = std::fmin(suspect.least, change);
       suspect.greatest = std::fmax(suspect.greatest, change);
-      const double least_jump = std::max(tolerance(suspect.i) / std::abs(error) / 2, 1e-3);
-      if (gain < 0 && std::abs(change + suspect.ahead) > least_jump)
-        suspect.jumps = any_jumps = true;
+      // A jump need only explain what the tolerance does not.
+      const double allowed = tolerance(suspect.i) / std::abs(error);
+      const double least_jump = std::max(std::clamp(1 - allowed, allowed / 8, allowed / 2), 1e-3);
+      any_jumps = any_jumps || (gain < 0 && std::abs(change + suspect.ahead) > least_jump);
+
       suspect.ahead = change;
     }
   }
@@ -197,11 +199,12 @@ std::vector<std::size_t> Judge::take_flipped(std::vector<std::size_t>& outliers)
   std::size_t quiet_pairs = 0;
   for (int pair = 1; pair <= kMostPairs && !suspects.empty() && quiet_pairs < patience; ++pair) {
     quiet_pairs = widen_ranges(suspects, pair) ? 0 : quiet_pairs + 1;
+    if (std::cmp_equal(quiet_pairs, pair)) continue;  // No mask has flipped so far.
     std::erase_if(suspects, [&](const Suspect& suspect) {
       const double error = std::abs(values_[suspect.i] - reference_[suspect.i]);
       const double margin =
           tolerance(suspect.i) / error + 0.75 * (suspect.greatest - suspect.least);
-      if (!suspect.jumps || suspect.greatest + margin < 1) return false;
+      if (suspect.greatest + margin < 1) return false;
 
       flipped.push_back(suspect.i);
       return true;
