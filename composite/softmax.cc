@@ -86,10 +86,10 @@ Tensors logsumexp_grad_composite(Inputs in, const Attrs& /*attrs*/) {
 }
 
 Op backward_row(const char* name, const char* signature, decltype(Primitive::check) check,
-                decltype(Primitive::composite) composite) {
+                decltype(Primitive::composite) composite, std::uint32_t traits = 0) {
   return {.name = name,
           .function = {signature, invoke_directly},
-          .traits = kBackward,
+          .traits = kBackward | traits,
           .dtypes = kFloats,
           .primitive = {.check = check, .composite = composite}};
 }
@@ -143,7 +143,8 @@ Ops detail::softmax_ops() {
                          [](RuleCall& r) {
                            r.give(0, call(op<"logsumexp_grad">(), {r.grad(), r.input(0)}));
                          }}},
-      backward_row("logsumexp_grad", "g, x", check_logsumexp_grad, logsumexp_grad_composite),
+      backward_row("logsumexp_grad", "g, x", check_logsumexp_grad, logsumexp_grad_composite,
+                   kSaturating),
   };
 }
 

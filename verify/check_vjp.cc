@@ -140,7 +140,7 @@ ClaimReport report_on(const Judge& judge, const Segment& segment, std::size_t k,
                                    return is_flipped[i - segment.begin] ||
                                           !std::isfinite(judge.expected(i));
                                  }),
-      .error = judge.relative_error(k),
+      .error = judge.largest_error(k),
       .resolution = proof.resolution,
       .map = judge.map(k, ruling)};
   for (std::size_t n = 0; n < std::min(ruling.wrong.size(), Judge::kSortedWrong); ++n) {
@@ -150,7 +150,7 @@ ClaimReport report_on(const Judge& judge, const Segment& segment, std::size_t k,
         std::none_of(report.worst.begin(), report.worst.end(), is_same))
       report.worst.push_back(finding);
   }
-  if (judge.vanishes(k) && report.elements > report.unjudged) {
+  if (judge.vanishes(k) && !ruling.fails() && report.elements > report.unjudged) {
     report.warnings.emplace_back(
         "the reference is all zeros, to rounding, which proves little; try other cotangents or "
         "inputs");
@@ -160,7 +160,13 @@ ClaimReport report_on(const Judge& judge, const Segment& segment, std::size_t k,
     report.verdict = Verdict::kFail;
     report.diagnosis = judge.diagnosis(k, ruling);
   } else if (proof.is_too_coarse) {
-    report.warnings.emplace_back("rounding hides too much of this gradient for a pass");
+    report.warnings.emplace_back(
+        "rounding hides too much of this gradient; if it underflows, scale the cotangent up, and "
+        "if its terms cancel, use a wider dtype");
+  } else if (ruling.needs_worst_order && report.unjudged == 0) {
+    report.warnings.emplace_back(
+        "only a long sum in an unlucky order explains errors this large; compare the resolution "
+        "with what you expect");
   }
   return report;
 }
@@ -181,9 +187,12 @@ std::vector<ClaimReport> judge_claims(Reference& reference, const TensorList& cl
   };
   const Segments segments = segments_of(chosen(reference.gradients));
   const bool from_float64 = reference.dtype == kFloat64 && precision != kFloat64;
-  Judge judge(
-      numbers_of(chosen(reference.gradients)), segments, rerun,
-      {precision, {true, true, from_float64}, options.rtol, options.atol, reference.hidden_terms});
+  Judge judge(numbers_of(chosen(reference.gradients)), segments, rerun,
+              {precision,
+               {true, Formulas::kOtherSlopes, from_float64},
+               options.rtol,
+               options.atol,
+               reference.hidden_terms});
   for (const std::size_t i : positions) reference.gradients[i] = Tensor();
   judge.measure();
 

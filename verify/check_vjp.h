@@ -37,8 +37,8 @@ struct ClaimReport {
   std::int64_t wrong = 0;
   /// Elements at a kink, behind a mask that rounding flips, or whose reference is not finite.
   std::int64_t unjudged = 0;
-  /// The largest error, relative to the size of the values.
-  double error = 0;
+  /// The largest error, measured as for `Resolution::element`. Empty if the reference has no size.
+  std::optional<double> error{};
   /// Empty if the reference is 0.
   std::optional<Resolution> resolution{};
   /// What a failure looks like, such as "only the last row is wrong".

@@ -108,6 +108,8 @@ class Checker {
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kNoGradient) throw;
       note(error.what());
+      if (level_ > 1)
+        note(text("to check only the orders that exist, pass {.order = ", level_ - 1, "}"));
       return reject({.comparison = Comparison::kMissing, .order = level_, .input = -1});
     }
     return true;
@@ -122,6 +124,7 @@ class Checker {
                      .index = twins->kernel.index,
                      .value = twins->kernel.value,
                      .expected = twins->composite.value,
+                     .tolerance = twins->tolerance,
                      .op = twins->op});
     }
     return check_determinism();
@@ -129,6 +132,7 @@ class Checker {
 
   std::optional<TwinsDisagree> twins_that_disagree() {
     try {
+      const TwinSlack slack(options_.rtol, options_.atol);
       tower_.evaluate(own_, level_, {Backward::kBoth});
       return std::nullopt;
     } catch (const TwinsDisagree& error) {
@@ -154,7 +158,8 @@ class Checker {
 
   JudgeOptions judge_options(bool from_float64) const {
     return {.precision = own_precision_,
-            .allowances = {true, has_custom_op_, from_float64},
+            .allowances = {true, has_custom_op_ ? Formulas::kOtherSlopes : Formulas::kOurs,
+                           from_float64},
             .rtol = options_.rtol,
             .atol = options_.atol,
             .hidden_terms = hidden_terms_};
@@ -194,9 +199,9 @@ class Checker {
 
   bool check_against_differences() {
     begin("finite differences");
-    DifferenceResult result =
-        check_differences({tower_, wide_, level_, wide_route_, report_.difference_dtype}, options_,
-                          draws_, diagnoses_);
+    DifferenceResult result = check_differences(
+        {tower_, wide_, level_, wide_route_, report_.difference_dtype, has_custom_op_}, options_,
+        draws_, diagnoses_);
     if (level_ == 1 || result.wrong) report_.maps = std::move(result.maps);
     if (result.wrong) {
       report_.orders.back().resolution = result.proofs[0].resolution;

@@ -30,7 +30,7 @@ std::string range_text(const std::string& thing, int64_t begin, int64_t end, int
 
 struct Region {
   std::string name;
-  bool is_plural;
+  bool is_plural = false;
 };
 
 Region region_of(const Box& box, const Shape& shape) {
@@ -72,21 +72,53 @@ class Diagnosis {
     if (const std::string what = content_of(whole_, s_.factor); !what.empty())
       return what + " everywhere";
     if (const char* const cure = rearrangement()) return text("right if ", cure);
-    if (!s_.wrong) return text("as a whole ", factor_text(s_.factor), ": a term may be missing");
-
-    const Box box = box_around(*s_.wrong);
-    if (box.begin == whole_.begin && box.end == whole_.end) {
-      return s_.are_few ? "scattered elements are wrong"
-                        : "wrong throughout, and by no one factor: a term may be missing";
+    if (!s_.wrong) {
+      return all_right_but_zeros()
+                 ? kZeros
+                 : "no element is wrong by itself, but they err together: a term may be missing";
     }
-    const auto [name, is_plural] = region_of(box, shape_);
+
+    const Box box = with_more_zeros(box_around(*s_.wrong));
+    const bool is_everywhere = box.begin == whole_.begin && box.end == whole_.end;
+    const auto [name, is_plural] = is_everywhere ? Region() : region_of(box, shape_);
     const char* const is = is_plural ? " are " : " is ";
-    const std::string what = content_of(box, s_.values[*s_.wrong] / s_.expected);
-    return what.empty() ? text("only ", name, is, "wrong")
-                        : text(name, is, what, ", and the rest is right");
+    const std::string what =
+        is_everywhere ? "" : content_of(box, s_.values[*s_.wrong] / s_.expected);
+    if (!what.empty()) return text(name, is, what, ", and the rest is right");
+    if (all_right_but_zeros()) return kZeros;
+    if (is_scattered(box))
+      return text("scattered elements are wrong", is_everywhere ? "" : ", all within ", name);
+    return is_everywhere ? "wrong throughout, and by no one factor: a term may be missing"
+                         : text("only ", name, is, "wrong");
   }
 
  private:
+  static constexpr const char* kZeros =
+      "some elements are 0, unwritten or flushed, and the rest is right";
+
+  bool all_right_but_zeros() const {
+    const bool has_zeros =
+        s_.wrong ? s_.values[*s_.wrong] == 0 : !all_in(whole_, [](double x) { return x != 0; });
+    return has_zeros && s_.is_right(s_.values, whole_, true);
+  }
+
+  // Without a count, the middle row stands for the box.
+  bool is_scattered(const Box& box) const {
+    Box middle = box;
+    std::size_t numbers = s_.segment.parts();
+    for (int64_t d = 0; d < rank(shape_); ++d) {
+      numbers *= box.end[d] - box.begin[d];
+      middle.begin[d] = (box.begin[d] + box.end[d]) / 2;
+      middle.end[d] = middle.begin[d] + 1;
+    }
+    if (s_.wrong_count > 0) return 10 * s_.wrong_count < numbers;
+    if (rank(shape_) > 1) {
+      middle.begin.back() = box.begin.back();
+      middle.end.back() = box.end.back();
+    }
+    return s_.is_right(s_.values, middle, false);
+  }
+
   template <class Test>
   bool all_in(const Box& box, const Test& test) const {
     return for_each_run(s_.segment, box, [&](std::size_t first, std::size_t last) {
@@ -97,9 +129,13 @@ class Diagnosis {
   // Whether the gradient with `number(i)` at each i is right in the box.
   template <class Number>
   bool is_right_with(const Box& box, const Number& number) {
+    // It must at least mend the number that is known to be wrong.
+    if (s_.wrong && !(std::abs(number(*s_.wrong) - s_.expected) <
+                      std::abs(s_.values[*s_.wrong] - s_.expected) / 2))
+      return false;
     candidate_.resize(s_.values.size());
     for (std::size_t i = 0; i < candidate_.size(); ++i) candidate_[i] = number(i);
-    return s_.is_right(candidate_, box);
+    return s_.is_right(candidate_, box, false);
   }
 
   std::string content_of(const Box& box, double factor) {
@@ -144,12 +180,24 @@ class Diagnosis {
         Box part = box;
         part.begin[d] = begin;
         part.end[d] = end;
-        return s_.is_right(s_.values, part);
+        return s_.is_right(s_.values, part, false);
       };
       box.begin[d] = right_count(index[d], is_right);
       box.end[d] -= right_count(shape_[d] - 1 - index[d], [&](int64_t begin, int64_t end) {
         return is_right(shape_[d] - end, shape_[d] - begin);
       });
+    }
+    return box;
+  }
+
+  // An unwritten row may begin or end with elements that are rightly 0.
+  Box with_more_zeros(Box box) const {
+    for (int64_t d = rank(shape_) - 1; d >= 0; --d) {
+      Box wider = box;
+      wider.begin[d] = 0;
+      wider.end[d] = shape_[d];
+      if (box.end[d] - box.begin[d] > 1 && all_in(wider, [](double x) { return x == 0; }))
+        box = wider;
     }
     return box;
   }

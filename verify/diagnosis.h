@@ -29,10 +29,11 @@ struct Symptoms {
   double expected;
   /// The factor on the right gradient that comes nearest to `values`.
   double factor;
-  /// Whether few elements are known to be wrong.
-  bool are_few;
-  /// Whether another gradient, in place of `values`, would be right within a box.
-  absl::FunctionRef<bool(std::span<const double>, const Box&)> is_right;
+  /// How many numbers are wrong, or 0 if that is not known.
+  std::size_t wrong_count;
+  /// Whether another gradient, in place of `values`, would be right within a box; with the flag,
+  /// apart from where `values` is 0.
+  absl::FunctionRef<bool(std::span<const double>, const Box&, bool)> is_right;
 };
 
 std::string diagnose(const Symptoms& symptoms);

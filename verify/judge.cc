@@ -88,21 +88,29 @@ std::vector<Ruling> Judge::rule_on(Numbers values) {
   const auto drop_explained = [&] {
     std::erase_if(outliers, [&](std::size_t i) { return !rejects(i, values_[i]); });
   };
-  while (!outliers.empty() && !are_beyond_doubt(outliers) && tolerance_.refine()) drop_explained();
+  std::vector<Ruling> rulings(segments_.size());
+  const auto ruling_on = [&](std::size_t i) -> Ruling& {
+    return rulings[i < count_ ? segment_at(segments_, i) : i - count_];
+  };
+  while (!outliers.empty() && !are_beyond_doubt(outliers) && tolerance_.refine()) {
+    if (tolerance_.has_tried_worst_order() && !is_half(options_.precision)) {
+      for (const std::size_t i : outliers) ruling_on(i).needs_worst_order = true;
+    }
+    drop_explained();
+  }
   if (!outliers.empty() && options_.hidden_terms > 0) {
     const double unit = epsilon(compute_type(options_.precision));
     hidden_factor_ = 1 + std::sqrt(options_.hidden_terms) / 16 * unit / epsilon(options_.precision);
     hidden_bias_ = options_.hidden_terms / 4 * unit;
     drop_explained();
   }
-
-  std::vector<Ruling> rulings(segments_.size());
   for (const std::size_t i :
        may_have_flipped(outliers) ? take_flipped(outliers) : std::vector<std::size_t>()) {
-    const std::size_t k = i < count_ ? segment_at(segments_, i) : i - count_;
-    if (i < count_ || rulings[k].flipped.empty())
-      rulings[k].flipped.push_back(i < count_ ? i : segments_[k].begin);
+    std::vector<std::size_t>& flipped = ruling_on(i).flipped;
+    if (i < count_ || flipped.empty())
+      flipped.push_back(i < count_ ? i : segments_[i - count_].begin);
   }
+
   auto next = outliers.begin();
   for (std::size_t k = 0; k < segments_.size(); ++k) {
     const auto end = std::lower_bound(next, outliers.end(), segments_[k].end);
@@ -235,11 +243,12 @@ Finding Judge::first_finding(std::size_t k, const Ruling& ruling) const {
 }
 
 std::string Judge::diagnosis(std::size_t k, const Ruling& ruling) const {
+  if (vanishes(k)) return "the right gradient is 0 everywhere";
   const Segment& segment = segments_[k];
-  const auto is_right = [&](std::span<const double> candidate, const Box& box) {
+  const auto is_right = [&](std::span<const double> candidate, const Box& box, bool skips_zeros) {
     return for_each_run(segment, box, [&](std::size_t first, std::size_t last) {
       for (std::size_t i = segment.begin + first; i < segment.begin + last; ++i) {
-        if (rejects(i, candidate[i - segment.begin]) &&
+        if (rejects(i, candidate[i - segment.begin]) && !(skips_zeros && values_[i] == 0) &&
             !std::binary_search(ruling.flipped.begin(), ruling.flipped.end(), i))
           return false;
       }
@@ -254,12 +263,24 @@ std::string Judge::diagnosis(std::size_t k, const Ruling& ruling) const {
                    .expected = reference_[worst],
                    .factor = ruling.is_misscaled ? 1 + values_[projection_of(k)]
                                                  : values_[worst] / reference_[worst],
-                   .are_few = !ruling.is_misscaled && 10 * ruling.wrong.size() < segment.size(),
+                   .wrong_count = ruling.wrong.size(),
                    .is_right = is_right});
 }
 
 double Judge::relative_error(std::size_t k) const {
   return tolerance_.relative_error(values_, segments_[k].begin, segments_[k].end);
+}
+
+std::optional<double> Judge::largest_error(std::size_t k) const {
+  if (vanishes(k)) return {};
+  std::optional<double> largest;
+  for (std::size_t i = segments_[k].begin; i < segments_[k].end; ++i) {
+    if (!std::isfinite(reference_[i])) continue;
+    const double share =
+        std::abs(values_[i] - reference_[i]) / std::max(std::abs(reference_[i]), typical_[k]);
+    largest = std::max(largest.value_or(0), std::isnan(share) ? kUnbounded : share);
+  }
+  return largest;
 }
 
 bool Judge::vanishes(std::size_t k) const {

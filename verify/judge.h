@@ -31,6 +31,8 @@ struct Ruling {
   /// Off by no more than a mask explains, if rounding flips it or it sits at a kink.
   std::vector<std::size_t> flipped{};
   bool is_misscaled = false;
+  /// Whether the rounding of ordinary sums left some error unexplained.
+  bool needs_worst_order = false;
 };
 
 class Judge {
@@ -55,7 +57,9 @@ class Judge {
   Finding first_finding(std::size_t k, const Ruling& ruling) const;
   std::string diagnosis(std::size_t k, const Ruling& ruling) const;
 
+  /// The largest error, relative to the largest term, and as `Resolution::element` measures it.
   double relative_error(std::size_t k) const;
+  std::optional<double> largest_error(std::size_t k) const;
   /// Whether the reference is 0, or only its own rounding noise.
   bool vanishes(std::size_t k) const;
   Proof proof(std::size_t k) const;

@@ -80,7 +80,7 @@ std::string claim_text(const ClaimReport& claim) {
       text("  ", claim.name, ": ", claim.verdict, ", ", claim.wrong, " of ", claim.elements,
            " elements wrong",
            claim.verdict == Verdict::kFail && claim.wrong == 0 ? " by themselves" : "",
-           ", largest error ", number_text(claim.error, 2), "\n");
+           claim.error ? text(", largest error ", share_text(*claim.error)) : "", "\n");
   if (claim.unjudged > 0) {
     lines += text("    not judged: ", claim.unjudged,
                   " at a kink, behind a mask that rounding flips, or not finite\n");

@@ -52,7 +52,8 @@ std::optional<Resolution> coarser(const std::optional<Resolution>& a,
 }
 
 std::string share_text(double share) {
-  if (share < 1e-4 || share >= 10) return absl::StrFormat("%.1e", share);
+  if (share == 0) return "0";
+  if (share < 1e-4 || share >= 1e3) return absl::StrFormat("%.1e", share);
   return share < 0.1 ? absl::StrFormat("%.2g%%", 100 * share)
                      : absl::StrFormat("%.0f%%", 100 * share);
 }

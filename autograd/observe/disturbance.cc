@@ -9,6 +9,7 @@
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/tape/rule_call.h"
 #include "twingrad/core/philox.h"
@@ -124,10 +125,14 @@ void Disturbance::observe(const Call& call) {
   const bool is_step = call.op.primitive.backward == zero_gradient;
   if (noise_.seed == 0) return;
   ++calls_;
-  if (call.op.has(kSaturating) && noise_.other_formulas) add_cancellation(call);
+  const bool is_costly = call.op.primitive.cost == Cost::kCostly;
+  if (call.op.has(kSaturating)
+          ? noise_.formulas != Formulas::kOurs
+          : noise_.formulas == Formulas::kOtherValues && is_costly && call.inputs.size() == 1)
+    add_cancellation(call);
   if (call.composed || call.op.primitive.view != nullptr || call.op.has(kExact) || is_step) return;
   // tanh(20) is 1, and yet was rounded.
-  const bool may_round = (noise_.other_formulas && call.op.primitive.cost == Cost::kCostly) ||
+  const bool may_round = (noise_.formulas != Formulas::kOurs && is_costly) ||
                          !std::all_of(call.inputs.begin(), call.inputs.end(), is_short);
   if (call.op.has(kSumming) && noise_.summation != Summation::kOurs) add_summation_error(call);
   for (const Tensor& y : call.outputs) {
@@ -136,14 +141,30 @@ void Disturbance::observe(const Call& call) {
   }
 }
 
-// Such a slope is a difference of terms near 1, and so is off by a rounding of the cotangent.
+// A textbook formula takes a difference of terms near 1, and may multiply it by x or x² until it is
+// exactly 0. So it is off by a rounding of those, times the cotangent if it is a slope. The slope
+// of a reduction such as `logsumexp` takes the difference of x and the rounded result.
 void Disturbance::add_cancellation(const Call& call) const {
-  const Array& dx = array_of(call.outputs[0]);
-  if (!dx.is_contiguous() || call.inputs[0].shape() != dx.shape() || is_complex(dx.dtype())) return;
-  const Numbers g = numbers_of(call.inputs[0]);
-  const double size = noise_.gain * epsilon(noise_.precision) / 3;
-  rewrite(dx,
-          [&, own = salt()](std::size_t i, double x) { return x + g[i] * size * draw_at(i, own); });
+  constexpr double kSaturated = 8;
+  const Array& y = array_of(call.outputs[0]);
+  const bool is_slope = call.op.has(kBackward);
+  const Tensor& argument = call.inputs[is_slope ? 1 : 0];
+  if (!y.is_contiguous() || argument.shape() != y.shape() || !is_floating(y.dtype())) return;
+  const Numbers x = numbers_of(argument);
+  const double stored = noise_.gain * epsilon(noise_.precision) / 3;
+  const double computed = noise_.gain * epsilon(compute_type(noise_.precision)) / 3;
+  const std::uint64_t own = salt();
+  if (!call.op.has(kElementwise)) {
+    return rewrite(
+        y, [&](std::size_t i, double dx) { return dx + dx * x[i] * stored * draw_at(i, own); });
+  }
+  const Numbers g = is_slope ? numbers_of(broadcast_to(call.inputs[0], y.shape())) : Numbers();
+  rewrite(y, [&](std::size_t i, double result) {
+    const double factor = std::min(std::abs(x[i]), kSaturated);
+    const double size = is_slope ? g[i] * std::max(stored, computed * factor * factor)
+                                 : computed * std::max(factor, 1.0);
+    return result + size * draw_at(i, own);
+  });
 }
 
 // Each addition errs in proportion to the sum so far. For terms of mixed sign, that is about the

@@ -15,6 +15,13 @@ enum class Summation {
   kWorst,  ///< One by one, with the terms sorted or all equal. The error grows as n.
 };
 
+/// The formulas that the other implementation may use in place of ours.
+enum class Formulas {
+  kOurs,
+  kOtherSlopes,  ///< Such as y (1 - y) for `sigmoid`, or a more exact one.
+  kOtherValues,  ///< Also such as log(1 + exp(x)) for `softplus`.
+};
+
 struct Noise {
   DType precision = kFloat64;
   /// With 0, fused ops still run their composites, but no bit changes.
@@ -22,8 +29,7 @@ struct Noise {
   /// Multiplies every change.
   double gain = 1;
   Summation summation = Summation::kOurs;
-  /// Whether to allow for other formulas than ours, such as y (1 - y) for the slope of `sigmoid`.
-  bool other_formulas = false;
+  Formulas formulas = Formulas::kOurs;
   /// Whether a change depends on an element's position instead of its value, and reaches every
   /// input. That breaks ties, and makes the run with `-gain` the mirror image of this one.
   bool by_position = false;

@@ -68,7 +68,7 @@ bool Tolerance::refine() {
                     .seed = static_cast<std::uint64_t>(++runs_),
                     .gain = is_tiny ? kTinyGain : 1,
                     .summation = allowances_.any_order ? any_order : Summation::kOurs,
-                    .other_formulas = allowances_.other_formulas,
+                    .formulas = allowances_.formulas,
                     .is_fused = runs_ <= kFusedRuns && is_costly()};
   const Numbers disturbed = rerun_(Disturbance(noise));
   const std::size_t count = std::min({noise_.size(), baseline.size(), disturbed.size()});

@@ -26,8 +26,7 @@ using Rerun = absl::FunctionRef<Numbers(const Disturbance&)>;
 struct Allowances {
   /// The other one may add up its sums in any order.
   bool any_order = false;
-  /// It is not ours, and may use other formulas.
-  bool other_formulas = false;
+  Formulas formulas = Formulas::kOurs;
   /// The reference and the reruns are in float64, and `precision` is coarser. The disturbance is
   /// then made tiny and its effect scaled up, so that no mask flips and passes for noise.
   bool from_float64 = false;

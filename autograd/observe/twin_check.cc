@@ -8,6 +8,8 @@
 namespace twingrad::detail {
 namespace {
 
+constinit thread_local std::pair<double, double> slack{0, 0};
+
 std::string form_of(const Tensors& outputs) {
   std::string form;
   for (const Tensor& y : outputs) {
@@ -44,7 +46,7 @@ std::pair<std::string, std::string> contrasted(std::complex<double> a, std::comp
 }
 
 TwinsDisagree::TwinsDisagree(const char* name, std::size_t k, const Element& from_kernel,
-                             const Element& from_composite)
+                             const Element& from_composite, double allowed)
     : Error(ErrorCode::kTwinsDisagree,
             attributed(text(
                 "the twins of ", name, " disagree in output ", k, " at ", from_kernel.index,
@@ -53,7 +55,11 @@ TwinsDisagree::TwinsDisagree(const char* name, std::size_t k, const Element& fro
       op(name),
       output(k),
       kernel(from_kernel),
-      composite(from_composite) {}
+      composite(from_composite),
+      tolerance(allowed) {}
+
+TwinSlack::TwinSlack(double rtol, double atol) : outer_(std::exchange(slack, {rtol, atol})) {}
+TwinSlack::~TwinSlack() { slack = outer_; }
 
 void require_twins_agree(const Call& call, Device device) {
   const Observer::Pause unseen;
@@ -76,13 +82,17 @@ void require_twins_agree(const Call& call, Device device) {
       for (const Tensor& x : call.inputs) inputs.push_back(disturbance.copy_of(x));
       return numbers_of(run_composite(call.op, borrow_all(inputs), call.attrs, device)[k]);
     };
+    const Formulas users = call.op.has(kBackward) ? Formulas::kOtherSlopes : Formulas::kOtherValues;
     Tolerance tolerance(
         composite, is_differentiable(dtype) ? dtype : kFloat64, rerun,
-        {.any_order = true, .other_formulas = call.op.primitive.custom_kernel != nullptr});
+        {true, call.op.primitive.custom_kernel != nullptr ? users : Formulas::kOurs});
+    tolerance.widen(slack.first, slack.second);
+
     const std::vector<std::size_t> wrong = tolerance.outliers(kernel);
     if (wrong.empty()) continue;
     throw TwinsDisagree(call.op.name, k, Element(kernel, wrong[0], others[k].shape(), dtype),
-                        Element(composite, wrong[0], others[k].shape(), dtype));
+                        Element(composite, wrong[0], others[k].shape(), dtype),
+                        tolerance.at(wrong[0]));
   }
 }
 

@@ -28,12 +28,25 @@ std::pair<std::string, std::string> contrasted(std::complex<double> a, std::comp
 /// The error with code `kTwinsDisagree`, with its facts for the verifier.
 struct TwinsDisagree : Error {
   TwinsDisagree(const char* name, std::size_t k, const Element& from_kernel,
-                const Element& from_composite);
+                const Element& from_composite, double allowed);
 
   std::string op;
   std::size_t output;
   Element kernel;
   Element composite;
+  double tolerance;
+};
+
+/// For a scope, the thread's twins may also differ by rtol |composite| + atol.
+class TwinSlack {
+ public:
+  TwinSlack(double rtol, double atol);
+  ~TwinSlack();
+  TwinSlack(const TwinSlack&) = delete;
+  TwinSlack& operator=(const TwinSlack&) = delete;
+
+ private:
+  std::pair<double, double> outer_;
 };
 
 /// Runs the twin that `call` did not, and throws if they differ by more than rounding explains.

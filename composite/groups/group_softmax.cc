@@ -74,7 +74,8 @@ Ops group_softmax_ops() {
                                            logsumexp_composite,
                                            rule<"group_logsumexp_grad", false>),
       on_groups<save_nothing, kRow, kGroup, kRow>("group_logsumexp_grad", "g, x, index, size",
-                                                  kFloats, logsumexp_grad_composite, nullptr),
+                                                  kFloats, logsumexp_grad_composite, nullptr,
+                                                  kSaturating),
   };
 }
 

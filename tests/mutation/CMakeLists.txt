@@ -11,6 +11,8 @@ target_link_libraries(twingrad_mutation PRIVATE twingrad_mutants absl::flags_par
 add_test(NAME mutation_sample COMMAND twingrad_mutation --small=0.2 --medium=0.03 --large=0.001)
 set_tests_properties(mutation_sample PROPERTIES LABELS thorough PROCESSORS 2)
 
-add_library(twingrad_mutants_module MODULE EXCLUDE_FROM_ALL c_interface.cc)
-twingrad_configure(twingrad_mutants_module)
-target_link_libraries(twingrad_mutants_module PRIVATE twingrad_mutants)
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  add_library(twingrad_mutants_module MODULE c_interface.cc)
+  twingrad_configure(twingrad_mutants_module)
+  target_link_libraries(twingrad_mutants_module PRIVATE twingrad_mutants)
+endif()

@@ -68,6 +68,10 @@ TEST(Power, AFailureSaysWhatItLooksLike) {
        "the last element is not finite, and the rest is right"},
       {[](const Tensor& dx) { return where(position_of(dx) == 1234, 0, dx); },
        "element [12, 34] is 0, and the rest is right"},
+      {[](const Tensor& dx) { return where(abs(dx) < 0.6, 0, dx); },
+       "some elements are 0, unwritten or flushed, and the rest is right"},
+      {[](const Tensor& dx) { return dx + (position_of(dx) == 103) + (position_of(dx) == 2290); },
+       "scattered elements are wrong, all within the block [1:23, 3:91]"},
       {[](const Tensor& dx) { return dx + 0.3 * sin(cast(position_of(dx), kFloat32)); },
        "wrong throughout, and by no one factor: a term may be missing"}};
   for (const auto& [spoil, diagnosis] : cases) {
@@ -78,6 +82,16 @@ TEST(Power, AFailureSaysWhatItLooksLike) {
     EXPECT_EQ(claim.verdict, Verdict::kFail);
     EXPECT_EQ(claim.claims[0].diagnosis, diagnosis) << claim;
   }
+}
+
+TEST(Power, KinksLeadNoDiagnosisAstray) {
+  const auto backward = [](const Tensor& x, const Tensor& g) {
+    return g * (x > 0) * (row_of(x) != 21);
+  };
+  manual_seed(2);
+  const auto ramp = [](const Tensor& x) { return relu(x); };
+  EXPECT_EQ(gradcheck(kernel_of(ramp, backward), randn({64, 64}), {.order = 1}).diagnosis,
+            "row 21 is 0, and the rest is right");
 }
 
 TEST(Power, AnErrorAsLargeAsTheStatedResolutionIsCaught) {
@@ -192,6 +206,51 @@ TEST(NoFalseAlarm, AFormulaMayBeMoreExactThanOurs) {
     EXPECT_TRUE(check_vjp(tanh, x, ones_like(x), slope(x)).ok()) << dtype;
     EXPECT_TRUE(gradcheck(op, x, {.order = 1}).ok()) << dtype;
   }
+}
+
+TEST(NoFalseAlarm, AKernelMayCancelWhereOursDoesNot) {
+  const Tensor x = linspace(-9, 9, 2000);
+  const auto textbook = [](const Tensor& t) { return 0.5 * t * (1 + erf(t / std::sqrt(2))); };
+  const auto backward = [&](const Tensor& t, const Tensor& g) {
+    return vjp(textbook, t, g).derivative;
+  };
+  for (const CustomPart& composite :
+       {CustomPart(), CustomPart([](const Tensor& t) { return gelu(t); })}) {
+    const CheckReport report = gradcheck(kernel_of(textbook, backward, composite), x, {.order = 1});
+    EXPECT_TRUE(report.ok()) << report;
+  }
+
+  const Tensor inner = tanh(0.7978845608028654 * (x + 0.044715 * x * x * x));
+  const Tensor slope = 0.5 * (1 + inner) +
+                       0.5 * x * (1 - inner * inner) * 0.7978845608028654 * (1 + 0.134145 * x * x);
+  const auto approximate = [](const Tensor& t) { return gelu(t, {GeluApproximation::kTanh}); };
+  EXPECT_TRUE(check_vjp(approximate, x, ones_like(x), slope).ok());
+
+  const Tensor logits = 1000 + 8 * randn({200, 8});
+  const auto total = [](const Tensor& t) { return logsumexp(t, 1, {.keepdim = true}); };
+  EXPECT_TRUE(check_vjp(total, logits, ones({200, 1}), exp(logits - total(logits))).ok());
+}
+
+TEST(NoFalseAlarm, TheUsersToleranceAlsoCoversAKernelsValue) {
+  const auto exact = [](const Tensor& x) { return x * x; };
+  const CustomOp op = kernel_of([&](const Tensor& x) { return 1.001 * exact(x); },
+                                [](const Tensor& x, const Tensor& g) { return 2 * x * g; }, exact);
+  const Tensor x = uniform({5}, kFloat32);
+  EXPECT_EQ(gradcheck(op, x, {.order = 1}).verdict, Verdict::kFail);
+  EXPECT_TRUE(gradcheck(op, x, {.order = 1, .rtol = 0.002}).ok());
+}
+
+TEST(Power, TheLargestErrorIsRelativeAndAbsentIfNothingWasJudged) {
+  const auto error = [](double cotangent, double claim) {
+    const Tensor x = tensor({1.0F, 2.0F});
+    return check_vjp([](const Tensor& t) { return 2 * t; }, x, full_like(x, cotangent),
+                     full_like(x, claim))
+        .claims[0]
+        .error;
+  };
+  EXPECT_EQ(error(1, 2.5), 0.25);
+  EXPECT_EQ(error(1, kNan), kInf);
+  EXPECT_EQ(error(kNan, 2), std::nullopt);
 }
 
 TEST(NoFalseAlarm, AMaskThatRoundingFlipsLeavesOpenOnlyWhatItReaches) {

@@ -88,6 +88,7 @@ class Differ {
       return std::abs(gradient_[i]) * std::max(std::abs(prober_.values()[i]), 1.0);
     };
     std::vector<Group> groups = split_by_size(all, is_elementwise ? 1 : group_count, term);
+    const std::size_t by_size = groups.size();
 
     for (Group& edge : is_elementwise ? std::vector<Group>() : edges_of(part, variables_)) {
       std::erase_if(edge, [&](std::size_t i) { return !can_move(i); });
@@ -97,10 +98,17 @@ class Differ {
     // Splitting a large group to corner its kinks takes long, and the verdict is the same.
     const std::size_t work = gradient_.size() + prober_.output_count() + 1;
     const auto rough_splits = static_cast<int>(std::min<std::size_t>((1U << 18) / work, 48));
-    for (const Group& group : groups) {
+    const auto judge_afresh = [&](const Group& group) {
       splits_left_ = kMostSplits;
       rough_splits_left_ = rough_splits;
       judge(group, blocks, false);
+    };
+    std::for_each(groups.begin(), groups.end(), judge_afresh);
+    // Errors near the resolution may cancel along one direction, but hardly along three.
+    const bool repeats = !is_elementwise && all.size() > by_size && level_.precision != kFloat64;
+    for (int round = 1; repeats && round < 3 && !fault_ && !result_.unjudged; ++round) {
+      prober_.redraw();
+      for (std::size_t g = 0; g < by_size && !fault_; ++g) judge_afresh(groups[g]);
     }
     std::erase_if(all, [&](std::size_t i) { return std::isnan(unseen_[i]); });
     if (!fault_ && all.size() > kGroupsOfTheRest) judge_together(all);
@@ -257,8 +265,10 @@ class Differ {
       });
       return group;
     };
-    const auto is_right = [&](std::span<const double> candidate, const Box& box) {
-      return agrees(numbers_in(box), blocks, {.replacement = candidate, .first_replaced = x.begin});
+    const auto is_right = [&](std::span<const double> candidate, const Box& box, bool skips_zeros) {
+      Group group = numbers_in(box);
+      std::erase_if(group, [&](std::size_t n) { return skips_zeros && gradient_[n] == 0; });
+      return agrees(group, blocks, {.replacement = candidate, .first_replaced = x.begin});
     };
     const Reading along =
         prober_.probe(numbers_in(whole_of(x.shape)), kOneBlock, {.is_aligned = true})[0];
@@ -269,7 +279,7 @@ class Differ {
          .expected = reading.estimate / prober_.direction(i, fault.is_aligned, reading.is_relative),
          .factor = along.outcome == Reading::kDiffers ? along.claimed / along.estimate
                                                       : reading.claimed / reading.estimate,
-         .are_few = false,
+         .wrong_count = 0,
          .is_right = is_right});
   }
 
@@ -279,7 +289,9 @@ class Differ {
     std::copy_if(group.begin(), group.end(), std::back_inserter(differing), [&](std::size_t i) {
       return readings[blocks.of_number(i)].outcome == Reading::kDiffers;
     });
-    return differing.empty() || (blocks.count > 1 && agrees(differing, kOneBlock, options));
+    return differing.empty() ||
+           (blocks.count > 1 &&
+            prober_.probe(differing, kOneBlock, options)[0].outcome == Reading::kAgrees);
   }
 
   // Whether the variable's gradient is only its own rounding noise or, in float64, so small that no

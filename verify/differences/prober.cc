@@ -22,6 +22,7 @@ Point tensors_at(const Point& point, const std::vector<std::size_t>& positions) 
 struct Prober::Claim {
   double slope = 0;
   double size = 0;
+  double rounding = 0;
   double shortest = std::numeric_limits<double>::infinity();
   /// The errors that its terms may have: all of one sign, and of random signs.
   double allowed = 0;
@@ -50,6 +51,7 @@ struct Prober::Search {
 Prober::Prober(const Level& level, const CheckOptions& options, Draws& draws)
     : level_(level),
       options_(options),
+      source_(draws),
       epsilon_(epsilon(level.precision)),
       first_step_(std::pow(epsilon_, 0.2) / 4),
       wide_step_(first_step_),
@@ -58,13 +60,17 @@ Prober::Prober(const Level& level, const CheckOptions& options, Draws& draws)
   variables_ = segments_of(variables);
   moved_ = values_ = numbers_of(variables);
   draws_.resize(values_.size());
-  for (double& draw : draws_) draw = draws.weight();
+  redraw();
   const auto cotangents = static_cast<std::ptrdiff_t>(level.tower.first_cotangent(level.order));
   outputs_ = {.centre = level.tower.numbers(level.point, level.order - 1, level.route),
               .weights = numbers_of(Point(level.point.begin() + cotangents, level.point.end())),
               .noise = {},
               .epsilon = epsilon_};
   measure_rounding();
+}
+
+void Prober::redraw() {
+  for (double& draw : draws_) draw = source_.weight();
 }
 
 bool Prober::are_outputs_finite() const {
@@ -87,19 +93,57 @@ void Prober::measure_rounding() {
   gradient_rounding_ = rounding_of(gradient_, gradient_again, 1);
 
   // Just beside the point, where values are neither exact nor at a kink.
-  Point beside = level_.point;
   Numbers moved = values_;
   for (std::size_t i = 0; i < moved.size(); ++i)
     moved[i] += std::copysign(first_step_ * direction(i, false, false), moved[i]);
-  for (std::size_t k = 0; k < variables_.size(); ++k) {
-    Tensor& x = beside[level_.tower.variables(level_.order)[k]];
-    x = tensor_of(variables_[k].of(moved).data(), x);
-  }
+  const Point beside = point_at(moved);
+  const Numbers there = outputs_at(beside);
+  outputs_.noise.resize(output_count());
+  if (there.size() != output_count()) return;
   const auto outputs_again = [&](const Disturbance& d) { return outputs_at(disturbed(beside, d)); };
   // The measured roughness adds to this, so it needs only part of the safety factor.
-  if (const Numbers there = outputs_at(beside); there.size() == output_count())
-    outputs_.noise = rounding_of(there, outputs_again, 0.25);
-  outputs_.noise.resize(output_count());
+  outputs_.noise = rounding_of(there, outputs_again, 0.25);
+  if (level_.has_custom_op) add_hidden_rounding(moved, there);
+}
+
+// A kernel's long sums show in second differences over steps too short for any curvature. Where its
+// terms cancel to a small output, that moves in stairs as high as the rounding of a typical one.
+void Prober::add_hidden_rounding(const Numbers& beside, const Numbers& there) {
+  for (const double step : {0.25, 0.11}) {
+    const auto at = [&](double sign) {
+      Numbers moved = beside;
+      for (std::size_t i = 0; i < moved.size(); ++i)
+        moved[i] += sign * step * std::sqrt(epsilon_) * direction(i, false, true);
+      return outputs_at(point_at(moved));
+    };
+    const Numbers ahead = at(1);
+    const Numbers behind = at(-1);
+    if (ahead.size() != there.size() || behind.size() != there.size()) continue;
+    for (std::size_t j = 0; j < there.size(); ++j) {
+      const double bend = 2 * std::abs(ahead[j] - there[j] + behind[j] - there[j]);
+      if (std::isfinite(bend)) outputs_.noise[j] = std::max(outputs_.noise[j], bend);
+    }
+  }
+  const auto cotangents = static_cast<std::ptrdiff_t>(level_.tower.first_cotangent(level_.order));
+  for (const Segment& output :
+       segments_of(Point(level_.point.begin() + cotangents, level_.point.end()))) {
+    Numbers sizes;
+    for (const double y : output.of(there)) sizes.push_back(std::isfinite(y) ? std::abs(y) : 0);
+    if (sizes.empty()) continue;
+    const auto quartile = sizes.begin() + (std::ssize(sizes) - 1) * 3 / 4;
+    std::nth_element(sizes.begin(), quartile, sizes.end());
+    for (std::size_t j = output.begin; j < output.end; ++j)
+      outputs_.noise[j] = std::max(outputs_.noise[j], 4 * epsilon_ * *quartile);
+  }
+}
+
+Point Prober::point_at(const Numbers& values) const {
+  Point point = level_.point;
+  for (std::size_t k = 0; k < variables_.size(); ++k) {
+    Tensor& x = point[level_.tower.variables(level_.order)[k]];
+    x = tensor_of(variables_[k].of(values).data(), x);
+  }
+  return point;
 }
 
 // Empty if the step has left the function's domain.
@@ -190,6 +234,7 @@ void Prober::shrink_steps(Group group, const Blocks& blocks, const ProbeOptions&
     claim.shortest = std::min(claim.shortest, std::abs(move));
     const double allowed =
         (gradient_rounding_[i] + options_.rtol * std::abs(g) + options_.atol) * std::abs(move);
+    claim.rounding += gradient_rounding_[i] * std::abs(move);
     claim.allowed += allowed;
     claim.random_allowed.add(allowed);
 
@@ -253,8 +298,8 @@ Reading Prober::compare(const Slope& slope, const Claim& claim, double step, boo
       std::sqrt(terms) * epsilon(kFloat64) * std::fmin(claim.size, std::abs(reading.estimate));
   if (!std::isfinite(reading.tolerance)) return {Reading::kRough};
   reading.outcome = reading.error() <= reading.tolerance ? Reading::kAgrees : Reading::kDiffers;
-  const double scale =
-      std::max(size, claim.size) + slope.noise() / step / (16 * epsilon_) * first_step_;
+  const double scale = std::max(size, claim.size) +
+                       (slope.noise() / step * first_step_ + claim.rounding) / (16 * epsilon_);
   if (reading.outcome == Reading::kAgrees && scale > 0)
     worst_error_ = std::max(worst_error_, reading.error() / scale);
 

@@ -20,6 +20,8 @@ struct Level {
   int order;
   Route route;
   DType precision;
+  /// Whether some of its work may be out of a disturbance's reach.
+  bool has_custom_op;
 };
 
 /// Positions among the numbers of all the variables.
@@ -58,6 +60,8 @@ class Prober {
   std::vector<Reading> probe(const Group& group, const Blocks& blocks, const ProbeOptions& options);
   /// How far number i moved for each unit of step.
   double direction(std::size_t i, bool is_aligned, bool is_relative) const;
+  /// Gives every number another random direction.
+  void redraw();
   Blocks blocks_of(std::size_t k);
 
   const Segments& variables() const { return variables_; }
@@ -76,6 +80,8 @@ class Prober {
   struct Claim;
 
   void measure_rounding();
+  void add_hidden_rounding(const Numbers& beside, const Numbers& there);
+  Point point_at(const Numbers& values) const;
   Numbers outputs_at(const Point& point);
   Numbers outputs_after(const Group& group, absl::FunctionRef<double(std::size_t)> move);
   void shrink_steps(Group group, const Blocks& blocks, const ProbeOptions& options,
@@ -84,6 +90,7 @@ class Prober {
 
   const Level level_;
   const CheckOptions& options_;
+  Draws& source_;
   const double epsilon_;
   /// Balances the truncation error of a fifth-order rule against rounding.
   const double first_step_;
