@@ -12,7 +12,7 @@
 #include "twingrad/core/runtime/memory.h"
 #include "twingrad/verify/findings.h"
 #include "twingrad/verify/gradcheck.h"
-#include "twingrad/verify/judge.h"
+#include "twingrad/verify/reference/judge.h"
 #include "twingrad/verify/tower.h"
 #include "twingrad/verify/witness.h"
 

@@ -7,7 +7,7 @@
 #include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/verify/differences/differences.h"
 #include "twingrad/verify/findings.h"
-#include "twingrad/verify/judge.h"
+#include "twingrad/verify/reference/judge.h"
 #include "twingrad/verify/witness.h"
 
 namespace twingrad::detail {

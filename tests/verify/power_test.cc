@@ -153,6 +153,16 @@ TEST(Power, ACoarseCheckIsInconclusiveUntilACompositeSharpensIt) {
   EXPECT_TRUE(twinned.orders[0].twins);
 }
 
+TEST(Power, AZeroGradientPassesOnlyIfASlopeWouldHaveShown) {
+  const auto zero = [](const Tensor& x, const Tensor& /*g*/) { return zeros_like(x); };
+  const auto loss = [](const Tensor& x) { return 1 + 1e-3 * mean(x); };
+  EXPECT_EQ(gradcheck(kernel_of(loss, zero), uniform({10'000}, kFloat32), {.order = 1}).verdict,
+            Verdict::kInconclusive);
+  const auto steps = [](const Tensor& x) { return floor(x); };
+  EXPECT_TRUE(
+      gradcheck(kernel_of(steps, zero), uniform({100}, kFloat32, 1.2, 1.8), {.order = 1}).ok());
+}
+
 TEST(Power, ADerivativeThatALargeValueHidesIsInconclusive) {
   EXPECT_EQ(gradcheck([](const Tensor& x) { return x + 1e12; }, uniform({3})).verdict,
             Verdict::kInconclusive);

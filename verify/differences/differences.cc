@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/verify/diagnosis.h"
+#include "twingrad/verify/differences/evidence.h"
 #include "twingrad/verify/differences/groups.h"
 
 namespace twingrad::detail {
 namespace {
 
-constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 constexpr std::size_t kGroupsOfOneVariable = 4;
 constexpr std::size_t kGroupsOfTheRest = 16;
 // Enough to corner one element among any number, with some false trails.
@@ -26,14 +25,12 @@ class Differ {
  public:
   Differ(const Level& level, const CheckOptions& options, Draws& draws)
       : level_(level),
-        leniency_{false, options.rtol, options.atol},
+
         prober_(level, options, draws),
         variables_(prober_.variables()),
         gradient_(prober_.gradient()),
         are_outputs_finite_(prober_.are_outputs_finite()),
-        unseen_(gradient_.size(), kUnknown),
-        sightings_(gradient_.size()),
-        unseen_factors_(variables_.size(), std::numeric_limits<double>::infinity()) {}
+        evidence_(prober_, {false, options.rtol, options.atol}) {}
 
   DifferenceResult run(bool diagnoses) {
     for (const Part& part : parts_of(variables_)) {
@@ -49,19 +46,13 @@ class Differ {
       result_.unjudged = Finding{.order = level_.order, .input = -1};
     result_.worst_error = prober_.worst_error();
     for (std::size_t k = 0; k < variables_.size(); ++k) {
-      result_.proofs.push_back(proof_of(k));
+      result_.proofs.push_back(evidence_.proof(k));
       result_.maps.push_back(map_of(k));
     }
     return std::move(result_);
   }
 
  private:
-  // The sharpest look at one number: the tolerance for it, and the probe's error over that.
-  struct Sighting {
-    double tolerance = std::numeric_limits<double>::infinity();
-    double excess = kUnknown;
-  };
-
   struct Fault {
     Group group;
     Reading reading;
@@ -73,60 +64,58 @@ class Differ {
            (are_outputs_finite_ || std::isfinite(gradient_[i]));
   }
 
-  void check(const Part& part, const Blocks& blocks, std::size_t group_count) {
+  Group movable_in(const Part& part) {
     Group all;
     for (const std::size_t k : part) {
       for (std::size_t i = variables_[k].begin; i < variables_[k].end; ++i) {
-        if (can_move(i))
+        if (can_move(i)) {
           all.push_back(i);
-        else
+        } else {
           leave_open(i);
+        }
       }
     }
+    return all;
+  }
+
+  void check(const Part& part, const Blocks& blocks, std::size_t group_count) {
+    Group all = movable_in(part);
     const bool is_elementwise = blocks.count >= all.size();
     const auto term = [&](std::size_t i) {
       return std::abs(gradient_[i]) * std::max(std::abs(prober_.values()[i]), 1.0);
     };
-    std::vector<Group> groups = split_by_size(all, is_elementwise ? 1 : group_count, term);
-    const std::size_t by_size = groups.size();
-
+    const std::vector<Group> groups = split_by_size(all, is_elementwise ? 1 : group_count, term);
+    for (const Group& group : groups) judge_afresh(group, blocks);
     for (Group& edge : is_elementwise ? std::vector<Group>() : edges_of(part, variables_)) {
       std::erase_if(edge, [&](std::size_t i) { return !can_move(i); });
-      if (!edge.empty()) groups.push_back(std::move(edge));
+      judge_afresh(edge, blocks);
     }
 
-    // Splitting a large group to corner its kinks takes long, and the verdict is the same.
-    const std::size_t work = gradient_.size() + prober_.output_count() + 1;
-    const auto rough_splits = static_cast<int>(std::min<std::size_t>((1U << 18) / work, 48));
-    const auto judge_afresh = [&](const Group& group) {
-      splits_left_ = kMostSplits;
-      rough_splits_left_ = rough_splits;
-      judge(group, blocks, false);
-    };
-    std::for_each(groups.begin(), groups.end(), judge_afresh);
     // Errors near the resolution may cancel along one direction, but hardly along three.
-    const bool repeats = !is_elementwise && all.size() > by_size && level_.precision != kFloat64;
+    const bool repeats =
+        !is_elementwise && all.size() > groups.size() && level_.precision != kFloat64;
     for (int round = 1; repeats && round < 3 && !fault_ && !result_.unjudged; ++round) {
       prober_.redraw();
-      for (std::size_t g = 0; g < by_size && !fault_; ++g) judge_afresh(groups[g]);
+      for (const Group& group : groups) judge_afresh(group, blocks);
     }
-    std::erase_if(all, [&](std::size_t i) { return std::isnan(unseen_[i]); });
+    std::erase_if(all, [&](std::size_t i) { return !evidence_.vouches_for(i); });
     if (!fault_ && all.size() > kGroupsOfTheRest) judge_together(all);
+  }
+
+  // Splitting a large group to corner its kinks would take long, and the verdict is the same.
+  void judge_afresh(const Group& group, const Blocks& blocks) {
+    const std::size_t work = gradient_.size() + prober_.output_count() + 1;
+    rough_splits_left_ = static_cast<int>(std::min<std::size_t>((1U << 18) / work, 48));
+    splits_left_ = kMostSplits;
+    judge(group, blocks, false);
   }
 
   // A wrong factor shows in the slope along the gradient, however many elements share it.
   void judge_together(const Group& all) {
     const Reading reading = prober_.probe(all, kOneBlock, {.is_aligned = true})[0];
     if (reading.outcome == Reading::kDiffers) return corner(all, true);
-    if (reading.outcome != Reading::kAgrees) return;
-    Numbers shares(variables_.size());
-    for (const std::size_t i : all)
-      shares[segment_at(variables_, i)] +=
-          gradient_[i] * prober_.direction(i, true, reading.is_relative);
-    for (std::size_t k = 0; k < shares.size(); ++k) {
-      if (shares[k] > 0)
-        unseen_factors_[k] = (kGroupMargin * reading.tolerance + reading.error()) / shares[k];
-    }
+    if (reading.outcome == Reading::kAgrees)
+      evidence_.add_whole(all, reading, kGroupMargin * reading.tolerance + reading.error());
   }
 
   // Once there is a fault, it only adds to the picture.
@@ -138,19 +127,19 @@ class Differ {
     for (const std::size_t i : group) ++sizes[blocks.of_number(i)];
     for (const std::size_t i : group) {
       const Reading& reading = readings[blocks.of_number(i)];
-      if (reading.outcome != Reading::kRough) note(i, reading, is_aligned);
+      if (reading.outcome != Reading::kRough) evidence_.add(i, reading, is_aligned);
       if (reading.outcome == Reading::kDiffers) differing.push_back(i);
       if (reading.outcome != Reading::kRough) continue;
-      if (sizes[blocks.of_number(i)] > 1 && rough_splits_left_ > 0)
+      if (sizes[blocks.of_number(i)] > 1 && rough_splits_left_ > 0) {
         rough.push_back(i);
-      else
+      } else {
         leave_open(i);
+      }
     }
-    if (!fault_ && !differing.empty()) {
-      if (blocks.count == 1)
-        corner(differing, is_aligned);
-      else
-        test_alone(differing, blocks, readings);
+    if (blocks.count > 1) {
+      test_alone(differing, blocks, readings);
+    } else if (!fault_ && !differing.empty()) {
+      corner(differing, is_aligned);
     }
     if (fault_ || rough.empty()) return;
     --rough_splits_left_;
@@ -162,10 +151,8 @@ class Differ {
   // A block may only seem to differ, because the search for blocks missed one of its outputs.
   void test_alone(Group differing, const Blocks& blocks, const std::vector<Reading>& readings) {
     constexpr int kMostAlone = 3;
-    const auto excess = [&](std::size_t i) {
-      const Reading& reading = readings[blocks.of_number(i)];
-      return std::isnan(reading.error()) ? HUGE_VAL : reading.error() / reading.tolerance;
-    };
+    const auto excess = [&](std::size_t i) { return readings[blocks.of_number(i)].excess(); };
+
     for (int tries = 0; tries < kMostAlone && !fault_ && !differing.empty(); ++tries) {
       const std::size_t worst = blocks.of_number(
           *std::max_element(differing.begin(), differing.end(),
@@ -192,40 +179,27 @@ class Differ {
     if (reading.outcome == Reading::kDiffers && !(reading.error() <= least)) {
       fault_ = {group, reading, is_aligned};
     } else if (reading.outcome == Reading::kAgrees) {
-      for (const std::size_t i : group) note(i, reading, is_aligned);
+      for (const std::size_t i : group) evidence_.add(i, reading, is_aligned);
     } else {
       leave_open(group[0]);
     }
   }
 
-  void note(std::size_t i, const Reading& reading, bool is_aligned) {
-    const double move = std::abs(prober_.direction(i, is_aligned, reading.is_relative));
-    const double tolerance = reading.tolerance / move;
-    if (reading.outcome == Reading::kAgrees)
-      unseen_[i] = std::fmin(unseen_[i], tolerance + reading.error() / move);
-    if (tolerance > 2 * sightings_[i].tolerance) return;
-    const double excess = reading.error() == 0 ? 0 : reading.error() / reading.tolerance;
-    sightings_[i] = {tolerance, std::isnan(excess) ? HUGE_VAL : excess};
-  }
-
   void leave_open(std::size_t i) {
-    if (!result_.unjudged) result_.unjudged = finding(i, kUnknown);
+    if (!result_.unjudged) result_.unjudged = finding(i, NAN);
   }
 
   Finding finding(std::size_t i, double expected) const {
     const std::size_t k = segment_at(variables_, i);
     const Segment& x = variables_[k];
     const Element claimed(x.of(gradient_), i - x.begin, x.shape, x.dtype);
-    std::complex<double> other = claimed.value;
-    if ((i - x.begin) % x.parts() == 0)
-      other.real(expected);
-    else
-      other.imag(expected);
+    const bool is_real_part = (i - x.begin) % x.parts() == 0;
     return {.order = level_.order,
             .input = static_cast<int>(level_.tower.variables(level_.order)[k]),
             .index = claimed.index,
             .value = claimed.value,
-            .expected = other};
+            .expected = is_real_part ? std::complex(expected, claimed.value.imag())
+                                     : std::complex(claimed.value.real(), expected)};
   }
 
   void report(const Fault& fault) {
@@ -243,12 +217,7 @@ class Differ {
 
     const std::size_t k = segment_at(variables_, i);
     result_.maps = {map_of(k)};
-    const Segment& x = variables_[k];
-    const auto tolerance = [&](std::size_t n) {
-      const Sighting& sighting = sightings_[x.begin + n];
-      return std::isnan(sighting.excess) ? kUnknown : sighting.tolerance;
-    };
-    result_.proofs = {proof_from(x.of(gradient_), tolerance, unseen_factors_[k], leniency_)};
+    result_.proofs = {evidence_.proof_of_failure(k)};
   }
 
   std::string diagnosis_of(const Fault& fault, const Blocks& blocks) {
@@ -294,55 +263,21 @@ class Differ {
             prober_.probe(differing, kOneBlock, options)[0].outcome == Reading::kAgrees);
   }
 
-  // Whether the variable's gradient is only its own rounding noise or, in float64, so small that no
-  // move up to the size of the variable would change most outputs.
-  bool vanishes(const Segment& x) const {
-    Numbers unseen;
-    std::copy_if(x.of(unseen_).begin(), x.of(unseen_).end(), std::back_inserter(unseen),
-                 [](double bound) { return bound >= 0; });
-    double flat = 0;
-    if (level_.precision == kFloat64 && !unseen.empty()) {
-      const auto middle = unseen.begin() + std::ssize(unseen) / 2;
-      std::nth_element(unseen.begin(), middle, unseen.end());
-      flat = *middle * prober_.first_step();
-    }
-    for (std::size_t i = x.begin; i < x.end; ++i) {
-      if (std::abs(gradient_[i]) > std::max(prober_.gradient_rounding(i), flat)) return false;
-    }
-    return true;
-  }
-
-  Proof proof_of(std::size_t k) const {
-    const Segment& x = variables_[k];
-    const std::span<const double> unseen = x.of(unseen_);
-    if (!vanishes(x))
-      return proof_from(
-          x.of(gradient_), [&](std::size_t i) { return unseen[i]; }, unseen_factors_[k], leniency_);
-    // In a half type, rounding can be as large as the slopes, and then 0 would agree with them.
-    const auto is_inexact = [&](double bound) {
-      return bound > 64 * smallest_normal(level_.precision);
-    };
-    return {.is_too_coarse =
-                is_half(level_.precision) && std::any_of(unseen.begin(), unseen.end(), is_inexact)};
-  }
-
   ErrorMap map_of(std::size_t k) const {
-    const Segment& x = variables_[k];
-    ErrorMap map = error_map(x, [&](std::size_t i) { return sightings_[x.begin + i].excess; });
+    ErrorMap map = evidence_.map(k);
     map.input = static_cast<int>(level_.tower.variables(level_.order)[k]);
     return map;
   }
 
   const Level& level_;
-  const Leniency leniency_;
+
   Prober prober_;
   const Segments& variables_;
   const Numbers& gradient_;
   const bool are_outputs_finite_;
 
-  Numbers unseen_;  // The largest error that each number could have, after the probes that agreed.
-  std::vector<Sighting> sightings_;
-  Numbers unseen_factors_;
+  Evidence evidence_;
+
   int splits_left_ = 0;
   int rough_splits_left_ = 0;
   std::optional<Fault> fault_;

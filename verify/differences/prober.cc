@@ -78,6 +78,15 @@ bool Prober::are_outputs_finite() const {
                      [](double y) { return std::isfinite(y); });
 }
 
+double Prober::usual_slope(std::size_t k) const {
+  double outputs = 0;
+  for (std::size_t j = 0; j < output_count(); ++j)
+    outputs += outputs_.weights[j] == 0 ? 0 : std::abs(outputs_.weights[j] * outputs_.centre[j]);
+  double inputs = 0;
+  for (const double x : variables_[k].of(values_)) inputs += std::max(1.0, std::abs(x));
+  return outputs / inputs;
+}
+
 void Prober::measure_rounding() {
   const auto rounding_of = [&](const Numbers& reference, const Rerun& rerun, double share) {
     Tolerance tolerance(reference, level_.precision, rerun);

@@ -43,6 +43,10 @@ struct Reading {
   enum Outcome : std::uint8_t { kNotMoved, kRough, kAgrees, kDiffers };
 
   double error() const { return std::abs(claimed - estimate); }
+  /// The error over the tolerance.
+  double excess() const {
+    return std::isnan(error()) ? HUGE_VAL : error() == 0 ? 0 : error() / tolerance;
+  }
 
   Outcome outcome = kNotMoved;
   /// Whether steps were in proportion to |x| instead of max(|x|, 1).
@@ -69,6 +73,9 @@ class Prober {
   const Numbers& gradient() const { return gradient_; }
   /// What rounding may have done to number i of the gradient.
   double gradient_rounding(std::size_t i) const { return gradient_rounding_[i]; }
+  /// The slope for variable k if the weighted outputs were in proportion to it.
+  double usual_slope(std::size_t k) const;
+  DType precision() const { return level_.precision; }
   double first_step() const { return first_step_; }
   bool are_outputs_finite() const;
   std::size_t output_count() const { return outputs_.centre.size(); }

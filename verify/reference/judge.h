@@ -66,18 +66,16 @@ class Judge {
   ErrorMap map(std::size_t k, const Ruling& ruling) const;
 
  private:
-  /// A number that the measured rounding does not explain.
-  struct Suspect;
-
   // After the gradients' numbers comes one for each gradient: its projection on the reference,
   // less 1. It is measured and judged like the others.
   Numbers with_projections(Numbers numbers) const;
   std::size_t projection_of(std::size_t k) const { return count_ + k; }
+  std::size_t gradient_of(std::size_t i) const {
+    return i < count_ ? segment_at(segments_, i) : i - count_;
+  }
   bool rejects(std::size_t i, double value) const;
   bool are_beyond_doubt(const std::vector<std::size_t>& outliers) const;
-  bool may_have_flipped(const std::vector<std::size_t>& outliers) const;
-  std::vector<std::size_t> take_flipped(std::vector<std::size_t>& outliers) const;
-  bool widen_ranges(std::vector<Suspect>& suspects, std::uint64_t seed) const;
+  std::vector<std::size_t> find_outliers(std::vector<Ruling>& rulings);
 
   struct Projecting {
     Numbers operator()(const Disturbance& d) const { return judge.with_projections(rerun(d)); }

@@ -1,4 +1,4 @@
-#include "twingrad/verify/judge.h"
+#include "twingrad/verify/reference/judge.h"
 
 #include <cmath>
 #include <limits>
@@ -7,6 +7,7 @@
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/verify/diagnosis.h"
 #include "twingrad/verify/findings.h"
+#include "twingrad/verify/reference/flips.h"
 
 namespace twingrad::detail {
 namespace {
@@ -21,14 +22,6 @@ Numbers with_zeros(Numbers numbers, std::size_t count) {
 }
 
 }  // namespace
-
-// The changes are in units of the number's error, so that 1 explains it.
-struct Judge::Suspect {
-  std::size_t i;
-  float least = 0;
-  float greatest = 0;
-  float ahead = 0;
-};
 
 Judge::Judge(Numbers reference, Segments segments, Rerun rerun, const JudgeOptions& options)
     : options_(options),
@@ -80,52 +73,58 @@ void Judge::measure() {
 
 std::vector<Ruling> Judge::rule_on(Numbers values) {
   values_ = with_projections(std::move(values));
-  std::vector<std::size_t> outliers;
-  for (std::size_t i = 0; i < values_.size(); ++i) {
-    if (rejects(i, values_[i])) outliers.push_back(i);
-  }
-  outliers.shrink_to_fit();
-  const auto drop_explained = [&] {
-    std::erase_if(outliers, [&](std::size_t i) { return !rejects(i, values_[i]); });
-  };
   std::vector<Ruling> rulings(segments_.size());
-  const auto ruling_on = [&](std::size_t i) -> Ruling& {
-    return rulings[i < count_ ? segment_at(segments_, i) : i - count_];
-  };
-  while (!outliers.empty() && !are_beyond_doubt(outliers) && tolerance_.refine()) {
-    if (tolerance_.has_tried_worst_order() && !is_half(options_.precision)) {
-      for (const std::size_t i : outliers) ruling_on(i).needs_worst_order = true;
-    }
-    drop_explained();
-  }
-  if (!outliers.empty() && options_.hidden_terms > 0) {
-    const double unit = epsilon(compute_type(options_.precision));
-    hidden_factor_ = 1 + std::sqrt(options_.hidden_terms) / 16 * unit / epsilon(options_.precision);
-    hidden_bias_ = options_.hidden_terms / 4 * unit;
-    drop_explained();
-  }
-  for (const std::size_t i :
-       may_have_flipped(outliers) ? take_flipped(outliers) : std::vector<std::size_t>()) {
-    std::vector<std::size_t>& flipped = ruling_on(i).flipped;
+  std::vector<std::size_t> outliers = find_outliers(rulings);
+  const auto allowed = [this](std::size_t i) { return tolerance(i); };
+  for (const std::size_t i : take_flipped(
+           {reference_, values_, allowed, rerun_, options_.precision, tolerance_.is_costly()},
+           outliers)) {
+    // An open projection leaves the gradient open, for which its first number stands.
+    std::vector<std::size_t>& flipped = rulings[gradient_of(i)].flipped;
     if (i < count_ || flipped.empty())
       flipped.push_back(i < count_ ? i : segments_[i - count_].begin);
   }
 
+  const auto excess = [&](std::size_t i) {
+    const double ratio = std::abs(values_[i] - reference_[i]) / tolerance(i);
+    return std::pair(std::isnan(ratio) ? kUnbounded : ratio, count_ - i);
+  };
   auto next = outliers.begin();
   for (std::size_t k = 0; k < segments_.size(); ++k) {
     const auto end = std::lower_bound(next, outliers.end(), segments_[k].end);
     std::vector<std::size_t>& wrong = rulings[k].wrong;
     wrong.assign(std::exchange(next, end), end);
     rulings[k].is_misscaled = std::binary_search(end, outliers.end(), projection_of(k));
-    const auto excess = [&](std::size_t i) {
-      const double ratio = std::abs(values_[i] - reference_[i]) / tolerance(i);
-      return std::pair(std::isnan(ratio) ? kUnbounded : ratio, count_ - i);
-    };
     const auto sorted = static_cast<std::ptrdiff_t>(std::min(wrong.size(), kSortedWrong));
     std::partial_sort(wrong.begin(), wrong.begin() + sorted, wrong.end(),
                       [&](std::size_t a, std::size_t b) { return excess(a) > excess(b); });
   }
   return rulings;
+}
+
+// The tolerance grows only as long as some number needs it to: by more runs, by the worst orders of
+// summation, and at last by the sums that no run can see.
+std::vector<std::size_t> Judge::find_outliers(std::vector<Ruling>& rulings) {
+  std::vector<std::size_t> outliers;
+  for (std::size_t i = 0; i < values_.size(); ++i) {
+    if (rejects(i, values_[i])) outliers.push_back(i);
+  }
+  outliers.shrink_to_fit();
+  const auto drop_explained = [&](bool by_worst_order) {
+    for (std::size_t n = 0; by_worst_order && !is_half(options_.precision) && n < outliers.size();
+         ++n)
+      rulings[gradient_of(outliers[n])].needs_worst_order = true;
+    std::erase_if(outliers, [&](std::size_t i) { return !rejects(i, values_[i]); });
+  };
+  while (!outliers.empty() && !are_beyond_doubt(outliers) && tolerance_.refine())
+    drop_explained(tolerance_.has_tried_worst_order());
+  if (!outliers.empty() && options_.hidden_terms > 0) {
+    const double unit = epsilon(compute_type(options_.precision));
+    hidden_factor_ = 1 + std::sqrt(options_.hidden_terms) / 16 * unit / epsilon(options_.precision);
+    hidden_bias_ = options_.hidden_terms / 4 * unit;
+    drop_explained(true);
+  }
+  return outliers;
 }
 
 // Costly runs stop early if, in each gradient, most outliers lie too far out for more runs to
@@ -146,84 +145,6 @@ bool Judge::are_beyond_doubt(const std::vector<std::size_t>& outliers) const {
   return is_half(options_.precision) || std::all_of(first, outliers.end(), [&](std::size_t i) {
            return std::abs(values_[i]) > 30 * tolerance(i);
          });
-}
-
-// Two runs with large disturbances that are mirror images. Smooth changes cancel between them, and
-// what is left is the jump of each mask that either run flipped. Returns whether a suspect jumped.
-bool Judge::widen_ranges(std::vector<Suspect>& suspects, std::uint64_t seed) const {
-  const double size = is_half(options_.precision) ? 2 : 4;  // Or curvature would pass for a jump.
-  bool any_jumps = false;
-  for (const double gain : {size, -size}) {
-    const Numbers run = rerun_(Disturbance({.precision = options_.precision,
-                                            .seed = seed,
-                                            .gain = gain,
-                                            .summation = Summation::kPlain,
-                                            .by_position = true,
-                                            .is_fused = tolerance_.is_costly()}));
-    if (run.size() != reference_.size()) return false;
-    for (Suspect& suspect : suspects) {
-      const double error = values_[suspect.i] - reference_[suspect.i];
-      const double ratio = (run[suspect.i] - reference_[suspect.i]) / error;
-      const auto change = static_cast<float>(std::clamp(ratio, -1e30, 1e30));
-      suspect.least = std::fmin(suspect.least, change);
-      suspect.greatest = std::fmax(suspect.greatest, change);
-      // A jump need only explain what the tolerance does not.
-      const double allowed = tolerance(suspect.i) / std::abs(error);
-      const double least_jump = std::max(std::clamp(1 - allowed, allowed / 8, allowed / 2), 1e-3);
-      any_jumps = any_jumps || (gain < 0 && std::abs(change + suspect.ahead) > least_jump);
-
-      suspect.ahead = change;
-    }
-  }
-  return any_jumps;
-}
-
-// Among very many, a sample tells.
-bool Judge::may_have_flipped(const std::vector<std::size_t>& outliers) const {
-  constexpr std::size_t kSample = 1 << 16;
-  if (outliers.size() < 8 * kSample) return true;
-  std::vector<std::size_t> sample;
-  for (std::size_t n = 0; n < kSample; ++n)
-    sample.push_back(outliers[n * outliers.size() / kSample]);
-  return !take_flipped(sample).empty();
-}
-
-// A run flips a random share of the doubtful masks. The share that rounding flipped may sum to a
-// little more than any of those.
-std::vector<std::size_t> Judge::take_flipped(std::vector<std::size_t>& outliers) const {
-  constexpr int kMostPairs = 32;
-  const std::size_t patience =
-      std::clamp<std::size_t>((std::size_t{4} << 20) / (count_ + 1), 2, 12);
-  std::vector<Suspect> suspects;
-  suspects.reserve(outliers.size());
-  for (const std::size_t i : std::exchange(outliers, {})) {
-    if (std::isfinite(values_[i] - reference_[i])) {
-      suspects.push_back({i});
-    } else {
-      outliers.push_back(i);
-    }
-  }
-  std::vector<std::size_t> flipped;
-  std::size_t quiet_pairs = 0;
-  for (int pair = 1; pair <= kMostPairs && !suspects.empty() && quiet_pairs < patience; ++pair) {
-    quiet_pairs = widen_ranges(suspects, pair) ? 0 : quiet_pairs + 1;
-    if (std::cmp_equal(quiet_pairs, pair)) continue;  // No mask has flipped so far.
-    std::erase_if(suspects, [&](const Suspect& suspect) {
-      const double error = std::abs(values_[suspect.i] - reference_[suspect.i]);
-      const double margin =
-          tolerance(suspect.i) / error + 0.75 * (suspect.greatest - suspect.least);
-      if (suspect.greatest + margin < 1) return false;
-
-      flipped.push_back(suspect.i);
-      return true;
-    });
-  }
-  const auto not_finite = static_cast<std::ptrdiff_t>(outliers.size());
-  outliers.reserve(outliers.size() + suspects.size());
-  for (const Suspect& suspect : suspects) outliers.push_back(suspect.i);
-  std::inplace_merge(outliers.begin(), outliers.begin() + not_finite, outliers.end());
-  std::sort(flipped.begin(), flipped.end());
-  return flipped;
 }
 
 Finding Judge::finding(std::size_t i) const {
