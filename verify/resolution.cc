@@ -36,7 +36,7 @@ Proof proof_from(std::span<const double> gradient, PerNumber bound, double whole
     if (std::isnan(unseen) || !std::isfinite(size)) continue;
     const double share = unseen / std::max(size, typical);
     resolution.element = std::max(resolution.element, share);
-    if (unseen < resolution.whole * size) resolution.whole = unseen / size;
+    if (std::isinf(whole) && unseen < resolution.whole * size) resolution.whole = unseen / size;
     ++judged;
     coarse += share > most_limit ? 1 : 0;
   }

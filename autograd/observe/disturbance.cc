@@ -174,7 +174,9 @@ void Disturbance::add_summation_error(const Call& call) const {
   if (!can_vary(y) || y.numel() == 0) return;
   const double unit = epsilon(compute_type(noise_.precision));
   const auto error_for = [&](double terms) {
-    return unit * (noise_.summation == Summation::kPlain ? std::sqrt(terms) / 10 : terms / 32);
+    const double in_worst_order =
+        noise_.summation == Summation::kPlain ? std::min(terms, 4096.0) : terms;
+    return unit * std::max(std::sqrt(terms) / 10, in_worst_order / 32);
   };
   const auto matters = [&, least = disturbance_size(noise_.precision)](double terms) {
     return error_for(terms) > least;

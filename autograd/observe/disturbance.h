@@ -11,7 +11,7 @@ namespace twingrad::detail {
 /// The order in which the other implementation may add up a long sum, in float32 at least.
 enum class Summation {
   kOurs,   ///< The error does not grow with the number of terms, n.
-  kPlain,  ///< One by one, as they come. The error grows as √n.
+  kPlain,  ///< One by one: up to 4096 in any order, and more as they come, which errs as √n.
   kWorst,  ///< One by one, with the terms sorted or all equal. The error grows as n.
 };
 
