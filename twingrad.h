@@ -7,6 +7,8 @@
 #include "twingrad/autograd/custom_op.h"
 #include "twingrad/autograd/files.h"
 #include "twingrad/autograd/grad.h"
+#include "twingrad/autograd/graph/graph.h"
+#include "twingrad/autograd/graph/vmap.h"
 #include "twingrad/autograd/hooks.h"
 #include "twingrad/autograd/modes.h"
 #include "twingrad/autograd/primitives/binary.h"

@@ -62,6 +62,11 @@ constexpr std::size_t kMostInputs = 30;
 
 const Invocation& invocation_in(const Attrs& attrs) { return attrs.payload.as<Invocation>(); }
 
+Payload fresh_invocation(const Attrs& attrs) {
+  const Invocation& old = invocation_in(attrs);
+  return std::make_shared<Invocation>(Invocation{old.definition, old.attributes, old.forms, {}});
+}
+
 Value input_as_given(const CustomFrame& frame, std::size_t i) {
   const auto& [pattern, layout] = frame.invocation.forms[i];
   if (pattern.defined()) return make_sparse(pattern, frame.inputs[i], layout);
@@ -228,6 +233,7 @@ Tensors grad_composite(Inputs in, const Attrs& attrs) {
 
 // Whatever the backward takes off the tape would be a constant to the next derivative.
 Tensors recorded_backward(Inputs in, const Attrs& attrs) {
+  if (capture() != nullptr) capture()->inlines_backward();
   CustomFrame frame = backward_frame(in, attrs);
   // A `grad` in the backward must not follow one input into another, or into a cotangent.
   for (Tensor& x : frame.inputs) x = x.defined() && on_tape(x) ? alias(x) : x;
@@ -364,7 +370,8 @@ CustomOp custom_op(const std::string& name, const CustomOpParts& parts) {
                                      ? forward_composite
                                      : nullptr,
                     .saves = parts.backward ? save_everything : save_nothing,
-                    .backward = parts.backward ? custom_rule : nullptr}};
+                    .backward = parts.backward ? custom_rule : nullptr,
+                    .renew_payload = fresh_invocation}};
   d->grad = {.name = d->grad_name.c_str(),
              .traits = kBackward,
              .primitive = {.optional = kAll,

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/op/thread_state.h"
@@ -96,6 +97,7 @@ std::vector<Tensor> detail::gradients_of(const ValueList& outputs,
   std::vector<Tensor> seeds = seeds_for(outputs, options.grad_outputs);
   require_variables(inputs);
   if (inputs.empty()) return {};
+  if (capture() != nullptr) capture()->differentiates_for(inputs);
 
   const std::vector<Tensor> roots = stored_in(outputs);
   const Plan plan(roots, inputs);

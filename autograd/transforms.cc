@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "twingrad/autograd/graph/jacobian_rows.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/op/thread_state.h"
@@ -60,29 +61,21 @@ class Evaluation {
     return pull_back(outputs, variables, {ones_like(y)}, recorded);
   }
 
-  // A backward pass for each element of each of `results`.
   std::vector<TensorVector> jacobian_of(const TensorVector& results) const {
     std::vector<TensorVector> blocks;
     for (const Tensor& y : results) {
       TensorVector& row = blocks.emplace_back(variables.size());
       if (!can_vary(y)) continue;
       require_dtype(y.dtype(), kFloats);
-      std::vector<TensorVector> pieces(variables.size());
-      const Tensor positions = reshape(arange(y.numel(), {.device = y.device()}), y.shape());
-      for (std::int64_t j = 0; j < y.numel(); ++j) {
-        const TensorVector gradients = pull_back({y}, variables, {positions == j}, create_graph);
-        for (std::size_t i = 0; i < variables.size(); ++i) {
-          if (gradients[i].defined())
-            pieces[i].push_back(reshape(gradients[i], {gradients[i].numel()}));
-        }
-      }
+      const TensorVector rows =
+          y.numel() > 0 ? jacobian_rows(y, variables, create_graph) : TensorVector();
+
       for (std::size_t i = 0; i < variables.size(); ++i) {
         const Tensor& x = variables[i];
         if (!can_vary(x)) continue;
         Shape shape = y.shape();
         shape.append(x.shape().begin(), x.shape().end());
-        row[i] = pieces[i].empty() ? zeros(shape, {x.dtype(), x.device()})
-                                   : reshape(cat(pieces[i]), shape);
+        row[i] = rows.empty() ? zeros(shape, {x.dtype(), x.device()}) : reshape(rows[i], shape);
       }
     }
     return blocks;

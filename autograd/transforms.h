@@ -60,8 +60,8 @@ WithValue<Tensor, std::vector<Tensor>> hvp(const Function& f, const std::vector<
                                            const TensorList& v,
                                            const TransformOptions& options = {});
 
-/// Has the output's dims, then the input's; `[k][i]` is for output k and input i. It costs a
-/// backward pass for each element of the outputs, which must be real.
+/// Has the output's dims, then the input's; `[k][i]` is for output k and input i. The outputs must
+/// be real. Its rows come from batched backward passes.
 Tensor jacobian(const Function& f, const Tensor& x, const TransformOptions& options = {});
 std::vector<std::vector<Tensor>> jacobian(const Function& f, const std::vector<Tensor>& inputs,
                                           const TransformOptions& options = {});

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "twingrad/autograd/graph/batching.h"
 #include "twingrad/autograd/op/arguments.h"
 #include "twingrad/autograd/op/checks.h"
 #include "twingrad/autograd/op/dispatch.h"

@@ -26,6 +26,20 @@ Tensor repeat_evenly(const Tensor& x, int64_t count, int64_t dim) {
   return flatten(copies, {dim, dim + 1});
 }
 
+// With a list of its own for each sample, every element gets an index, as `ByElement` takes them.
+template <Name ByElement>
+Tensors batch_by_list(const BatchCall& b) {
+  if (!b.is_mapped[1]) return batch_first<1>(b);
+  const Attrs attrs = b.shifted_attrs();
+  Shape listed = attrs.shape;
+  listed[attrs.dim] = b.inputs[1].size(1);
+  Shape along = listed;
+  for (int64_t d = 1; d < rank(along); ++d) along[d] = d == attrs.dim ? along[d] : 1;
+  return call_all(op<ByElement>(),
+                  {b.lifted(0), contiguous(broadcast_to(reshape(b.inputs[1], along), listed))},
+                  attrs);
+}
+
 }  // namespace
 
 Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
@@ -120,14 +134,17 @@ Ops detail::index_ops() {
        .primitive = {.check =
                          [](Inputs in, const Attrs& /*attrs*/) {
                            return one_output(in[0].shape(), kInt64);
-                         }}},
+                         },
+                     .batch = batch_in_front}},
       indexing("index_select", "x, dim, index", bind<index_select>(), kAnyType,
-               lookup_rule<"index_select_adjoint">, {Fusing::kGather}),
+               lookup_rule<"index_select_adjoint">, batch_by_list<"gather">, {Fusing::kGather}),
       indexing("index_select_adjoint", "source, dim, index, size", bind<index_select_adjoint>(),
-               kNumbers, adjoint_rule<"index_select">, {Fusing::kScatter}),
-      indexing("gather", "x, dim, index", bind<gather>(), kAnyType, lookup_rule<"gather_adjoint">),
+               kNumbers, adjoint_rule<"index_select">, batch_by_list<"gather_adjoint">,
+               {Fusing::kScatter}),
+      indexing("gather", "x, dim, index", bind<gather>(), kAnyType, lookup_rule<"gather_adjoint">,
+               batch_along),
       indexing("gather_adjoint", "source, dim, index, size", bind<gather_adjoint>(), kNumbers,
-               adjoint_rule<"gather">),
+               adjoint_rule<"gather">, batch_along),
       {.name = "index_add",
        .function = {"x, dim, index, source, alpha=1",
                     bind([](const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,

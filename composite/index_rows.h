@@ -13,7 +13,8 @@ void adjoint_rule(RuleCall& r) {
 }
 
 inline Op indexing(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
-                   void (*backward)(RuleCall&), const Fusing& fusing = {}) {
+                   void (*backward)(RuleCall&), Tensors (*batch)(const BatchCall&),
+                   const Fusing& fusing = {}) {
   return {.name = name,
           .function = {signature, invoke},
           .traits = dtypes.contains(kBool) ? kExact : kSumming,
@@ -21,6 +22,7 @@ inline Op indexing(const char* name, const char* signature, Invoke invoke, DType
           .primitive = {.check = check_reshaping,
                         .saves = [](InputMask /*required*/) { return input_bit(1); },
                         .backward = backward,
+                        .batch = batch,
                         .fusing = fusing,
                         .proportional = dtypes.contains(kBool) ? 1U : 0U}};
 }

@@ -127,7 +127,8 @@ Ops detail::layer_ops() {
                      .composite = layer_norm_composite,
                      .saves =
                          [](InputMask required) { return save_inputs(required) & ~input_bit(2); },
-                     .backward = layer_norm_rule}},
+                     .backward = layer_norm_rule,
+                     .batch = batch_first<1>}},
       {.name = "layer_norm_grad",
        .function =
            {"g, x, weight, eps",
@@ -139,7 +140,8 @@ Ops detail::layer_ops() {
        .dtypes = kFloats,
        .primitive = {.optional = input_bit(2),
                      .check = check_layer_norm_grad,
-                     .composite = layer_norm_grad_composite}},
+                     .composite = layer_norm_grad_composite,
+                     .batch = batch_first<2>}},
       {.name = "dropout",
        .function = {"x, p=0.5, training=True", bind([](const Tensor& x, double p, bool training) {
                       return dropout(x, {p, training});

@@ -63,7 +63,7 @@ Op arg_extreme_row(const char* name) {
                          return Find(x, dim, {keepdim});
                        })},
           .dtypes = kOrdered,
-          .primitive = {.check = check_from_attrs}};
+          .primitive = {.check = check_from_attrs, .batch = batch_along}};
 }
 
 // As in PyTorch, the second argument may be a dim or another tensor.
@@ -180,7 +180,7 @@ Ops detail::order_ops() {
                       return argsort(x, dim, {descending});
                     })},
        .dtypes = kOrdered,
-       .primitive = {.check = check_from_attrs}},
+       .primitive = {.check = check_from_attrs, .batch = batch_along}},
       {.name = "sort",
        .function = {"x, dim=-1, descending=False, stable=True",
                     bind([](const Tensor& x, int64_t dim, bool descending, bool /*stable*/) {

@@ -61,7 +61,8 @@ Primitive scan_primitive() {
             return check_alike({in[0], in[1]}, attrs);
           },
       .saves = [](InputMask required) { return save_for_linear_system(required) | input_bit(2); },
-      .backward = scan_rule<Times>};
+      .backward = scan_rule<Times>,
+      .batch = batch_along};
 }
 
 // The two factors may leave the range where their product does not, hence the widest dtype.
@@ -134,7 +135,8 @@ Op slope_row(const char* name, const char* signature) {
       .primitive = {.optional = input_bit(1),
                     .check = check_slope,
                     .saves = save_inputs,
-                    .backward = slope_rule<IsGrad>}};
+                    .backward = slope_rule<IsGrad>,
+                    .batch = batch_along}};
 }
 
 void cumprod_grad_rule(RuleCall& r) {
@@ -196,7 +198,8 @@ Ops product_ops() {
        .traits = kSumming,
        .primitive = {.check = check_alike,
                      .backward =
-                         [](RuleCall& r) { r.give(0, sum_over_later(r.grad(), r.attrs())); }}},
+                         [](RuleCall& r) { r.give(0, sum_over_later(r.grad(), r.attrs())); },
+                     .batch = batch_along}},
       {.name = "cumprod",
        .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumprod>>()},
        .primitive = {.check = check_alike,
@@ -204,7 +207,8 @@ Ops product_ops() {
                      .backward =
                          [](RuleCall& r) {
                            r.give(0, call(op<"cumprod_grad">(), {r.grad(), r.input(0)}, r.attrs()));
-                         }}},
+                         },
+                     .batch = batch_along}},
       {.name = "cumprod_grad",
        .function = {"g, x, dim, exclusive=False, reverse=False", bind<cumprod_grad>()},
        .traits = kBackward,
@@ -212,7 +216,8 @@ Ops product_ops() {
        .primitive = {.check = check_alike,
                      .composite = cumprod_grad_composite,
                      .saves = save_inputs,
-                     .backward = cumprod_grad_rule}},
+                     .backward = cumprod_grad_rule,
+                     .batch = batch_along}},
       slope_row<false>("cumprod_slope", "x, directions, dim, exclusive=False, reverse=False"),
       slope_row<true>("cumprod_slope_grad",
                       "x, directions_and_g, dim, exclusive=False, reverse=False"),
@@ -236,7 +241,8 @@ Ops product_ops() {
                      .backward =
                          [](RuleCall& r) {
                            r.give(0, prod_grad(r.grad(), r.input(0), r.attrs().dim));
-                         }}},
+                         },
+                     .batch = batch_along}},
       {.name = "prod_grad",
        .function = {"g, x, dim", bind<prod_grad>()},
        .traits = kBackward,
@@ -244,7 +250,8 @@ Ops product_ops() {
        .primitive = {.check = check_prod_grad,
                      .composite = prod_grad_composite,
                      .saves = save_inputs,
-                     .backward = prod_grad_rule}},
+                     .backward = prod_grad_rule,
+                     .batch = batch_along}},
   };
 }
 

@@ -47,7 +47,14 @@ Op extreme(const char* name, Fold fold) {
           .primitive = {.check = check_reshaping,
                         .saves = save_everything,
                         .backward = extreme_rule,
+                        .batch = batch_along,
                         .fusing = {Fusing::kFold, fold}}};
+}
+
+Tensors batch_mean_square(const BatchCall& b) {
+  if (b.attrs.size == 0) return {};
+  const Tensor x = in_widest(reshape(b.inputs[0], {b.size, b.attrs.size}));
+  return {cast(sum(x * (x / b.attrs.size), 1), b.inputs[0].dtype())};
 }
 
 }  // namespace
@@ -59,6 +66,7 @@ Ops reduction_ops() {
        .traits = kSumming,
        .primitive = {.check = check_reshaping,
                      .backward = sum_rule,
+                     .batch = batch_in_front,
                      .fusing = {Fusing::kFold, Fold::kSum}}},
       {.name = "sum_to", .function = {"x, size", bind<sum_to>()}},
       {.name = "mean",
@@ -67,6 +75,7 @@ Ops reduction_ops() {
        .primitive = {.check = check_reshaping,
                      .composite = mean_composite,
                      .backward = mean_rule,
+                     .batch = batch_along,
                      .fusing = {.kind = Fusing::kFold, .fold = Fold::kSum, .averages = true}}},
       {.name = "mean_square",
        .function = {"x", bind<mean_square>()},
@@ -79,6 +88,7 @@ Ops reduction_ops() {
                            r.give(0, chain_mul(r.grad() / (static_cast<double>(r.attrs().size) / 2),
                                                r.input(0)));
                          },
+                     .batch = batch_mean_square,
                      .fusing = {.kind = Fusing::kFold, .averages = true, .squares = true}}},
       extreme<amax>("amax", Fold::kMax),
       extreme<amin>("amin", Fold::kMin),

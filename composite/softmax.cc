@@ -91,7 +91,7 @@ Op backward_row(const char* name, const char* signature, decltype(Primitive::che
           .function = {signature, invoke_directly},
           .traits = kBackward | traits,
           .dtypes = kFloats,
-          .primitive = {.check = check, .composite = composite}};
+          .primitive = {.check = check, .composite = composite, .batch = batch_along}};
 }
 
 template <Name GradName>
@@ -123,7 +123,8 @@ Ops detail::softmax_ops() {
        .primitive = {.check = check_alike,
                      .composite = softmax_composite,
                      .saves = save_output,
-                     .backward = from_output<"softmax_grad">}},
+                     .backward = from_output<"softmax_grad">,
+                     .batch = batch_along}},
       backward_row("softmax_grad", "g, y", check_alike, softmax_grad_composite),
       {.name = "log_softmax",
        .function = {"x, dim", bind<log_softmax>(), sparse_forms::log_softmax},
@@ -131,7 +132,8 @@ Ops detail::softmax_ops() {
        .primitive = {.check = check_alike,
                      .composite = log_softmax_composite,
                      .saves = save_output,
-                     .backward = from_output<"log_softmax_grad">}},
+                     .backward = from_output<"log_softmax_grad">,
+                     .batch = batch_along}},
       backward_row("log_softmax_grad", "g, y", check_alike, log_softmax_grad_composite),
       {.name = "logsumexp",
        .function = {"x, dim=None, keepdim=False", bind<reduce_with<logsumexp>>()},
@@ -142,7 +144,8 @@ Ops detail::softmax_ops() {
                      .backward =
                          [](RuleCall& r) {
                            r.give(0, call(op<"logsumexp_grad">(), {r.grad(), r.input(0)}));
-                         }}},
+                         },
+                     .batch = batch_along}},
       backward_row("logsumexp_grad", "g, x", check_logsumexp_grad, logsumexp_grad_composite,
                    kSaturating),
   };

@@ -156,6 +156,7 @@ Ops detail::statistics_ops() {
                      .composite = norm_composite,
                      .saves = save_everything,
                      .backward = norm_rule,
+                     .batch = batch_along,
                      .smooth_square = squared_norm}},
       // The root of a sum of squares, which like `norm` has derivatives 0 at 0.
       elementwise(

@@ -28,6 +28,20 @@ Tensor unslice(const Tensor& x, int64_t dim, int64_t start, int64_t size) {
   return call(op<"unslice">(), {x}, attrs);
 }
 
+Tensors batch_reshape(const BatchCall& b) {
+  return {reshape(b.inputs[0], b.shifted_attrs().shape)};
+}
+
+Tensors batch_permute(const BatchCall& b) {
+  Dims order = b.shifted_attrs().dims;
+  order.insert(0, 0);
+  return {permute(b.inputs[0], order)};
+}
+
+Tensors batch_broadcast(const BatchCall& b) {
+  return {broadcast_to(b.aligned(0, rank(b.attrs.shape)), b.shifted_attrs().shape)};
+}
+
 }  // namespace
 
 Ops view_ops() {
@@ -40,12 +54,14 @@ Ops view_ops() {
                  return x.view(a.shape, reshaped_strides(x, a.shape).value());
                },
            .backward = [](RuleCall& r) { r.give(0, reshape(r.grad(), r.input_shape(0))); },
+           .batch = batch_reshape,
            .proportional = 1}},
       {.name = "permute",
        .function = {"x, dims", bind<permute>()},
        .primitive = {.view = [](const Array& x,
                                 const Attrs& attrs) { return permuted(x, attrs.dims); },
                      .backward = permute_rule,
+                     .batch = batch_permute,
                      .proportional = 1}},
       {.name = "transpose",
        .function = {"x, dim0, dim1", bind<transpose>(), sparse_forms::transpose}},
@@ -53,7 +69,8 @@ Ops view_ops() {
        .function = {"x, size", bind<broadcast_to>()},
        .primitive = {.view = [](const Array& x,
                                 const Attrs& attrs) { return broadcast(x, attrs.shape); },
-                     .backward = pass_on}},
+                     .backward = pass_on,
+                     .batch = batch_broadcast}},
       {.name = "slice",
        .function = {"x, dim, start=None, end=None, step=1",
                     bind([](const Tensor& x, int64_t dim, std::optional<int64_t> start,
@@ -63,16 +80,21 @@ Ops view_ops() {
        .primitive = {
            .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
            .backward = [](RuleCall& r) { r.give_window(0, r.grad(), r.attrs().windows[0]); },
+           .batch = batch_in_front,
            .proportional = 1}},
       // Zeros of `attrs.shape`, with each input added into its window.
       {.name = "unslice",
        .function = {"x, dim, start, size", bind<unslice>()},
-       .primitive = {.check = check_reshaping, .backward = windows_rule, .fusing = {Fusing::kPad}}},
+       .primitive = {.check = check_reshaping,
+                     .backward = windows_rule,
+                     .batch = batch_in_front,
+                     .fusing = {Fusing::kPad}}},
       {.name = "cat",
        .function = {"tensors, dim=0", bind<cat>()},
        .traits = kExact,
        .primitive = {.check = check_from_attrs,
                      .backward = windows_rule,
+                     .batch = batch_in_front,
                      .fusing = {Fusing::kJoin}}},
   };
 }

@@ -11,6 +11,8 @@
 namespace twingrad::detail {
 namespace {
 
+constinit std::atomic<std::uint32_t> current_epoch{0};
+
 // The addresses of the first byte of a non-empty array, and of the byte after its last.
 std::pair<std::uintptr_t, std::uintptr_t> address_range(const Array& array) {
   const std::int64_t item = itemsize(array.dtype());
@@ -50,7 +52,9 @@ template <>
 void destroy<ArrayHeader>(RefCounted* object) noexcept {
   const std::unique_ptr<ArrayHeader> header(static_cast<ArrayHeader*>(object));
   if (header->release) (*header->release)();
-  if (!header->allocated) return;
+  const bool has_block = !header->owner && !header->external && header->data != nullptr &&
+                         header->data != header->small;
+  if (!has_block) return;
   header->device.backend().deallocate(header->data, header->numel * itemsize(header->dtype),
                                       header->device.index());
 }
@@ -59,12 +63,12 @@ Array Array::empty(const Shape& shape, DType dtype, Device device) {
   Array array(new ArrayHeader(shape, dtype, device));
   ArrayHeader& header = *array.header_;
   header.data = header.small;
+  header.epoch = current_epoch.load(std::memory_order_relaxed);
   if (shape.empty() && device.is_cpu()) return array;
   header.strides = contiguous_strides(shape);
   const auto bytes = static_cast<std::size_t>(header.numel * itemsize(dtype));
   if (bytes > (device.is_cpu() ? sizeof(header.small) : 0)) {
     header.data = static_cast<std::byte*>(device.backend().allocate(bytes, device.index()));
-    header.allocated = true;
   }
   return array;
 }
@@ -113,6 +117,8 @@ Array Array::view(const Shape& shape, const Shape& strides, std::int64_t offset)
   array.header_->owner = Ref<ArrayHeader>::share(&storage());
   return array;
 }
+
+std::uint32_t Array::next_epoch() { return ++current_epoch; }
 
 Array Array::whole() const {
   Array owner;

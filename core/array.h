@@ -43,7 +43,7 @@ struct ArrayHeader : RefCounted, Pooled {
   std::atomic<std::uint32_t> version{0};
   std::atomic<std::uint32_t> tensors{0};
   std::atomic<std::uint32_t> first_fingerprint{0};
-  bool allocated = false;  // Its elements are in a block from the back end.
+  std::uint32_t epoch = 0;
   std::unique_ptr<std::function<void()>> release;
   Ref<ArrayHeader> owner;  // Null in the owner itself.
   alignas(16) std::byte small[16];
@@ -112,6 +112,9 @@ class Array {
   std::uint32_t first_fingerprint() const {
     return storage().first_fingerprint.load(std::memory_order_relaxed);
   }
+  /// Begins a new epoch, and returns it. Storage remembers in which it was made, on any thread.
+  static std::uint32_t next_epoch();
+  bool is_made_since(std::uint32_t epoch) const { return storage().epoch - epoch < 1U << 24; }
   /// The array that owns the storage.
   Array whole() const;
 

@@ -24,7 +24,7 @@ enum class ErrorCode {
   kSingular,       ///< A matrix has no inverse, or no Cholesky factor.
   kAnomaly,        ///< Under an `AnomalyGuard`, an op made a NaN.
   kFile,           ///< A file cannot be read or written, or its content is not valid.
-  kNotCompilable,  ///< A compiled function does something that a replay could not repeat.
+  kNotCompilable,  ///< A function for `compile`, `vmap` or `Graph` does what they could not repeat.
 };
 
 /// Every failure throws this. `what()` starts with the function that the caller used.

@@ -18,12 +18,14 @@ struct Generator::Stream {
   RandomState set(RandomState state) {
     seed = state.seed;
     counter = state.counter;
+    ++restarts;
     return state;
   }
   RandomState advance(std::uint64_t count) { return {seed, counter.fetch_add(count)}; }
 
   std::atomic<std::uint64_t> seed;
   std::atomic<std::uint64_t> counter;
+  std::atomic<std::uint64_t> restarts{0};
 };
 
 Generator::Generator(std::uint64_t seed) : Generator(RandomState{.seed = seed}) {}
@@ -39,6 +41,8 @@ RandomState Generator::state() const {
 void Generator::set_state(RandomState state) {
   detail::DrawScope::claim(stream_, 0, [&] { return stream_->set(state); });
 }
+
+std::uint64_t Generator::restarts() const { return stream_->restarts; }
 
 RandomState Generator::advance(std::uint64_t count) {
   return detail::DrawScope::claim(stream_, count, [&] { return stream_->advance(count); });

@@ -23,6 +23,8 @@ class Generator {
 
   RandomState state() const;
   void set_state(RandomState state);
+  /// Rises at each `set_state`.
+  std::uint64_t restarts() const;
   /// Claims `count` counters, and returns the state before them.
   RandomState advance(std::uint64_t count);
 

@@ -15,6 +15,9 @@ std::vector<SampleReport> check_op(const Op& op, DType dtype, const CheckOptions
   // A GPU compiles each fused group at run time, and higher orders have thousands of them.
   CheckOptions compiled_options = options;
   if (!default_device().is_cpu()) compiled_options.order = 1;
+  // Batched ops are ordinary ops, whose higher orders have checks of their own.
+  CheckOptions batched_options = options;
+  batched_options.order = std::min(options.order, 2);
   std::vector<SampleReport> reports;
   for (const List& sample : samples_for(op, dtype, options.seed)) {
     const Function f = [&](const std::vector<Value>& inputs) {
@@ -27,6 +30,8 @@ std::vector<SampleReport> check_op(const Op& op, DType dtype, const CheckOptions
                        check_and_blame(f, inputs, options)});
     if (reports.back().report.verdict == Verdict::kFail) continue;
     reports.back().compiled = check_compiled(f, inputs, compiled_options);
+    // A loop and a batch draw their random numbers in different orders.
+    if (!op.has(kRandom)) reports.back().batched = check_batched(f, inputs, batched_options);
     reports.back().with_cpu = check_against_cpu(f, inputs, options);
   }
   return reports;

@@ -14,6 +14,7 @@ struct SampleReport {
   std::string call;
   CheckReport report;
   Agreement compiled{};
+  Agreement batched{};
   Agreement with_cpu{};
 };
 

@@ -1,13 +1,18 @@
 #include "twingrad/verify/cross_checks.h"
 
 #include <algorithm>
+#include <array>
 
 #include "twingrad/autograd/compile/compile.h"
+#include "twingrad/autograd/graph/vmap.h"
 #include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/transforms.h"
+#include "twingrad/composite/shape.h"
 #include "twingrad/core/random.h"
+#include "twingrad/verify/stored_function.h"
 #include "twingrad/verify/tower.h"
 
 namespace twingrad::detail {
@@ -86,6 +91,39 @@ Agreement compare(const Function& f, const std::vector<Value>& inputs, const Che
   return report;
 }
 
+std::vector<VmapOptions> mappings_of(const Point& inputs) {
+  std::vector<VmapOptions> mappings;
+  const auto add = [&](const auto& is_mapped) {
+    VmapOptions mapping;
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      mapping.in_dims.push_back(is_mapped(i) ? std::optional<std::int64_t>(0) : std::nullopt);
+    const auto is_same = [&](const VmapOptions& other) { return other.in_dims == mapping.in_dims; };
+    if (std::count(mapping.in_dims.begin(), mapping.in_dims.end(), 0) > 0 &&
+        std::none_of(mappings.begin(), mappings.end(), is_same))
+      mappings.push_back(mapping);
+  };
+  add([&](std::size_t i) { return can_vary(inputs[i]); });
+  add([](std::size_t) { return true; });
+  for (std::size_t alone = 0; alone < inputs.size(); ++alone)
+    add([=](std::size_t i) { return i == alone; });
+  return mappings;
+}
+
+// Over two samples.
+Point looped(const Function& f, const Point& inputs, const VmapOptions& mapping) {
+  std::array<Point, 2> results;
+  for (std::int64_t k = 0; k < 2; ++k) {
+    Point sample = inputs;
+    for (std::size_t i = 0; i < sample.size(); ++i)
+      sample[i] = mapping.in_dims[i] ? select(inputs[i], 0, k) : inputs[i];
+    results[k] = f(sample);
+  }
+  Point stacked;
+  for (std::size_t n = 0; n < results[0].size(); ++n)
+    stacked.push_back(results[0][n].defined() ? stack({results[0][n], results[1][n]}) : Tensor());
+  return stacked;
+}
+
 }  // namespace
 
 Agreement check_compiled(const Function& f, const std::vector<Value>& inputs,
@@ -99,6 +137,33 @@ Agreement check_compiled(const Function& f, const std::vector<Value>& inputs,
     if (error.code() == ErrorCode::kNotCompilable) return {};
     throw;
   }
+}
+
+Agreement check_batched(const Function& f, const std::vector<Value>& inputs,
+                        const CheckOptions& options) {
+  StoredFunction stored(f, inputs);
+  const Function dense = stored.function();
+  Agreement report;
+  for (const VmapOptions& mapping : mappings_of(stored.inputs())) {
+    std::vector<Value> batches;
+    for (const Tensor& x : stored.inputs()) {
+      const bool is_mapped = mapping.in_dims[batches.size()].has_value();
+      batches.emplace_back(!is_mapped ? x : stack({x, can_vary(x) ? x * (33.0 / 32) : x}));
+    }
+    const Function batched = [&](const Point& all) { return vmap(dense, all, mapping); };
+    const Function loop = [&](const Point& all) { return looped(dense, all, mapping); };
+    try {
+      const auto other = [&] {
+        return derivatives(batched, batches, variables_in(batches), options.order);
+      };
+      const Agreement one = compare(loop, batches, options, other, "under vmap", "in a loop");
+      report = {std::max(report.error, one.error), one.fault};
+      if (!report.ok()) break;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kNotCompilable) throw;
+    }
+  }
+  return report;
 }
 
 Agreement check_against_cpu(const Function& f, const std::vector<Value>& inputs,

@@ -1,8 +1,9 @@
-// What `compile` must hear of, besides ops, while it records a function on this thread: writes in
+// What a recorder must hear of, besides ops, while it records a function on this thread: writes in
 // place, the gradients of leaves, and all that passes between tensors and the host.
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "twingrad/autograd/flag.h"
 #include "twingrad/autograd/op/op.h"
@@ -31,6 +32,12 @@ class Capture {
   /// Deferred work is about to write over `target`.
   virtual void preserve(const Array& target) = 0;
 
+  /// A hook is about to be registered, or to run.
+  virtual void uses_hook() {}
+  /// A user's backward is about to run as ordinary ops.
+  virtual void inlines_backward() {}
+  /// A gradient for these is about to be taken.
+  virtual void differentiates_for(std::span<const Tensor> /*targets*/) {}
   /// A backward pass begins.
   virtual void sweeps(const Plan& /*plan*/) {}
   // These take the place of the functions in leaf_grad.h.
@@ -48,6 +55,9 @@ class Capture {
   /// this returns true, the method has run and must return.
   virtual bool defers(const Lifeline& owner, const Action& again, const Action& undo) = 0;
 
+  /// For a call that cannot be recorded. `way_out` tells the user what to do instead.
+  [[noreturn]] virtual void refuse(const char* way_out) const;
+
  protected:
   ~Capture() = default;
 };
@@ -55,7 +65,7 @@ class Capture {
 /// Null unless a function is being recorded, or a replay checked.
 inline Capture* capture() { return thread_state.capture; }
 
-/// For a call that no replay could repeat. `way_out` tells the user what to do instead.
+/// `Capture::refuse`, if there is one.
 void refuse_in_capture(const char* way_out);
 
 /// A tensor for an array that the host has just filled.

@@ -23,6 +23,7 @@ namespace twingrad::detail {
 class Argument;
 class Arguments;
 class RuleCall;
+struct BatchCall;
 
 /// An output's shape and dtype.
 struct Spec {
@@ -146,6 +147,10 @@ struct Primitive {
   Tensors (*composite)(Inputs, const Attrs&) = nullptr;
   InputMask (*saves)(InputMask required) = save_nothing;
   void (*backward)(RuleCall&) = nullptr;
+  /// The outputs for a batch of samples, unless the op is elementwise. See graph/batching.h.
+  Tensors (*batch)(const BatchCall&) = nullptr;
+  /// For an op whose payload keeps state for its backward: a like one, for another call.
+  Payload (*renew_payload)(const Attrs&) = nullptr;
 
   Fusing fusing{};
   Cost cost = Cost::kOrdinary;

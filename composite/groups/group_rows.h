@@ -12,6 +12,8 @@ enum class Per { kRow, kGroup };
 
 Specs check_on_groups(Inputs in, std::initializer_list<Per> values, Per result);
 Argument invoke_on_groups(const Arguments& arguments);
+/// Samples that share their groups join the values' own batch dim.
+Tensors batch_on_groups(const BatchCall& b);
 
 /// `saves` need not mention the groups, which every rule gets.
 template <InputMask (*Saves)(InputMask), Per Result, Per... Values>
@@ -31,6 +33,7 @@ Op on_groups(const char* name, const char* signature, DTypeSet dtypes,
           .composite = composite,
           .saves = [](InputMask required) { return Saves(required) | InputMask{7} << kKeys; },
           .backward = backward,
+          .batch = batch_on_groups,
           .fusing = fusing}};
 }
 

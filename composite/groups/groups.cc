@@ -193,6 +193,16 @@ Op grouping_row(const char* name, const char* signature, decltype(Primitive::che
 
 }  // namespace
 
+Tensors batch_on_groups(const BatchCall& b) {
+  const std::size_t values = b.inputs.size() - 3;
+  if (!b.maps_only_first(values)) return {};
+  Tensors inputs = b.inputs;
+  for (std::size_t i = 0; i < values; ++i) inputs[i] = flatten(b.lifted(i), {0, 1});
+  Tensors outputs = call_all(b.op, borrow_all(inputs), b.attrs);
+  for (Tensor& y : outputs) y = reshape(y, {b.size, y.size(0) / b.size, y.size(1), y.size(2)});
+  return outputs;
+}
+
 Specs check_on_groups(Inputs in, std::initializer_list<Per> values, Per result) {
   const Groups groups = Groups::of(in);
   if (in[0].dim() != 3)

@@ -34,6 +34,22 @@ void linear_rule(RuleCall& r) {
   r.give(2, r.grad());
 }
 
+// Against one shared matrix, the whole batch is a single product.
+Tensors batch_matmul(const BatchCall& b) {
+  const Tensor& left = b.inputs[0];
+  const Tensor& right = b.inputs[1];
+  if (!b.is_mapped[0] && left.dim() == 2)
+    return {transposed(matmul(transposed(right), transposed(left)))};
+  const std::int64_t rank = std::max(b.sample_rank(0), b.sample_rank(1));
+  return {matmul(b.aligned(0, rank), b.aligned(1, rank))};
+}
+
+Tensors batch_linear(const BatchCall& b) {
+  if (b.maps_only_first(1)) return {linear(b.inputs[0], b.inputs[1], b.inputs[2])};
+  const Tensor product = matmul(b.inputs[0], transposed(b.inputs[1]));
+  return {b.inputs[2].defined() ? product + b.aligned(2, 2) : product};
+}
+
 }  // namespace
 
 void require_one_dtype(Inputs in) {
@@ -63,6 +79,7 @@ Ops matmul_ops() {
        .primitive = {.check = check_matmul,
                      .saves = save_other_factor,
                      .backward = matmul_rule,
+                     .batch = batch_matmul,
                      .fusing = {Fusing::kProduct}}},
       {.name = "linear",
        .function = {"x, weight, bias=None",
@@ -75,6 +92,7 @@ Ops matmul_ops() {
                      .composite = linear_composite,
                      .saves = save_other_factor,
                      .backward = linear_rule,
+                     .batch = batch_linear,
                      .fusing = {.kind = Fusing::kProduct, .transposes = true}}},
   };
 }

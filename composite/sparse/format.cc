@@ -78,6 +78,14 @@ Array distinct_positions(const Tensor& index, int64_t size) {
   return array_of(positions);
 }
 
+// The batch becomes part of each row.
+Tensors batch_rows(const BatchCall& b) {
+  if (b.is_mapped[1]) return {};
+  Attrs attrs = b.attrs;
+  attrs.shape.insert(1, b.size);
+  return {transpose(call(b.op, {transpose(b.inputs[0], 0, 1), b.inputs[1]}, attrs), 0, 1)};
+}
+
 }  // namespace
 
 PatternAndSlots sparse_pattern(const Tensor& indices, const Shape& shape) {
@@ -244,9 +252,9 @@ Ops detail::sparse_format_ops() {
     return Op{.name = name, .function = {signature, invoke, invoke}, .traits = traits};
   };
   return {
-      indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">,
+      indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">, batch_rows,
                {Fusing::kGather}),
-      indexing("put_rows", "x, index, size", put, kAnyType, adjoint_rule<"take_rows">),
+      indexing("put_rows", "x, index, size", put, kAnyType, adjoint_rule<"take_rows">, batch_rows),
       {.name = "sparse_coo",
        .function = {"indices, values, shape", bind<sparse_coo>()},
        .traits = kOnHost},

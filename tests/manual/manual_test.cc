@@ -115,6 +115,14 @@ TEST_F(Manual, ACustomOpPassesItsCheck) {
   EXPECT_THAT(printed.str(), HasSubstr("gradcheck: pass"));
 }
 
+TEST_F(Manual, VmapGivesPerSampleGradientsAndAGraphPrints) {
+#include "manual/vmap_1.inc"
+  EXPECT_TRUE(has_values(per_sample, {2, 0, 30, 10}));
+#include "manual/vmap_2.inc"
+  EXPECT_THAT(printed.str(), HasSubstr("= sin(v0)"));
+  EXPECT_TRUE(has_values(y, {0}));
+}
+
 TEST_F(Manual, TheVerifierTakesSeveralInputs) {
   const auto f = [](const tg::Tensor& a, const tg::Tensor& b) { return a / b; };
   const tg::Tensor x = tg::tensor({2.0, 0.0});

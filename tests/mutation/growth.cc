@@ -119,6 +119,10 @@ void grow(const Op& op, List& call, int64_t size, int64_t most_factor, int64_t e
         static_cast<int64_t>(std::pow(static_cast<double>(elements) / now, 1 / power));
     const int64_t factor = std::min(room, most_factor);
     if (factor < 2) return;
+    // A result that grows faster than the inputs shows only at some size, and might not fit in
+    // memory.
+    constexpr int64_t kTrial = 32;
+    if (factor > kTrial && size_of(op, by(kTrial)) > 2 * now * std::pow(kTrial, power)) continue;
     const List larger = by(factor);
     if (const int64_t reached = size_of(op, larger); reached == 0 || reached > elements) continue;
     call = larger;

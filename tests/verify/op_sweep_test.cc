@@ -20,9 +20,11 @@ TEST_P(OpSweep, EveryOpPassesToThirdOrder) {
   int checked = 0;
   for (const Op& op : op_table()) {
     if (!has_samples_in(op, GetParam())) continue;
-    for (const auto& [call, report, compiled, with_cpu] : check_op(op, GetParam(), options)) {
+    for (const auto& [call, report, compiled, batched, with_cpu] :
+         check_op(op, GetParam(), options)) {
       EXPECT_TRUE(report.ok()) << call << "\n" << report;
       EXPECT_EQ(compiled.fault, "") << call;
+      EXPECT_EQ(batched.fault, "") << call;
       EXPECT_EQ(with_cpu.fault, "") << call;
       EXPECT_EQ(with_cpu.error.has_value(), !default_device().is_cpu()) << call;
       ++checked;

@@ -23,6 +23,7 @@ struct Row {
   int samples = 0;
   OrderErrors worst{};
   std::optional<double> compiled{};
+  std::optional<double> batched{};
   std::optional<double> with_cpu{};
   Verdict verdict = Verdict::kPass;
   std::vector<detail::SampleReport> problems{};
@@ -36,9 +37,10 @@ struct Row {
     }
     verdict = detail::worse(verdict, sample.report.verdict);
     compiled = std::max(compiled, sample.compiled.error);
+    batched = std::max(batched, sample.batched.error);
     with_cpu = std::max(with_cpu, sample.with_cpu.error);
 
-    const bool agrees = sample.compiled.ok() && sample.with_cpu.ok();
+    const bool agrees = sample.compiled.ok() && sample.batched.ok() && sample.with_cpu.ok();
     if (!agrees) verdict = Verdict::kFail;
     if (!sample.report.ok() || !agrees) problems.push_back(sample);
   }
@@ -81,7 +83,7 @@ std::string table_of(const std::vector<Row>& rows) {
     return error ? absl::StrFormat("%.1e", *error) : "-";
   };
   add({"op", "dtypes", "samples", "kernel vs composite", "vs finite differences", "resolution",
-       "compiled vs eager", "verdict"},
+       "compiled vs eager", "vmap vs loop", "verdict"},
       text(default_device(), " vs cpu"));
   std::string problems;
   for (const Row& row : rows) {
@@ -89,12 +91,12 @@ std::string table_of(const std::vector<Row>& rows) {
     add({row.op->name, absl::StrJoin(row.dtypes, ","), text(row.samples), shown(row.worst.twins),
          shown(row.worst.differences),
          shown(resolution ? std::optional(resolution->element) : std::nullopt), shown(row.compiled),
-         to_string(row.verdict)},
+         shown(row.batched), to_string(row.verdict)},
         shown(row.with_cpu));
 
-    for (const auto& [call, report, compiled, with_cpu] : row.problems) {
+    for (const auto& [call, report, compiled, batched, with_cpu] : row.problems) {
       problems += text("\n", call, "\n", report);
-      for (const std::string& fault : {compiled.fault, with_cpu.fault})
+      for (const std::string& fault : {compiled.fault, batched.fault, with_cpu.fault})
         problems += fault.empty() ? "" : fault + "\n";
     }
   }
@@ -108,10 +110,11 @@ std::string table_of(const std::vector<Row>& rows) {
 
 Json json_of(const Row& row) {
   Json problems = Json::array();
-  for (const auto& [call, report, compiled, with_cpu] : row.problems) {
+  for (const auto& [call, report, compiled, batched, with_cpu] : row.problems) {
     problems.push_back({{"call", call},
                         {"report", cli::json_of(report)},
                         {"compiled", compiled.ok() ? Json() : Json(compiled.fault)},
+                        {"vmap", batched.ok() ? Json() : Json(batched.fault)},
                         {"device", with_cpu.ok() ? Json() : Json(with_cpu.fault)}});
   }
   return {{"op", row.op->name},
@@ -122,6 +125,7 @@ Json json_of(const Row& row) {
           {"vs_finite_differences", row.worst.differences ? Json(*row.worst.differences) : Json()},
           {"resolution", cli::json_of(row.worst.resolution)},
           {"compiled_vs_eager", row.compiled ? Json(*row.compiled) : Json()},
+          {"vmap_vs_loop", row.batched ? Json(*row.batched) : Json()},
           {"device_vs_cpu", row.with_cpu ? Json(*row.with_cpu) : Json()},
           {"problems", problems}};
 }

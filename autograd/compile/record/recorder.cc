@@ -11,7 +11,7 @@
 namespace twingrad::detail::compiler {
 namespace {
 
-[[noreturn]] void refuse(const char* what, const char* way_out) {
+[[noreturn]] void refuse_because(const char* what, const char* way_out) {
   const CallScope scope("compile");
   fail(ErrorCode::kNotCompilable, "a compiled function cannot ", what, "; ", way_out);
 }
@@ -85,8 +85,8 @@ class Recorder final : public Observer, public Sandbox {
     }
     std::erase_if(assumed_.flags, [](const Assumptions::FlagValue& f) { return f.life.expired(); });
     if (assumed_.have_lapsed()) {
-      refuse("use an optimizer, a schedule or a custom kernel that it made itself",
-             "make that outside, or static, and capture it by reference");
+      refuse_because("use an optimizer, a schedule or a custom kernel that it made itself",
+                     "make that outside, or static, and capture it by reference");
     }
     return storages_.has_survivors();
   }
@@ -109,11 +109,12 @@ class Recorder final : public Observer, public Sandbox {
     if (storages_.is_constant(view) || (!by_user && storages_.pin(view, assumed_.indices))) return;
     const CallScope scope(call);
     if (by_user)
-      refuse("read a tensor's values on the host",
-             "return the tensor and read it outside, or choose with where");
-    refuse("let values that change from call to call decide a shape, a sparse pattern or a branch",
-           "give the size where the call takes one (dim_size), mask with where, or make the call "
-           "outside");
+      refuse_because("read a tensor's values on the host",
+                     "return the tensor and read it outside, or choose with where");
+    refuse_because(
+        "let values that change from call to call decide a shape, a sparse pattern or a branch",
+        "give the size where the call takes one (dim_size), mask with where, or make the call "
+        "outside");
   }
 
   Tensor literal(const Array& values) override {
@@ -143,8 +144,8 @@ class Recorder final : public Observer, public Sandbox {
     assumed_.differentiates = true;
     for (const Plan::Visit& visit : plan.visits()) {
       if (!visit.runs || !visit.node->has_saved || own_nodes_.contains(visit.node)) continue;
-      refuse("differentiate through values that were saved before the call",
-             "compute that tensor inside the function, or detach it");
+      refuse_because("differentiate through values that were saved before the call",
+                     "compute that tensor inside the function, or detach it");
     }
   }
 
@@ -211,7 +212,8 @@ class Recorder final : public Observer, public Sandbox {
   void observe(const Call& call) override {
     if (deferring_) return;
     if (thread_state.path == Backward::kBoth) {
-      refuse("compare twins", "put a BackwardGuard around the call, which then runs eagerly");
+      refuse_because("compare twins",
+                     "put a BackwardGuard around the call, which then runs eagerly");
     }
     for (const Tensor& x : call.inputs) {
       if (x.defined()) watch(x);
@@ -244,8 +246,8 @@ class Recorder final : public Observer, public Sandbox {
     if (&default_generator() == stream_ &&
         stream_->state() == RandomState{drawn_.seed, drawn_.counter + draws})
       return;
-    refuse("seed or choose its own random numbers",
-           "call manual_seed, or put the GeneratorGuard, outside");
+    refuse_because("seed or choose its own random numbers",
+                   "call manual_seed, or put the GeneratorGuard, outside");
   }
 
   View seen(const Tensor& x) {

@@ -1,0 +1,199 @@
+#include "twingrad/autograd/graph/interpreter.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "twingrad/autograd/graph/batching.h"
+#include "twingrad/autograd/graph/recorder.h"
+#include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/thread_state.h"
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/core/containers/hash_tables.h"
+#include "twingrad/core/random.h"
+#include "twingrad/core/shape_rules.h"
+
+namespace twingrad::detail {
+namespace {
+
+using std::int64_t;
+
+Shape with_batch(int64_t size, Shape shape) {
+  shape.insert(0, size);
+  return shape;
+}
+
+Tensor sample_of(const Tensor& batch, int64_t k) {
+  return contiguous(reshape(slice(batch, 0, k, k + 1), reduced_shape(batch.shape(), 0, false)));
+}
+
+class Interpreter {
+ public:
+  Interpreter(const Equations& equations, std::optional<int64_t> size)
+      : equations_(equations), size_(size) {}
+
+  std::vector<Tensor> run(const std::vector<Tensor>& arguments) {
+    for (const GraphValue& value : equations_.values) values_.push_back(value.constant);
+    for (std::size_t i = 0; i < arguments.size(); ++i)
+      values_[equations_.arguments[i]] = arguments[i];
+    given_ = values_;
+    const bool may_record = thread_state.grad_enabled;
+    for (const Equation& equation : equations_.list) {
+      const OwnGradMode mode(may_record && !equation.is_stopped);
+      step(equation);
+    }
+    std::vector<Tensor> results;
+    for (const ValueId id : equations_.results) results.push_back(result(id, results));
+    return results;
+  }
+
+ private:
+  bool is_mapped(ValueId id) const {
+    return size_ && id != kNoValue && equations_.values[id].varies;
+  }
+
+  void step(const Equation& equation) {
+    std::optional<Attrs> drawing;
+    if (equation.op->has(kRandom))
+      drawing.emplace(equation.attrs).payload = std::make_shared<Generator>(default_generator());
+    const Attrs& attrs = drawing ? *drawing : equation.attrs;
+    BatchCall b{*equation.op, attrs == kNoAttrs ? kNoAttrs : attrs, size_.value_or(1)};
+    for (const ValueId id : equation.inputs) {
+      b.inputs.push_back(id == kNoValue ? Tensor() : values_[id]);
+      b.is_mapped.push_back(is_mapped(id));
+    }
+    for (const ValueId id : equation.last_reads) values_[id] = Tensor();
+    const bool is_batched = std::any_of(equation.outputs.begin(), equation.outputs.end(),
+                                        [&](ValueId id) { return is_mapped(id); });
+    Tensors outputs = is_batched ? batched(equation, b) : call_for_sample(equation, b, b.inputs, 0);
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+      if (equation.outputs[k] != kNoValue) values_[equation.outputs[k]] = std::move(outputs[k]);
+    }
+  }
+
+  // An op whose payload holds state gets a new one for each call, and its backward op the same.
+  Tensors call_for_sample(const Equation& equation, const BatchCall& b, const Tensors& inputs,
+                          std::size_t k) {
+    const void* const recorded = b.attrs.payload.address();
+    if (const auto renew = b.op.primitive.renew_payload)
+      renewed_[recorded].push_back(renew(b.attrs));
+    Tensors outputs;
+    if (const auto found = renewed_.find(recorded); found == renewed_.end()) {
+      outputs = call_all(b.op, borrow_all(inputs), b.attrs);
+    } else {
+      Attrs attrs = b.attrs;
+      attrs.payload = found->second[std::min(k, found->second.size() - 1)];
+      outputs = call_all(b.op, borrow_all(inputs), attrs);
+    }
+    const auto is_as_recorded = [&](ValueId id, const Tensor& y) {
+      return id == kNoValue || (y.defined() && y.shape() == equations_.values[id].shape &&
+                                y.dtype() == equations_.values[id].dtype);
+    };
+    if (!std::equal(equation.outputs.begin(), equation.outputs.end(), outputs.begin(),
+                    outputs.end(), is_as_recorded)) {
+      fail(ErrorCode::kShape, "the shapes or dtypes of ", b.op.name,
+           "'s results change from one run to the next; pad them, or use a loop");
+    }
+    return outputs;
+  }
+
+  // An op's own backward rule is more careful at singular points than its composite's would be.
+  Tensors batched(const Equation& equation, const BatchCall& b) {
+    const Primitive& primitive = b.op.primitive;
+    Tensors outputs = b.op.has(kElementwise)       ? broadcasting(b)
+                      : primitive.batch != nullptr ? primitive.batch(b)
+                                                   : Tensors();
+    if (!outputs.empty()) return outputs;
+    const bool may_compose = primitive.composite != nullptr && primitive.custom_kernel == nullptr &&
+                             (primitive.backward == nullptr || !would_record(borrow_all(b.inputs)));
+    return may_compose ? composed(b) : looped(equation, b);
+  }
+
+  static Tensors broadcasting(const BatchCall& b) {
+    int64_t rank = 0;
+    for (std::size_t i = 0; i < b.inputs.size(); ++i)
+      rank = b.inputs[i].defined() ? std::max(rank, b.sample_rank(i)) : rank;
+    Tensors inputs;
+    for (std::size_t i = 0; i < b.inputs.size(); ++i) inputs.push_back(b.aligned(i, rank));
+    return call_all(b.op, borrow_all(inputs), b.attrs);
+  }
+
+  static Tensors composed(const BatchCall& b) {
+    std::vector<Tensor> batches;
+    std::vector<Tensor> examples;
+    for (std::size_t i = 0; i < b.inputs.size(); ++i) {
+      if (b.is_mapped[i]) examples.push_back(sample_of(batches.emplace_back(b.inputs[i]), 0));
+    }
+    const auto composite = [&](const std::vector<Tensor>& samples) {
+      Tensors inputs = b.inputs;
+      for (std::size_t i = 0, next = 0; i < inputs.size(); ++i)
+        inputs[i] = b.is_mapped[i] ? samples[next++] : inputs[i];
+      const Tensors outputs = run_composite(b.op, borrow_all(inputs), b.attrs, samples[0].device());
+      return std::vector<Tensor>(outputs.begin(), outputs.end());
+    };
+    const std::vector<Tensor> results =
+        run_batched(record(composite, examples, Recording::kDependents), batches, b.size);
+    Tensors outputs;
+    outputs.append(results.begin(), results.end());
+    return outputs;
+  }
+
+  Tensors looped(const Equation& equation, const BatchCall& b) {
+    std::vector<std::vector<Tensor>> rows(equation.outputs.size());
+    for (int64_t k = 0; k < b.size; ++k) {
+      Tensors inputs = b.inputs;
+      for (std::size_t i = 0; i < inputs.size(); ++i)
+        inputs[i] = b.is_mapped[i] ? sample_of(inputs[i], k) : inputs[i];
+      const Tensors outputs = call_for_sample(equation, b, inputs, k);
+      for (std::size_t n = 0; n < rows.size(); ++n) {
+        if (outputs[n].defined())
+          rows[n].push_back(reshape(outputs[n], with_batch(1, outputs[n].shape())));
+      }
+    }
+    Tensors outputs;
+    for (const std::vector<Tensor>& row : rows)
+      outputs.push_back(row.empty() ? Tensor() : cat(row));
+    return outputs;
+  }
+
+  // Neither an argument, a constant nor another result shows its memory.
+  Tensor result(ValueId id, const std::vector<Tensor>& earlier) const {
+    if (id == kNoValue) return {};
+    const Tensor& y = values_[id];
+    if (size_ && !is_mapped(id)) return clone(broadcast_to(y, with_batch(*size_, y.shape())));
+    const Array& array = array_of(y);
+    const auto shows_it = [&](const Tensor& x) {
+      return x.defined() && array_of(x).storage_id() == array.storage_id();
+    };
+    const bool is_own = array.is_contiguous() &&
+                        !std::any_of(earlier.begin(), earlier.end(), shows_it) &&
+                        !std::any_of(given_.begin(), given_.end(), shows_it);
+    return is_own ? y : clone(y);
+  }
+
+  const Equations& equations_;
+  const std::optional<int64_t> size_;
+  std::vector<Tensor> values_;
+  std::vector<Tensor> given_;
+  HashMap<const void*, std::vector<Payload>> renewed_;
+};
+
+}  // namespace
+
+std::vector<Tensor> run_once(const Equations& equations, const std::vector<Tensor>& arguments) {
+  return Interpreter(equations, std::nullopt).run(arguments);
+}
+
+std::vector<Tensor> run_batched(const Equations& equations, const std::vector<Tensor>& arguments,
+                                int64_t size) {
+  if (size > 0) return Interpreter(equations, size).run(arguments);
+  std::vector<Tensor> results;
+  for (const ValueId id : equations.results) {
+    results.push_back(id == kNoValue ? Tensor()
+                                     : zeros(with_batch(0, equations.values[id].shape),
+                                             {equations.values[id].dtype, arguments[0].device()}));
+  }
+  return results;
+}
+
+}  // namespace twingrad::detail

@@ -1,0 +1,28 @@
+// Records a function as equations, by running it once on an example of each argument. The tape,
+// rules and modules work as they always do, and so do the observers around it.
+#pragma once
+
+#include <vector>
+
+#include "twingrad/autograd/function.h"
+#include "twingrad/autograd/graph/equations.h"
+
+namespace twingrad::detail {
+
+enum class Recording {
+  /// What depends on the arguments. Everything else is computed once, and becomes a constant.
+  kDependents,
+  /// Also each random op, so that each run draws afresh.
+  kSamples,
+  /// Every op, so that each run reads the captured tensors afresh.
+  kEverything,
+};
+
+/// `f` gets a copy of each example, which requires gradients if that does. Throws
+/// `ErrorCode::kNotCompilable` if `f` does something that the equations would not repeat.
+Equations record(const Function& f, const std::vector<Tensor>& examples, Recording recording);
+
+/// Refuses arguments that depend on something for which the function takes a gradient.
+void require_independent(const Equations& equations, const std::vector<Tensor>& arguments);
+
+}  // namespace twingrad::detail
