@@ -33,7 +33,7 @@ bench: configure
 	benchmarks/peers/compare.py build/release/benchmarks/twingrad_workloads $(BENCH)
 
 # The rates of docs/verifier.md, for twingrad's checks and then PyTorch's.
-MUTATION = --medium=0.3 --large=0.01
+MUTATION = --large=0.01
 mutation: configure
 	cmake --build --preset release --parallel $(JOBS) --target twingrad_mutation twingrad_mutants_module
 	build/release/tests/mutation/twingrad_mutation $(MUTATION)

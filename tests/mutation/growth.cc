@@ -121,8 +121,10 @@ void grow(const Op& op, List& call, int64_t size, int64_t most_factor, int64_t e
     if (factor < 2) return;
     // A result that grows faster than the inputs shows only at some size, and might not fit in
     // memory.
-    constexpr int64_t kTrial = 32;
-    if (factor > kTrial && size_of(op, by(kTrial)) > 2 * now * std::pow(kTrial, power)) continue;
+    int64_t trial = 32;
+    while (trial < factor && size_of(op, by(trial)) <= elements) trial *= 8;
+    if (trial < factor) continue;
+
     const List larger = by(factor);
     if (const int64_t reached = size_of(op, larger); reached == 0 || reached > elements) continue;
     call = larger;

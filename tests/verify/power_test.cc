@@ -158,6 +158,12 @@ TEST(Power, AZeroGradientPassesOnlyIfASlopeWouldHaveShown) {
   const auto loss = [](const Tensor& x) { return 1 + 1e-3 * mean(x); };
   EXPECT_EQ(gradcheck(kernel_of(loss, zero), uniform({10'000}, kFloat32), {.order = 1}).verdict,
             Verdict::kInconclusive);
+  // Rounding makes this loss seem to depend on a few elements only.
+  const auto stairs = [](const Tensor& x) { return 1e5 + mean(x) * 40; };
+  for (std::uint64_t seed = 0; seed < 10; ++seed)
+    EXPECT_FALSE(gradcheck(kernel_of(stairs, zero), uniform({100, 100}, kFloat32),
+                           {.order = 1, .seed = seed})
+                     .ok());
   const auto steps = [](const Tensor& x) { return floor(x); };
   EXPECT_TRUE(
       gradcheck(kernel_of(steps, zero), uniform({100}, kFloat32, 1.2, 1.8), {.order = 1}).ok());

@@ -23,7 +23,7 @@ std::vector<Slope> measure_slopes(const Outputs& outputs, absl::FunctionRef<Numb
     }
   }
 
-  double hidden_in_no_block = 0;
+  double most_hidden = 0;
   for (std::size_t j = 0; j < centre.size(); ++j) {
     if (outputs.weights[j] == 0) continue;
     std::array<double, 3> odd{};
@@ -41,11 +41,13 @@ std::vector<Slope> measure_slopes(const Outputs& outputs, absl::FunctionRef<Numb
     const double weight = std::abs(outputs.weights[j]);
     const double rounding = weight * (outputs.noise[j] + 2 * outputs.epsilon * largest);
     const std::int64_t block = blocks.of_output(j);
-    if (!moved || block == Blocks::kNone) {
-      double& hidden = block == Blocks::kNone ? hidden_in_no_block : slopes[block].hidden;
-      hidden = std::max(hidden, rounding);
+    if (std::isfinite(rounding)) most_hidden = std::max(most_hidden, rounding);
+    if (block == Blocks::kNone) continue;
+    if (!moved) {
+      slopes[block].hidden = std::max(slopes[block].hidden, rounding);
       continue;
     }
+
     // Richardson's extrapolation. The odd part is f' + a h² + b h⁴ + ..., and the even part is
     // J + c h + d h³ + ..., where J is the jump in slope at a kink.
     const double fine = (4 * odd[0] - odd[1]) / 3;
@@ -59,9 +61,9 @@ std::vector<Slope> measure_slopes(const Outputs& outputs, absl::FunctionRef<Numb
     slope.unexplained.add(std::max(roughness - 2 * rounding, 0.0));
     slope.rounding.add(rounding);
   }
-  // Such an output may belong to a block that seems to have none.
+  // A block that seems to have no output may move any by less than it can show.
   for (Slope& slope : slopes) {
-    if (slope.noise() == 0) slope.hidden = hidden_in_no_block;
+    if (slope.noise() == 0) slope.hidden = most_hidden;
   }
   return slopes;
 }
