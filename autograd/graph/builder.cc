@@ -91,10 +91,12 @@ ValueId GraphBuilder::value_of(const Tensor& x) {
   if (source == kNoValue) return add_constant(x);
 
   if (const Known* const known = find(array)) {
-    for (auto place = known->places.rbegin(); place != known->places.rend(); ++place) {
-      if (place->first.node.get() == edge.node.get() && place->first.output == edge.output)
-        return place->second;
-    }
+    const auto place =
+        std::find_if(known->places.rbegin(), known->places.rend(), [&](const auto& other) {
+          return other.first.node.get() == edge.node.get() && other.first.output == edge.output;
+        });
+    if (place != known->places.rend()) return place->second;
+
     source = emit(op<"broadcast_to">(), {.shape = x.shape()}, {source}, x.dtype());
   } else {
     if (edge.node && !edge.node->is_leaf()) {

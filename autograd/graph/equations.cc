@@ -64,20 +64,21 @@ void prune(Equations& equations) {
   }
   std::vector<bool> is_differentiated = is_read;
   std::vector<Equation> kept;
-  for (auto equation = equations.list.rbegin(); equation != equations.list.rend(); ++equation) {
+  for (std::size_t k = equations.list.size(); k-- > 0;) {
+    Equation& equation = equations.list[k];
     const auto any_output = [&](const std::vector<bool>& marks) {
-      return std::any_of(equation->outputs.begin(), equation->outputs.end(),
+      return std::any_of(equation.outputs.begin(), equation.outputs.end(),
                          [&](ValueId id) { return id != kNoValue && marks[id]; });
     };
-    if (!any_output(is_read) && !equation->op->has(kRefusing)) continue;
-    equation->is_stopped = equation->is_stopped || !any_output(is_differentiated);
-    for (const ValueId id : equation->inputs) {
+    if (!any_output(is_read) && !equation.op->has(kRefusing)) continue;
+    equation.is_stopped = equation.is_stopped || !any_output(is_differentiated);
+    for (const ValueId id : equation.inputs) {
       if (id == kNoValue) continue;
-      if (!is_read[id]) equation->last_reads.push_back(id);
+      if (!is_read[id]) equation.last_reads.push_back(id);
       is_read[id] = true;
-      if (!equation->is_stopped) is_differentiated[id] = true;
+      if (!equation.is_stopped) is_differentiated[id] = true;
     }
-    kept.push_back(std::move(*equation));
+    kept.push_back(std::move(equation));
   }
   equations.list.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
   for (std::size_t id = 0; id < is_read.size(); ++id) {

@@ -183,7 +183,7 @@ TEST(Vmap, RefusesWhatOneRunCannotStandFor) {
        },
        "with grad or value_and_grad"},
       {[&](const Tensor& x) {
-         const Tensor y = w * x;
+         Tensor y = w * x;
          y.register_hook([](const Tensor& g) { return 2 * g; });
          return y;
        },
@@ -232,7 +232,7 @@ TEST(Jacobian, TakesManyRowsInChunksAndStaysDifferentiable) {
 TEST(Jacobian, ShowsAHookEachRow) {
   int rows = 0;
   const auto f = [&](const Tensor& x) {
-    const Tensor y = x * x;
+    Tensor y = x * x;
     y.register_hook([&](const Tensor& g) { return g * ++rows; });
     return y;
   };
