@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "absl/cleanup/cleanup.h"
 #include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/outside_reads.h"
@@ -20,6 +21,10 @@ namespace twingrad {
 using namespace detail;
 
 namespace {
+
+// The capture around a function that is running again. There was none the first time, and the
+// checkpoints inside the function must make the same nodes as then.
+constinit thread_local const Capture* later_capture = nullptr;
 
 // Finds the nodes that save something.
 class Collector final : public Observer {
@@ -65,6 +70,7 @@ class Checkpoint final : public Recomputable {
 
   /// `values` has the inputs, then the tensors of `reads`.
   void keep(const std::vector<Tensor>& values, OutsideReads reads) {
+    last_sequence = thread_state.clock;
     holder_ = hold(values);
     reads_ = std::move(reads);
   }
@@ -98,6 +104,9 @@ class Checkpoint final : public Recomputable {
     const GradModeGuard recording(true);
     const BackwardGuard same_path(path_);
     const DeviceGuard same_device(device_);
+    const absl::Cleanup restore = [outer = std::exchange(later_capture, capture())] {
+      later_capture = outer;
+    };
     f_(inputs);
   }
 
@@ -127,7 +136,7 @@ void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& stretch,
 std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs) {
   const CallScope scope("checkpoint");
   // A compiled function keeps no tape, and plans its own memory.
-  if (!is_grad_enabled() || capture() != nullptr) return f(inputs);
+  if (!is_grad_enabled() || (capture() != nullptr && capture() != later_capture)) return f(inputs);
   const auto stretch = std::make_shared<Checkpoint>(f, inputs);
   std::vector<Tensor> outputs;
   std::vector<Ref<Node>> nodes;
@@ -147,6 +156,18 @@ std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inp
   stretch->keep(read, std::move(reads));
   for (std::size_t i = 0; i < nodes.size(); ++i) drop_saved_values(*nodes[i], stretch, i);
   return outputs;
+}
+
+std::vector<Value> checkpoint(const Function& f, const MixedList& inputs) {
+  // Only the forms are captured: the function that runs again must keep no values alive.
+  const auto outputs = std::make_shared<Forms>();
+  const auto on_stored = [f, forms = Forms(inputs), outputs](const TensorVector& stored) {
+    const std::vector<Value> results = f.on_values(forms.storing(stored));
+    if (outputs->size() == 0) *outputs = Forms(results);
+    return stored_in(results);
+  };
+  const TensorVector stored = checkpoint(on_stored, stored_in(inputs));
+  return outputs->storing(stored);
 }
 
 Tensor checkpoint(const Function& f, const Tensor& input) {

@@ -18,6 +18,8 @@ namespace twingrad {
 
 std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs);
 std::vector<Tensor> checkpoint(const Function& f, std::initializer_list<Tensor> inputs);
+/// For inputs of which some are sparse. The results may be too.
+std::vector<Value> checkpoint(const Function& f, const MixedList& inputs);
 /// For a function with one input and one output.
 Tensor checkpoint(const Function& f, const Tensor& input);
 

@@ -10,6 +10,8 @@
 // differentiate, and what `kBoth` and `gradcheck` hold the other two against. Without one, higher
 // orders come from `backward`, if that uses only twingrad's ops. If it reads or detaches a value or
 // uses saved state, asking for a higher derivative is an error, never a silent zero.
+//
+// Two more parts may serve the transforms: `jvp` for forward mode, and `batch` for `vmap`.
 #pragma once
 
 #include <any>
@@ -36,8 +38,8 @@ const T& held_as(const char* what, const std::any& held) {
 }
 }  // namespace detail
 
-/// What a part of a custom op can see. Unless a backward pass is being recorded, the tensors that a
-/// kernel or a backward gets are contiguous.
+/// What a part of a custom op can see. Unless a derivative is being recorded, the tensors that a
+/// kernel, a backward or a jvp gets are contiguous.
 class CustomCall {
  public:
   explicit CustomCall(detail::CustomFrame& frame) : frame_(frame) {}
@@ -56,7 +58,13 @@ class CustomCall {
   /// In the kernel: keeps anything for the backward of this call.
   void save(std::any state) const;
 
-  // In the backward.
+  /// In the batch rule: if not, all the samples of input i are the same.
+  bool is_mapped(std::size_t i) const;
+
+  /// In the jvp: the tangent of an input; zeros if it has none, and undefined for an integer one.
+  const Tensor& tangent(std::size_t i = 0) const;
+
+  // In the backward. The jvp has `output` and `saved` too.
 
   /// The cotangent of an output; zeros if nothing depends on it.
   const Tensor& grad(std::size_t output = 0) const;
@@ -114,6 +122,12 @@ struct CustomOpParts {
   /// Returns a gradient for each input. An undefined one is zero; broadcast dims are summed for
   /// you. That for a sparse input is a sparse tensor, or a tensor like the input's values.
   CustomPart backward{};
+  /// Returns a tangent for each output; an undefined one is zero. Without it, forward mode takes
+  /// the composite or the transpose of the backward. It can in turn stand in for a backward.
+  CustomPart jvp{};
+  /// Computes the outputs for a batch of samples, which run along a new first dim of each input and
+  /// output. If it returns an empty vector, or is absent, `vmap` runs the op for each sample.
+  CustomPart batch{};
 };
 
 class CustomOp {

@@ -70,6 +70,17 @@ std::vector<Value> as_values(Result result) {
 
 }  // namespace detail
 
+/// A parameter that takes inputs of which some are sparse: `{s, x}`, or a vector of `Value`s or of
+/// sparse tensors.
+class MixedList : public std::vector<Value> {
+ public:
+  MixedList(std::vector<Value> values) : std::vector<Value>(std::move(values)) {}
+  MixedList(const std::vector<SparseTensor>& all) : std::vector<Value>(all.begin(), all.end()) {}
+  template <std::convertible_to<Value>... Inputs>
+  requires(std::same_as<Inputs, SparseTensor> || ...) MixedList(const Inputs&... inputs)
+      : std::vector<Value>{Value(inputs)...} {}
+};
+
 /// A parameter that takes any function of tensors. The callable declares a `Tensor`, `SparseTensor`
 /// or `Value` parameter for each input, or one vector of them; `auto` means `Tensor`. It returns
 /// one of the three, or a vector, pair or tuple of them.

@@ -7,13 +7,6 @@ namespace {
 
 using tg::Tensor;
 
-Tensor mlp(const Tensors& parameters, Tensor h, Tensor (*activation)(const Tensor&)) {
-  for (std::size_t k = 0; k < parameters.size(); k += 2) {
-    h = tg::linear(k == 0 ? h : activation(h), parameters[k], parameters[k + 1]);
-  }
-  return h;
-}
-
 void descend(const Tensors& parameters, const Tensors& gradients) {
   const tg::NoGradGuard no_grad;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -81,6 +74,13 @@ Step pinn_burgers() {
 }
 
 }  // namespace
+
+Tensor mlp(const Tensors& parameters, Tensor h, Tensor (*activation)(const Tensor&)) {
+  for (std::size_t k = 0; k < parameters.size(); k += 2) {
+    h = tg::linear(k == 0 ? h : activation(h), parameters[k], parameters[k + 1]);
+  }
+  return h;
+}
 
 Step forward_and_backward(const std::function<Tensor(const Tensor&)>& f, const Tensor& x,
                           const Tensor& cotangent) {

@@ -24,14 +24,20 @@ struct Workload {
 std::vector<Workload> dense_workloads();
 std::vector<Workload> scatter_workloads();
 std::vector<Workload> sparse_workloads();
+std::vector<Workload> transform_workloads();
 
 inline std::vector<Workload> all_workloads() {
   std::vector<Workload> all;
-  for (const auto& family : {dense_workloads(), scatter_workloads(), sparse_workloads()}) {
+  for (const auto& family :
+       {dense_workloads(), scatter_workloads(), sparse_workloads(), transform_workloads()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
   return all;
 }
+
+/// For parameters as `layers` gives them.
+tg::Tensor mlp(const Tensors& parameters, tg::Tensor h,
+               tg::Tensor (*activation)(const tg::Tensor&));
 
 /// The value, then its gradients.
 Tensors with_gradients(const tg::Tensor& value, const Tensors& inputs);

@@ -36,7 +36,9 @@ Ops creation_ops() {
        .traits = kExact,
        .primitive = {.check = check_cast,
                      .backward = pass_on,
+                     .forward = same_tangent,
                      .batch = batch_in_front,
+                     .reach = reach_in_place,
                      .fusing = {Fusing::kCopy},
                      .cost = Cost::kTrivial,
                      .proportional = 1}},
@@ -46,18 +48,25 @@ Ops creation_ops() {
                       return moved(moved(x, Device::cpu()), x.device());
                     })},
        .traits = kExact | kMoving,
-       .primitive = {.check = check_reshaping,
-                     .backward =
-                         [](RuleCall& r) { r.give(0, moved(r.grad(), r.input_device(0))); }}},
+       .primitive = {
+           .check = check_reshaping,
+           .backward = [](RuleCall& r) { r.give(0, moved(r.grad(), r.input_device(0))); },
+           .forward = [](const RuleCall& r,
+                         Inputs tangents) { return Tensors{moved(tangents[0], r.attrs().device)}; },
+           .batch = [](const BatchCall& b) { return Tensors{moved(b.inputs[0], b.attrs.device)}; },
+           .reach = reach_in_place}},
       {.name = "clone", .function = {"x", bind<clone>()}},
       {.name = "contiguous", .function = {"x", bind<contiguous>()}},
       // The first input, as a function of the second with derivative zero. It keeps a constant
       // gradient on the tape.
       {.name = "anchor",
        .function = {"x, variable", invoke_directly},
-       .primitive = {.view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
-                     .backward = pass_on,
-                     .batch = batch_in_front}},
+       .primitive = {
+           .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
+           .backward = pass_on,
+           .forward = same_tangent,
+           .batch = batch_in_front,
+           .reach = [](const ReachCall& r) { return r.input == 0 ? Blocks() : reach_nothing(r); }}},
 
       {.name = "tensor", .function = {"data, dtype=None", invoke_tensor}},
       {.name = "full",

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "twingrad/autograd/graph/batching.h"
+#include "twingrad/autograd/graph/reach.h"
 #include "twingrad/autograd/op/arguments.h"
 #include "twingrad/autograd/op/checks.h"
 #include "twingrad/autograd/op/dispatch.h"
@@ -22,6 +23,7 @@
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/tape/rule_call.h"
+#include "twingrad/autograd/tape/tangents.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/core/shape_rules.h"
 

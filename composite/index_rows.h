@@ -14,7 +14,7 @@ void adjoint_rule(RuleCall& r) {
 
 inline Op indexing(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes,
                    void (*backward)(RuleCall&), Tensors (*batch)(const BatchCall&),
-                   const Fusing& fusing = {}) {
+                   Blocks (*reach)(const ReachCall&), const Fusing& fusing = {}) {
   return {.name = name,
           .function = {signature, invoke},
           .traits = dtypes.contains(kBool) ? kExact : kSumming,
@@ -22,7 +22,9 @@ inline Op indexing(const char* name, const char* signature, Invoke invoke, DType
           .primitive = {.check = check_reshaping,
                         .saves = [](InputMask /*required*/) { return input_bit(1); },
                         .backward = backward,
+                        .forward = same_op,
                         .batch = batch,
+                        .reach = reach,
                         .fusing = fusing,
                         .proportional = dtypes.contains(kBool) ? 1U : 0U}};
 }

@@ -61,6 +61,15 @@ void layer_norm_rule(RuleCall& r) {
   r.give(1, std::move(gradients[1]));
 }
 
+// The kernel takes one weight and one bias for all its rows.
+Tensors batch_layer_norm(const BatchCall& b) {
+  if (b.maps_only_first(1)) return batch_first<1>(b);
+  const std::int64_t rank = b.sample_rank(0);
+  const Tensor y = weighted(call(b.op, {widened(b.inputs[0]), Tensor(), Tensor(), b.inputs[3]}),
+                            b.aligned(1, rank));
+  return {cast(b.inputs[2].defined() ? y + b.aligned(2, rank) : y, b.inputs[0].dtype())};
+}
+
 Specs check_layer_norm_grad(Inputs in, const Attrs& attrs) {
   require_row("the weight", in[2], in[1]);
   Specs specs = check_alike({in[0], in[1]}, attrs);
@@ -128,7 +137,7 @@ Ops detail::layer_ops() {
                      .saves =
                          [](InputMask required) { return save_inputs(required) & ~input_bit(2); },
                      .backward = layer_norm_rule,
-                     .batch = batch_first<1>}},
+                     .batch = batch_layer_norm}},
       {.name = "layer_norm_grad",
        .function =
            {"g, x, weight, eps",

@@ -66,6 +66,16 @@ Op arg_extreme_row(const char* name) {
           .primitive = {.check = check_from_attrs, .batch = batch_along}};
 }
 
+// A sample's one sequence takes all its values as one line.
+Tensors batch_searchsorted(const BatchCall& b) {
+  const bool is_one_line = b.sample_rank(0) == 1;
+  const Shape shape = b.shifted_attrs().shape;
+  Attrs attrs = b.attrs;
+  attrs.shape = is_one_line ? Shape{b.size, checked_numel(b.attrs.shape)} : shape;
+  const Tensor sorted = is_one_line ? b.inputs[0] : b.lifted(0);
+  return {reshape(call(b.op, {sorted, reshape(b.lifted(1), attrs.shape)}, attrs), shape)};
+}
+
 // As in PyTorch, the second argument may be a dim or another tensor.
 template <bool Largest>
 Argument invoke_extreme(const Arguments& a) {
@@ -198,7 +208,7 @@ Ops detail::order_ops() {
                       return searchsorted(sorted, values, {right});
                     })},
        .dtypes = kOrdered,
-       .primitive = {.check = check_from_attrs}},
+       .primitive = {.check = check_from_attrs, .batch = batch_searchsorted}},
       {.name = "unique",
        .function = {"x, sorted=True, return_inverse=False, return_counts=False",
                     bind<unique_with>()},

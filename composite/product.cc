@@ -62,7 +62,8 @@ Primitive scan_primitive() {
           },
       .saves = [](InputMask required) { return save_for_linear_system(required) | input_bit(2); },
       .backward = scan_rule<Times>,
-      .batch = batch_along};
+      .batch = batch_along,
+      .reach = reach_along_dim};
 }
 
 // The two factors may leave the range where their product does not, hence the widest dtype.
@@ -136,7 +137,8 @@ Op slope_row(const char* name, const char* signature) {
                     .check = check_slope,
                     .saves = save_inputs,
                     .backward = slope_rule<IsGrad>,
-                    .batch = batch_along}};
+                    .batch = batch_along,
+                    .reach = reach_along_dim}};
 }
 
 void cumprod_grad_rule(RuleCall& r) {
@@ -199,7 +201,9 @@ Ops product_ops() {
        .primitive = {.check = check_alike,
                      .backward =
                          [](RuleCall& r) { r.give(0, sum_over_later(r.grad(), r.attrs())); },
-                     .batch = batch_along}},
+                     .forward = same_op,
+                     .batch = batch_along,
+                     .reach = reach_along_dim}},
       {.name = "cumprod",
        .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumprod>>()},
        .primitive = {.check = check_alike,
@@ -208,7 +212,8 @@ Ops product_ops() {
                          [](RuleCall& r) {
                            r.give(0, call(op<"cumprod_grad">(), {r.grad(), r.input(0)}, r.attrs()));
                          },
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_along_dim}},
       {.name = "cumprod_grad",
        .function = {"g, x, dim, exclusive=False, reverse=False", bind<cumprod_grad>()},
        .traits = kBackward,
@@ -217,7 +222,8 @@ Ops product_ops() {
                      .composite = cumprod_grad_composite,
                      .saves = save_inputs,
                      .backward = cumprod_grad_rule,
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_along_dim}},
       slope_row<false>("cumprod_slope", "x, directions, dim, exclusive=False, reverse=False"),
       slope_row<true>("cumprod_slope_grad",
                       "x, directions_and_g, dim, exclusive=False, reverse=False"),
@@ -242,7 +248,8 @@ Ops product_ops() {
                          [](RuleCall& r) {
                            r.give(0, prod_grad(r.grad(), r.input(0), r.attrs().dim));
                          },
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_along_dim}},
       {.name = "prod_grad",
        .function = {"g, x, dim", bind<prod_grad>()},
        .traits = kBackward,
@@ -251,7 +258,8 @@ Ops product_ops() {
                      .composite = prod_grad_composite,
                      .saves = save_inputs,
                      .backward = prod_grad_rule,
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_along_dim}},
   };
 }
 

@@ -48,6 +48,7 @@ Op extreme(const char* name, Fold fold) {
                         .saves = save_everything,
                         .backward = extreme_rule,
                         .batch = batch_along,
+                        .reach = reach_over_dims,
                         .fusing = {Fusing::kFold, fold}}};
 }
 
@@ -66,7 +67,9 @@ Ops reduction_ops() {
        .traits = kSumming,
        .primitive = {.check = check_reshaping,
                      .backward = sum_rule,
+                     .forward = same_op,
                      .batch = batch_in_front,
+                     .reach = reach_over_dims,
                      .fusing = {Fusing::kFold, Fold::kSum}}},
       {.name = "sum_to", .function = {"x, size", bind<sum_to>()}},
       {.name = "mean",
@@ -75,7 +78,9 @@ Ops reduction_ops() {
        .primitive = {.check = check_reshaping,
                      .composite = mean_composite,
                      .backward = mean_rule,
+                     .forward = same_op,
                      .batch = batch_along,
+                     .reach = reach_over_dims,
                      .fusing = {.kind = Fusing::kFold, .fold = Fold::kSum, .averages = true}}},
       {.name = "mean_square",
        .function = {"x", bind<mean_square>()},

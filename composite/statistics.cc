@@ -157,6 +157,7 @@ Ops detail::statistics_ops() {
                      .saves = save_everything,
                      .backward = norm_rule,
                      .batch = batch_along,
+                     .reach = reach_over_dims,
                      .smooth_square = squared_norm}},
       // The root of a sum of squares, which like `norm` has derivatives 0 at 0.
       elementwise(

@@ -18,6 +18,22 @@ void windows_rule(RuleCall& r) {
   }
 }
 
+Tensors windows_forward(const RuleCall& r, Inputs tangents) {
+  Attrs attrs{.shape = r.attrs().shape};
+  Tensors pieces;
+  for (std::size_t i = 0; i < tangents.size(); ++i) {
+    if (!tangents[i].defined()) continue;
+    pieces.push_back(cast(tangents[i], r.output_dtype()));
+    attrs.windows.push_back(r.attrs().windows[i]);
+  }
+  if (pieces.size() == tangents.size()) return call_all(r.op(), tangents, r.attrs());
+  return call_all(op<"unslice">(), borrow_all(pieces), attrs);
+}
+
+Blocks reach_windows(const ReachCall& r) {
+  return {call(op<"slice">(), {r.numbered_output()}, {.windows = {r.attrs.windows[r.input]}})};
+}
+
 Tensor unslice(const Tensor& x, int64_t dim, int64_t start, int64_t size) {
   const int64_t length = x.size(dim);
   if (start < 0 || size < length || start > size - length) {
@@ -54,14 +70,21 @@ Ops view_ops() {
                  return x.view(a.shape, reshaped_strides(x, a.shape).value());
                },
            .backward = [](RuleCall& r) { r.give(0, reshape(r.grad(), r.input_shape(0))); },
+           .forward =
+               [](const RuleCall& r, Inputs tangents) {
+                 return Tensors{reshape(tangents[0], r.attrs().shape)};
+               },
            .batch = batch_reshape,
+           .reach = reach_in_place,
            .proportional = 1}},
       {.name = "permute",
        .function = {"x, dims", bind<permute>()},
        .primitive = {.view = [](const Array& x,
                                 const Attrs& attrs) { return permuted(x, attrs.dims); },
                      .backward = permute_rule,
+                     .forward = same_op,
                      .batch = batch_permute,
+                     .reach = reach_by_moving,
                      .proportional = 1}},
       {.name = "transpose",
        .function = {"x, dim0, dim1", bind<transpose>(), sparse_forms::transpose}},
@@ -70,7 +93,9 @@ Ops view_ops() {
        .primitive = {.view = [](const Array& x,
                                 const Attrs& attrs) { return broadcast(x, attrs.shape); },
                      .backward = pass_on,
-                     .batch = batch_broadcast}},
+                     .forward = same_tangent,
+                     .batch = batch_broadcast,
+                     .reach = reach_in_place}},
       {.name = "slice",
        .function = {"x, dim, start=None, end=None, step=1",
                     bind([](const Tensor& x, int64_t dim, std::optional<int64_t> start,
@@ -80,21 +105,27 @@ Ops view_ops() {
        .primitive = {
            .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
            .backward = [](RuleCall& r) { r.give_window(0, r.grad(), r.attrs().windows[0]); },
+           .forward = same_op,
            .batch = batch_in_front,
+           .reach = reach_by_moving,
            .proportional = 1}},
       // Zeros of `attrs.shape`, with each input added into its window.
       {.name = "unslice",
        .function = {"x, dim, start, size", bind<unslice>()},
        .primitive = {.check = check_reshaping,
                      .backward = windows_rule,
+                     .forward = windows_forward,
                      .batch = batch_in_front,
+                     .reach = reach_windows,
                      .fusing = {Fusing::kPad}}},
       {.name = "cat",
        .function = {"tensors, dim=0", bind<cat>()},
        .traits = kExact,
        .primitive = {.check = check_from_attrs,
                      .backward = windows_rule,
+                     .forward = windows_forward,
                      .batch = batch_in_front,
+                     .reach = reach_windows,
                      .fusing = {Fusing::kJoin}}},
   };
 }

@@ -15,9 +15,8 @@ std::vector<SampleReport> check_op(const Op& op, DType dtype, const CheckOptions
   // A GPU compiles each fused group at run time, and higher orders have thousands of them.
   CheckOptions compiled_options = options;
   if (!default_device().is_cpu()) compiled_options.order = 1;
-  // Batched ops are ordinary ops, whose higher orders have checks of their own.
-  CheckOptions batched_options = options;
-  batched_options.order = std::min(options.order, 2);
+  CheckOptions with_transforms = options;
+  with_transforms.transforms = true;
   std::vector<SampleReport> reports;
   for (const List& sample : samples_for(op, dtype, options.seed)) {
     const Function f = [&](const std::vector<Value>& inputs) {
@@ -26,13 +25,13 @@ std::vector<SampleReport> check_op(const Op& op, DType dtype, const CheckOptions
     };
     const std::vector<Value> inputs = Argument(sample).tensors();
     const std::string listed = to_string(Argument(sample));
-    reports.push_back({text(op.name, "(", listed.substr(1, listed.size() - 2), ")"),
-                       check_and_blame(f, inputs, options)});
-    if (reports.back().report.verdict == Verdict::kFail) continue;
-    reports.back().compiled = check_compiled(f, inputs, compiled_options);
-    // A loop and a batch draw their random numbers in different orders.
-    if (!op.has(kRandom)) reports.back().batched = check_batched(f, inputs, batched_options);
-    reports.back().with_cpu = check_against_cpu(f, inputs, options);
+    SampleReport& report = reports.emplace_back(
+        SampleReport{text(op.name, "(", listed.substr(1, listed.size() - 2), ")"),
+                     check_and_blame(f, inputs, with_transforms)});
+    if (report.report.transforms.empty()) continue;
+    report.others = report.report.transforms;
+    report.others.insert(report.others.begin(), check_compiled(f, inputs, compiled_options));
+    if (!default_device().is_cpu()) report.others.push_back(check_against_cpu(f, inputs, options));
   }
   return reports;
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "twingrad/autograd/op/arguments.h"
-#include "twingrad/verify/cross_checks.h"
+#include "twingrad/verify/cross/checks.h"
 #include "twingrad/verify/gradcheck.h"
 
 namespace twingrad::detail {
@@ -13,9 +13,8 @@ struct SampleReport {
   /// The call, with each tensor as its dtype and shape.
   std::string call;
   CheckReport report;
-  Agreement compiled{};
-  Agreement batched{};
-  Agreement with_cpu{};
+  /// A compiled replay, the transforms, and the CPU if that is not the default device.
+  std::vector<CrossCheck> others{};
 };
 
 /// Whether `check_op` has anything to check for this floating or complex dtype.

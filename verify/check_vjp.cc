@@ -6,13 +6,16 @@
 
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/primitives/shape.h"
-#include "twingrad/autograd/transforms.h"
+#include "twingrad/autograd/transforms/derivatives.h"
+#include "twingrad/autograd/transforms/evaluation.h"
 #include "twingrad/core/random.h"
 #include "twingrad/core/runtime/memory.h"
 #include "twingrad/verify/findings.h"
 #include "twingrad/verify/gradcheck.h"
 #include "twingrad/verify/reference/judge.h"
+#include "twingrad/verify/stored_function.h"
 #include "twingrad/verify/tower.h"
 #include "twingrad/verify/witness.h"
 
@@ -30,10 +33,7 @@ void release_cache_if_large() {
 }
 
 // The place of y on the tape, without its memory.
-Tensor place_of(const Tensor& y) {
-  const Tensor blank = broadcast_to(zeros({}, {y.dtype(), y.device()}), y.shape());
-  return make_tensor(array_of(blank), edge_of(y));
-}
+Tensor place_of(const Tensor& y) { return make_tensor(array_of(blank_like(y)), edge_of(y)); }
 
 // The function's own gradients, in float64 if it can run in that.
 class Reference {
@@ -228,35 +228,44 @@ void add_doubt(VjpReport& report, const std::string& op, const CheckReport& chec
   }
 }
 
-void require_claims(const TensorList& inputs, const TensorList& claims) {
+TensorList stored_claims(const ValueList& inputs, const ValueList& claims) {
   if (claims.size() != inputs.size() ||
-      std::none_of(claims.begin(), claims.end(), std::mem_fn(&Tensor::defined))) {
+      std::none_of(claims.begin(), claims.end(), std::mem_fn(&Value::defined))) {
     fail(ErrorCode::kInvalidArgument, "expected a claim, or an undefined tensor, for each of the ",
          inputs.size(), " inputs, and at least one claim");
   }
+  TensorList stored;
+  stored.resize(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!claims[i].defined()) continue;
-    if (!is_differentiable(inputs[i].dtype()) || !is_differentiable(claims[i].dtype()) ||
-        kind(claims[i].dtype()) > kind(inputs[i].dtype())) {
-      fail(ErrorCode::kDType, "input ", i, " is ", inputs[i].dtype(),
-           ", and cannot have a gradient of ", claims[i].dtype());
-    }
-    if (claims[i].shape() != inputs[i].shape()) {
-      fail(ErrorCode::kShape, "input ", i, " has shape ", inputs[i].shape(),
-           ", but its claimed gradient has shape ", claims[i].shape());
-    }
+    const DType input = inputs[i].stored().dtype();
+    const DType claim = claims[i].stored().dtype();
+    if (!is_differentiable(input) || !is_differentiable(claim) || kind(claim) > kind(input))
+      fail(ErrorCode::kDType, "input ", i, " is ", input, ", and cannot have a gradient of ",
+           claim);
+    stored[i] = stored_like(inputs[i], claims[i], text("input ", i), "claimed gradient");
   }
+  return stored;
 }
 
-}  // namespace
-
-VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorList& cotangents,
-                    const TensorList& claims, const VjpOptions& options) {
-  const CallScope scope("check_vjp");
-  require_claims(inputs, claims);
-  if (!(options.rtol >= 0 && options.atol >= 0)) {
-    fail(ErrorCode::kInvalidArgument, "rtol and atol must be 0 or more");
+// Only a run of the function tells which of its outputs are sparse.
+TensorList stored_cotangents(StoredFunction& function, const ValueList& cotangents,
+                             std::uint64_t seed) {
+  TensorList stored = stored_in(cotangents);
+  if (cotangents.empty()) return stored;
+  const GeneratorGuard same_draws{Generator(seed)};
+  const Evaluation run("check_vjp", function.function(), ValueList(function.inputs()), {},
+                       {.create_graph = false});
+  const std::vector<Value>& outputs = function.first_outputs();
+  for (std::size_t k = 0; k < std::min(outputs.size(), cotangents.size()); ++k) {
+    if (outputs[k].defined())
+      stored[k] = stored_like(outputs[k], cotangents[k], text("output ", k));
   }
+  return stored;
+}
+
+VjpReport judge_stored(const Function& f, const TensorList& inputs, const TensorList& cotangents,
+                       const TensorList& claims, const VjpOptions& options) {
   Reference reference(f, inputs, cotangents, options);
   std::map<DType, std::vector<std::size_t>> by_precision;
   CheckOptions check{.order = 1, .seed = options.seed, .progress = options.progress};
@@ -278,6 +287,25 @@ VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorLis
   for (const ClaimReport& claim : report.claims) {
     report.verdict = worse(report.verdict, claim.verdict);
     report.resolution = coarser(report.resolution, claim.resolution);
+  }
+  return report;
+}
+
+}  // namespace
+
+VjpReport check_vjp(const Function& f, const ValueList& inputs, const ValueList& cotangents,
+                    const ValueList& claims, const VjpOptions& options) {
+  const CallScope scope("check_vjp");
+  const TensorList claimed = stored_claims(inputs, claims);
+  if (!(options.rtol >= 0 && options.atol >= 0)) {
+    fail(ErrorCode::kInvalidArgument, "rtol and atol must be 0 or more");
+  }
+  StoredFunction stored(f, inputs);
+  const TensorList vectors = stored_cotangents(stored, cotangents, options.seed);
+  VjpReport report = judge_stored(stored.function(), stored.inputs(), vectors, claimed, options);
+  for (ClaimReport& claim : report.claims) {
+    qualify(claim.diagnosis, inputs[claim.input]);
+    for (Finding& element : claim.worst) use_coordinates(element, inputs[claim.input]);
   }
   return report;
 }

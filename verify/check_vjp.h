@@ -62,9 +62,10 @@ struct VjpReport {
 
 /// `cotangents` has one for each output, where an undefined one is zero; it may be empty if the
 /// output is one real number. `claims` has one for each input, where an undefined one is not
-/// judged.
-VjpReport check_vjp(const Function& f, const TensorList& inputs, const TensorList& cotangents,
-                    const TensorList& claims, const VjpOptions& options = {});
+/// judged. A sparse input or output is judged on its stored values, and its claim or cotangent may
+/// be dense or sparse.
+VjpReport check_vjp(const Function& f, const ValueList& inputs, const ValueList& cotangents,
+                    const ValueList& claims, const VjpOptions& options = {});
 
 std::string to_string(const VjpReport& report);
 std::string to_html(const VjpReport& report);

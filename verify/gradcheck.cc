@@ -5,6 +5,7 @@
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/core/dtype_traits.h"
 #include "twingrad/verify/checker.h"
+#include "twingrad/verify/cross/checks.h"
 #include "twingrad/verify/stored_function.h"
 
 namespace twingrad {
@@ -36,6 +37,10 @@ CheckReport detail::check_and_blame(const Function& f, const std::vector<Value>&
   CheckReport report = run_checks(stored.function(), stored.inputs(), options, /*diagnoses=*/true);
   if (report.verdict == Verdict::kFail) {
     find_op_at_fault(stored.function(), stored.inputs(), options, report);
+  } else if (options.transforms) {
+    const std::vector<Tensor> dense = stored.inputs();
+    report.transforms =
+        check_transforms(stored.function(), dense, variables_of(dense, options), options);
   }
   if (report.finding) {
     const std::vector<Value>& subjects =
@@ -45,6 +50,11 @@ CheckReport detail::check_and_blame(const Function& f, const std::vector<Value>&
       use_coordinates(*report.finding, subjects[subject]);
       qualify(report.diagnosis, subjects[subject]);
     }
+  }
+  for (const CrossCheck& check : report.transforms) {
+    if (check.fault.empty()) continue;
+    report.verdict = Verdict::kFail;
+    report.finding.reset();
   }
   return report;
 }

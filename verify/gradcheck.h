@@ -35,6 +35,8 @@ struct CheckOptions {
   /// Whether a second run must give the same bits.
   bool check_determinism = true;
   CheckProgress progress{};
+  /// Whether to hold `vmap`, forward mode, `taylor` and `sparse_jacobian` against their twins too.
+  bool transforms = false;
 };
 
 /// The inputs need not require gradients. No `.grad()` and no random stream changes.

@@ -67,8 +67,8 @@ std::string failure_text(const CheckReport& report) {
 std::string order_line(const CheckReport& report, int order) {
   const OrderErrors& errors = report.orders[order - 1];
   const auto cell = [&](const std::optional<double>& error, Comparison comparison) {
-    const bool failed = report.verdict == Verdict::kFail && report.finding->order == order &&
-                        report.finding->comparison == comparison;
+    const bool failed = report.verdict == Verdict::kFail && report.finding &&
+                        report.finding->order == order && report.finding->comparison == comparison;
     return failed ? "failed" : error ? absl::StrFormat("%.1e", *error) : "not compared";
   };
   return absl::StrFormat("  %5d  %19s  %21s\n", order, cell(errors.twins, Comparison::kTwins),
@@ -117,7 +117,14 @@ std::string to_string(const CheckReport& report) {
   } else if (report.ok() && !report.orders.empty()) {
     lines += "  resolution: none, as every derivative is 0 to rounding, which proves little\n";
   }
-  if (report.verdict == Verdict::kFail) {
+  for (const CrossCheck& check : report.transforms) {
+    lines += text("  ", check.name, ": ",
+                  !check.fault.empty() ? "failed; " + check.fault
+                  : check.error        ? absl::StrFormat("%.1e", *check.error)
+                                       : "not compared",
+                  "\n");
+  }
+  if (report.verdict == Verdict::kFail && report.finding) {
     lines += failure_text(report);
   } else if (report.finding) {
     lines += text("  not judged: ", place(*report.finding, report.input_names),

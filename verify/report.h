@@ -81,6 +81,17 @@ struct OrderErrors {
   std::optional<Resolution> resolution{};
 };
 
+/// One way to a derivative, held against another.
+struct CrossCheck {
+  /// Such as "forward vs reverse".
+  std::string name;
+  /// The largest difference, relative to the terms behind the values. Empty if nothing was
+  /// compared, as when the function is not one that the transform takes.
+  std::optional<double> error{};
+  /// The worst number that rounding does not explain, if there is one.
+  std::string fault{};
+};
+
 struct CheckReport {
   Verdict verdict = Verdict::kPass;
   /// The coarsest among the inputs and the orders that were checked to the end.
@@ -91,6 +102,9 @@ struct CheckReport {
   std::string diagnosis{};
   /// Entry 0 is the first order. Checking stops at the first order that fails.
   std::vector<OrderErrors> orders{};
+  /// Filled in if `CheckOptions::transforms` asks, and no order failed. A fault among these fails
+  /// the check, without a `finding`.
+  std::vector<CrossCheck> transforms{};
   /// Of the gradient that failed or, if none did, of each first derivative.
   std::vector<ErrorMap> maps{};
   /// float64, unless the function cannot run in it.

@@ -1,7 +1,9 @@
 #include "twingrad/verify/stored_function.h"
 
 #include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
+#include "twingrad/autograd/primitives/shape.h"
 
 namespace twingrad::detail {
 
@@ -12,7 +14,7 @@ Function StoredFunction::function() {
     std::vector<Tensor> results = stored_in(outputs);
     for (std::size_t k = 0; k < outputs.size(); ++k) {
       if (k == first_outputs_.size()) {
-        first_outputs_.push_back(results[k].defined() ? outputs[k].storing(results[k].detach())
+        first_outputs_.push_back(results[k].defined() ? outputs[k].storing(blank_like(results[k]))
                                                       : Value());
       } else if (outputs[k].is_sparse() && first_outputs_[k].is_sparse()) {
         results[k] = values_at(outputs[k].sparse(), first_outputs_[k].sparse());
@@ -20,6 +22,10 @@ Function StoredFunction::function() {
     }
     return results;
   };
+}
+
+Tensor blank_like(const Tensor& x) {
+  return broadcast_to(zeros({}, {x.dtype(), x.device()}), x.shape());
 }
 
 void use_coordinates(Finding& finding, const Value& subject) {

@@ -20,7 +20,7 @@ class StoredFunction {
   std::vector<Tensor> inputs() const { return stored_in(inputs_); }
   /// It refers to this object.
   Function function();
-  /// Of the first call, on no tape.
+  /// Of the first call. They store zeros.
   const std::vector<Value>& first_outputs() const { return first_outputs_; }
 
  private:
@@ -28,6 +28,9 @@ class StoredFunction {
   std::vector<Value> inputs_;
   std::vector<Value> first_outputs_;
 };
+
+/// Zeros that take no memory.
+Tensor blank_like(const Tensor& x);
 
 /// Turns an index into the stored values of `subject` into one into its whole shape.
 void use_coordinates(Finding& finding, const Value& subject);

@@ -2,7 +2,7 @@
 
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tape/linear_maps.h"
-#include "twingrad/autograd/transforms.h"
+#include "twingrad/autograd/transforms/derivatives.h"
 #include "twingrad/core/random.h"
 #include "twingrad/verify/segment.h"
 

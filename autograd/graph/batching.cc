@@ -50,6 +50,21 @@ bool BatchCall::maps_only_first(std::size_t count) const {
   return std::find(is_mapped.begin() + count, is_mapped.end(), true) == is_mapped.end();
 }
 
+bool may_compose(const Op& op, bool is_recorded) {
+  const Primitive& primitive = op.primitive;
+  return primitive.composite != nullptr && primitive.custom_kernel == nullptr &&
+         (primitive.backward == nullptr || !is_recorded || op.has(kBilinear));
+}
+
+bool may_loop(const Op& op) {
+  const Primitive& primitive = op.primitive;
+  if (op.has(kPartlyBatched)) return true;
+  // A kernel that has no derivative and draws nothing makes a constant, such as `full`.
+  const bool can_be_mapped = primitive.backward != nullptr || op.has(kRandom);
+  return can_be_mapped && !op.has(kElementwise) && primitive.batch == nullptr &&
+         primitive.has_kernel() && !may_compose(op, true);
+}
+
 Tensors batch_in_front(const BatchCall& b) { return call_with_lifted(b, b.inputs.size()); }
 
 Tensors batch_along(const BatchCall& b) { return batch_first_inputs(b, b.inputs.size()); }

@@ -25,7 +25,15 @@ struct BatchCall {
   std::int64_t size;
   Tensors inputs{};
   SmallVector<bool, 3> is_mapped{};
+  /// For an op that renews its payload: whether a derivative of this call is among the later ops.
+  bool has_derivative = false;
 };
+
+/// Whether `vmap` may run the op once for each sample.
+bool may_loop(const Op& op);
+/// Whether its composite may stand in for it under `vmap`. An op's own backward rule is more
+/// careful at singular points than its composite's would be, unless it is a mere product.
+bool may_compose(const Op& op, bool is_recorded);
 
 /// For an op that treats one more dim in front of all its inputs as a batch.
 Tensors batch_in_front(const BatchCall& b);

@@ -196,12 +196,6 @@ bool GraphBuilder::is_any_shown() const {
   });
 }
 
-bool GraphBuilder::has_custom_op() const {
-  return std::any_of(equations_.list.begin(), equations_.list.end(), [](const Equation& equation) {
-    return equation.op->primitive.custom_kernel != nullptr;
-  });
-}
-
 Equations GraphBuilder::finish() {
   prune(equations_);
   return std::move(equations_);

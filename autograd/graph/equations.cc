@@ -86,6 +86,12 @@ void prune(Equations& equations) {
   }
 }
 
+bool has_custom_op(const Equations& equations) {
+  return std::any_of(equations.list.begin(), equations.list.end(), [](const Equation& equation) {
+    return equation.op->primitive.custom_kernel != nullptr;
+  });
+}
+
 std::int64_t varying_bytes(const Equations& equations) {
   std::int64_t bytes = 0;
   for (const Equation& equation : equations.list) {

@@ -53,6 +53,8 @@ struct Equations {
 /// and fills in `last_reads`.
 void prune(Equations& equations);
 
+bool has_custom_op(const Equations& equations);
+
 /// The memory of all the values that vary, for one sample.
 std::int64_t varying_bytes(const Equations& equations);
 

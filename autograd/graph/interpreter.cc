@@ -5,6 +5,7 @@
 
 #include "twingrad/autograd/graph/batching.h"
 #include "twingrad/autograd/graph/recorder.h"
+#include "twingrad/autograd/op/checks.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -97,16 +98,53 @@ class Interpreter {
     return outputs;
   }
 
-  // An op's own backward rule is more careful at singular points than its composite's would be.
   Tensors batched(const Equation& equation, const BatchCall& b) {
-    const Primitive& primitive = b.op.primitive;
-    Tensors outputs = b.op.has(kElementwise)       ? broadcasting(b)
-                      : primitive.batch != nullptr ? primitive.batch(b)
-                                                   : Tensors();
+    Tensors outputs = b.op.has(kElementwise)            ? broadcasting(b)
+                      : b.op.primitive.batch != nullptr ? by_rule(equation, b)
+                                                        : Tensors();
     if (!outputs.empty()) return outputs;
-    const bool may_compose = primitive.composite != nullptr && primitive.custom_kernel == nullptr &&
-                             (primitive.backward == nullptr || !would_record(borrow_all(b.inputs)));
-    return may_compose ? composed(b) : looped(equation, b);
+    return may_compose(b.op, would_record(borrow_all(b.inputs))) ? composed(b)
+                                                                 : looped(equation, b);
+  }
+
+  Tensors by_rule(const Equation& equation, const BatchCall& b) {
+    const Primitive& primitive = b.op.primitive;
+    if (primitive.custom_kernel == nullptr) return primitive.batch(b);
+    const void* const recorded = b.attrs.payload.address();
+    Attrs attrs = b.attrs;
+    if (primitive.renew_payload != nullptr) {
+      attrs.payload = primitive.renew_payload(b.attrs);
+    } else if (const auto found = renewed_.find(recorded); found != renewed_.end()) {
+      attrs.payload = found->second[0];
+    }
+    Tensors outputs =
+        primitive.batch({b.op, attrs, b.size, b.inputs, b.is_mapped, payload_uses(recorded) > 1});
+    if (outputs.empty()) return outputs;
+    if (primitive.renew_payload != nullptr) renewed_[recorded] = {attrs.payload};
+    require_batches(equation, outputs);
+    return outputs;
+  }
+
+  int payload_uses(const void* payload) {
+    if (payload_uses_.empty()) {
+      for (const Equation& equation : equations_.list)
+        ++payload_uses_[equation.attrs.payload.address()];
+    }
+    return payload_uses_[payload];
+  }
+
+  void require_batches(const Equation& equation, const Tensors& outputs) const {
+    const CallScope scope(equation.op->name);
+    if (outputs.size() != equation.outputs.size()) {
+      fail(ErrorCode::kInvalidArgument, "the batch rule of ", equation.op->name, " returned ",
+           outputs.size(), " outputs, but the op has ", equation.outputs.size());
+    }
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+      if (equation.outputs[k] == kNoValue) continue;
+      const GraphValue& sample = equations_.values[equation.outputs[k]];
+      require_like(text("output ", k, " of the batch rule of ", equation.op->name).c_str(),
+                   outputs[k], with_batch(*size_, sample.shape), sample.dtype);
+    }
   }
 
   static Tensors broadcasting(const BatchCall& b) {
@@ -115,6 +153,10 @@ class Interpreter {
       rank = b.inputs[i].defined() ? std::max(rank, b.sample_rank(i)) : rank;
     Tensors inputs;
     for (std::size_t i = 0; i < b.inputs.size(); ++i) inputs.push_back(b.aligned(i, rank));
+    // Samples that differ only in the cotangent can share the slope.
+    const bool shares_slope =
+        b.op.has(kBackward) && b.maps_only_first(1) && thread_state.path == Backward::kKernel;
+    const BackwardGuard path(shares_slope ? Backward::kComposite : thread_state.path);
     return call_all(b.op, borrow_all(inputs), b.attrs);
   }
 
@@ -176,6 +218,7 @@ class Interpreter {
   std::vector<Tensor> values_;
   std::vector<Tensor> given_;
   HashMap<const void*, std::vector<Payload>> renewed_;
+  HashMap<const void*, int> payload_uses_;
 };
 
 }  // namespace

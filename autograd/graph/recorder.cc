@@ -14,6 +14,10 @@
 namespace twingrad::detail {
 namespace {
 
+bool keeps_draws(Recording recording) {
+  return recording == Recording::kDependents || recording == Recording::kPass;
+}
+
 // Whatever it does not refuse, it passes on to the capture around it.
 class GraphRecorder final : public Observer, public Capture {
  public:
@@ -49,7 +53,7 @@ class GraphRecorder final : public Observer, public Capture {
   // A custom kernel may draw too.
   bool has_drawn(const Call& call) {
     const bool may_draw = call.op.has(kRandom) || call.op.primitive.custom_kernel != nullptr;
-    if (!may_draw || recording_ == Recording::kDependents) return false;
+    if (!may_draw || keeps_draws(recording_)) return false;
     if (stream_.restarts() != restarts_ || &default_generator() != generator_)
       refuse("seed the generator, or choose another, outside");
     const std::uint64_t counter = stream_.state().counter;
@@ -123,9 +127,8 @@ class GraphRecorder final : public Observer, public Capture {
     if (outer_ != nullptr) outer_->sweeps(plan);
   }
 
-  // Whoever records a backward pass alone can as well run it for each row.
   void inlines_backward() override {
-    if (recording_ == Recording::kDependents) refuse("give the custom op a composite");
+    if (recording_ == Recording::kPass) refuse("give the custom op a composite");
     if (outer_ != nullptr) outer_->inlines_backward();
   }
 
@@ -198,8 +201,8 @@ Equations record(const Function& f, const std::vector<Tensor>& examples, Recordi
     target_arguments = std::move(recorder.target_arguments);
   }
   // Other observers, and the state of a custom op, may hold tensors in good faith.
-  const bool may_show = builder.is_any_shown() && thread_state.observer == nullptr &&
-                        recording != Recording::kDependents;
+  const bool may_show =
+      builder.is_any_shown() && thread_state.observer == nullptr && !keeps_draws(recording);
   if (may_show && !builder.has_custom_op()) {
     fail(ErrorCode::kNotCompilable,
          "the function left a tensor behind, which has the values of one run only; return it "

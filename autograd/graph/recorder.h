@@ -12,6 +12,9 @@ namespace twingrad::detail {
 enum class Recording {
   /// What depends on the arguments. Everything else is computed once, and becomes a constant.
   kDependents,
+  /// The same for a pass over the tape, which can as well be repeated as recorded. So it refuses a
+  /// user's backward or jvp that would run as ordinary ops.
+  kPass,
   /// Also each random op, so that each run draws afresh.
   kSamples,
   /// Every op, so that each run reads the captured tensors afresh.

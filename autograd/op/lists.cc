@@ -17,6 +17,24 @@ std::vector<Value> storing(const std::vector<Value>& like, const TensorVector& s
   return values;
 }
 
+Forms::Forms(const std::vector<Value>& values) {
+  for (const Value& x : values) {
+    const SparseTensor s = x.is_sparse() ? x.sparse() : SparseTensor();
+    forms_.emplace_back(s.pattern(), s.layout());
+  }
+}
+
+Value Forms::storing(std::size_t i, const Tensor& stored) const {
+  if (!is_sparse(i)) return stored;
+  return make_sparse(forms_[i].first, stored, forms_[i].second);
+}
+
+std::vector<Value> Forms::storing(const TensorVector& stored) const {
+  std::vector<Value> values;
+  for (std::size_t i = 0; i < size(); ++i) values.push_back(storing(i, stored[i]));
+  return values;
+}
+
 Tensor only_output(const TensorVector& outputs) {
   if (outputs.size() == 1) return outputs[0];
   fail(ErrorCode::kInvalidArgument, "expected one output, got ", outputs.size(),

@@ -13,6 +13,22 @@ using TensorVector = std::vector<Tensor>;
 TensorVector stored_in(const std::vector<Value>& values);
 /// `storing` for each.
 std::vector<Value> storing(const std::vector<Value>& like, const TensorVector& stored);
+
+/// The patterns and layouts of some values, without their elements.
+class Forms {
+ public:
+  Forms() = default;
+  explicit Forms(const std::vector<Value>& values);
+
+  std::size_t size() const { return forms_.size(); }
+  bool is_sparse(std::size_t i) const { return forms_[i].first.defined(); }
+  Value storing(std::size_t i, const Tensor& stored) const;
+  std::vector<Value> storing(const TensorVector& stored) const;
+
+ private:
+  std::vector<std::pair<SparsePattern, Layout>> forms_;
+};
+
 /// The result of a function that must have just one.
 Tensor only_output(const TensorVector& outputs);
 

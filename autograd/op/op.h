@@ -24,6 +24,8 @@ class Argument;
 class Arguments;
 class RuleCall;
 struct BatchCall;
+struct Blocks;
+struct ReachCall;
 
 /// An output's shape and dtype.
 struct Spec {
@@ -62,9 +64,12 @@ enum Trait : std::uint32_t {
   /// Its `neutral` operand may also come first.
   kNeutralFirst = 1U << 12,
   /// Each element of its result is a sum, perhaps a long one. A term is a product of one element
-  /// from
-  /// each floating input, of which the first input is one.
+  /// from each floating input, of which the first input is one.
   kSumming = 1U << 13,
+  /// It is linear in each of its first two inputs. A third input is added to the result.
+  kBilinear = 1U << 14,
+  /// Its batching rule leaves some calls to a loop.
+  kPartlyBatched = 1U << 15,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.
@@ -147,8 +152,12 @@ struct Primitive {
   Tensors (*composite)(Inputs, const Attrs&) = nullptr;
   InputMask (*saves)(InputMask required) = save_nothing;
   void (*backward)(RuleCall&) = nullptr;
+  /// The outputs' tangents, unless they follow from the backward rule. See tape/tangents.h.
+  Tensors (*forward)(const RuleCall&, Inputs tangents) = nullptr;
   /// The outputs for a batch of samples, unless the op is elementwise. See graph/batching.h.
   Tensors (*batch)(const BatchCall&) = nullptr;
+  /// Which elements of an output an element of an input can affect. See graph/reach.h.
+  Blocks (*reach)(const ReachCall&) = nullptr;
   /// For an op whose payload keeps state for its backward: a like one, for another call.
   Payload (*renew_payload)(const Attrs&) = nullptr;
 

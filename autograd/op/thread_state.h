@@ -24,7 +24,7 @@ struct ThreadState {
   /// The op whose backward rule is running, if any.
   const Op* rule = nullptr;
   /// Set when a value is taken off the tape: by a read on the host, `detach`, a `NoGradGuard` or a
-  /// backward pass that is not recorded. custom_op.cc clears and reads it.
+  /// backward pass that is not recorded. A custom op clears and reads it.
   bool escaped = false;
 };
 

@@ -234,7 +234,9 @@ Tensor clone(const Tensor& x) {
 
 Tensor contiguous(const Tensor& x) {
   const CallScope scope("contiguous");
-  return x.is_contiguous() ? x : clone(x);
+  if (!x.is_contiguous()) return clone(x);
+  // Whether a derivative passes must not depend on the layout.
+  return on_tape(x) && !thread_state.grad_enabled ? as_constant(x) : x;
 }
 
 }  // namespace twingrad

@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "twingrad/autograd/graph/batching.h"
+#include "twingrad/autograd/graph/reach.h"
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
@@ -111,13 +113,21 @@ void square_at_zero_rule(RuleCall& r) {
   r.give(1, pull_back({square}, {r.input(1)}, {g}, true, Hooks::kSkip)[0]);
 }
 
+// The norm of a 0-d sample names no dim, which would mean all dims of a batch.
+Tensors batch_square_at_zero(const BatchCall& b) {
+  const bool can_batch = b.sample_rank(1) > 0 || b.attrs.payload.as<const Op*>()->has(kElementwise);
+  return can_batch ? batch_in_front(b) : Tensors();
+}
+
 Tensor square_at_zero(Node& kink) {
   static constexpr Op kSquareAtZero{
       .name = "square_at_zero",
       .primitive = {
           .view = [](const Array& zeros, const Attrs& /*attrs*/) { return zeros; },
           .saves = [](InputMask required) { return save_inputs(required) & ~input_bit(0); },
-          .backward = square_at_zero_rule}};
+          .backward = square_at_zero_rule,
+          .batch = batch_square_at_zero,
+          .reach = reach_over_dims}};
   Tensors inputs = saved_inputs(kink);
   inputs.insert(0, zeros(kink.outputs[0].shape, {kink.outputs[0].dtype, kink.device}));
   Attrs attrs = kink.attrs();

@@ -1,4 +1,5 @@
-// The two linear maps that a recorded tape stands for: vᵀJ and Jv.
+// The two linear maps that a recorded tape stands for, vᵀJ and Jv, and the higher derivatives
+// along a line.
 #pragma once
 
 #include "twingrad/autograd/op/lists.h"
@@ -18,8 +19,15 @@ void require_one_each(const TensorVector& vectors, const char* name, const Tenso
 TensorVector pull_back(const TensorVector& outputs, const TensorVector& inputs,
                        const TensorVector& cotangents, bool create_graph,
                        Hooks hooks = Hooks::kRun);
-/// Jv for values that are already recorded.
+/// Jv, with the same conventions. An undefined tangent is zero.
 TensorVector push_forward(const TensorVector& outputs, const TensorVector& inputs,
                           const TensorVector& tangents, bool create_graph);
+/// Derivatives 1 to `order` of y along the line x + t v.
+TensorVector derivatives_along(const Tensor& y, const Tensor& x, const Tensor& v, int order,
+                               bool create_graph);
+
+/// Whether `push_forward` is sure to apply the Jacobian whose rows `pull_back` gives. It is not if
+/// a hook, or a custom backward without a `jvp`, lies on the way.
+bool may_push_forward(const TensorVector& outputs, const TensorVector& inputs);
 
 }  // namespace twingrad::detail

@@ -46,8 +46,10 @@ Node& Recomputed::holder_for(Node& node) {
   if (!stretch) return node;
   const auto is_it = [&](const Done& done) { return done.stretch == stretch; };
   if (std::none_of(done_.begin(), done_.end(), is_it)) {
-    std::erase_if(done_,
-                  [&](const Done& done) { return done.stretch->first_sequence > node.sequence; });
+    std::erase_if(done_, [&](const Done& done) {
+      return node.sequence < done.stretch->first_sequence ||
+             node.sequence > done.stretch->last_sequence;
+    });
     std::vector<Ref<Node>> twins = stretch->run(*this);
     done_.push_back({stretch, std::move(twins)});
   }

@@ -25,8 +25,9 @@ class Recomputable {
   /// Records the stretch again. The new nodes hold the values, in the order of the old ones.
   virtual std::vector<Ref<Node>> run(Recomputed& recomputed) const = 0;
 
-  /// No node of the stretch is older.
+  /// The sequences of the stretch's nodes lie between these.
   std::uint64_t first_sequence = 0;
+  std::uint64_t last_sequence = 0;
 };
 
 /// The stretches that one sweep has recomputed and not yet left behind.

@@ -11,21 +11,22 @@
 namespace twingrad::detail {
 
 RuleCall::RuleCall(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots,
-                   Cotangents& cotangents, bool retain)
+                   Cotangents& cotangents, Keep keep)
     : node_(node), grads_(std::move(grads)), slots_(slots), cotangents_(cotangents) {
   saved_.resize(node.inputs.size() + node.outputs.size());
-  if (node.has_saved) unpack(holder, retain);
+  if (node.has_saved) unpack(holder, keep);
 }
 
 // When the sweep is itself recorded, a saved value gets back its place on the tape.
-void RuleCall::unpack(Node& holder, bool retain) {
+void RuleCall::unpack(Node& holder, Keep keep) {
   const bool recording = thread_state.grad_enabled;
   const std::lock_guard lock(node_.lock);
   if (node_.freed) fail_freed(node_);  // By another thread, since the sweep checked.
-  node_.freed = !retain;
+  node_.freed = keep == Keep::kNothing;
   if (node_.freed && node_.extras) node_.extras->stretch.reset();
-  const auto take = [keep = retain && &holder == &node_](Saved& saved) {
-    return keep ? saved.array : std::move(saved.array);
+  const bool copies = keep == Keep::kHolder || (keep == Keep::kNode && &holder == &node_);
+  const auto take = [copies](Saved& saved) {
+    return copies ? saved.array : std::move(saved.array);
   };
   for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
     Saved& saved = holder.inputs[i].saved;
@@ -49,6 +50,8 @@ InputMask RuleCall::wanted() const {
 
 void RuleCall::give(std::size_t i, Tensor gradient) {
   if (!wants(i) || !gradient.defined()) return;
+  if (!undoes_broadcast_) [[unlikely]]
+    return cotangents_.add(slots_[i], std::move(gradient));
   const Node::Output& input = source(i);
   if (array_of(gradient).shape() != input.shape) {
     if (!broadcasts_to(input.shape, gradient.shape())) {

@@ -1,4 +1,4 @@
-// The one argument of every backward rule.
+// The one argument of every backward rule. A forward rule reads its saved values too.
 #pragma once
 
 #include <cstdint>
@@ -13,17 +13,22 @@ class Cotangents;
 /// wanted and one cotangent present, so the rule of an op with one of each need not ask.
 class RuleCall {
  public:
+  /// What stays usable after the call.
+  enum class Keep { kNothing, kNode, kHolder };
+
   /// `slots[i]` is where input i's gradient goes, or negative if it is not wanted. The saved values
-  /// are taken out of `holder`, which is the node unless it was recomputed; `retain` keeps the node
-  /// usable.
+  /// come from `holder`, which is the node unless it was recomputed.
   RuleCall(Node& node, Node& holder, Tensors&& grads, const std::int32_t* slots,
-           Cotangents& cotangents, bool retain);
+           Cotangents& cotangents, Keep keep);
+
+  /// Makes `give` take each gradient in the shape and dtype that it has.
+  void leave_broadcast() { undoes_broadcast_ = false; }
 
   const Op& op() const { return *node_.op; }
   const Attrs& attrs() const { return node_.attrs(); }
   std::size_t input_count() const { return node_.inputs.size(); }
-
   std::size_t output_count() const { return node_.outputs.size(); }
+  DType output_dtype() const { return node_.outputs[0].dtype; }
 
   /// The cotangent of an output, with its shape and dtype. Undefined means zero.
   const Tensor& grad(std::size_t output = 0) const { return grads_[output]; }
@@ -52,13 +57,14 @@ class RuleCall {
     const Edge& edge = node_.inputs[i].edge;
     return edge.node->outputs[edge.output];
   }
-  void unpack(Node& holder, bool retain);
+  void unpack(Node& holder, Keep keep);
 
   Node& node_;
   Tensors grads_;
   SmallVector<Tensor, 6> saved_;
   const std::int32_t* slots_;
   Cotangents& cotangents_;
+  bool undoes_broadcast_ = true;
 };
 
 /// The rule of an op that is constant wherever it is differentiable.

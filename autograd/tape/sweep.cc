@@ -29,12 +29,7 @@ template <class T>
 }
 
 void require_runnable(Node& node, FreshStretches& fresh) {
-  if (node.op->primitive.backward == nullptr) {
-    fail(ErrorCode::kNoGradient, node.op->name,
-         " cannot be differentiated; give the op a composite, ",
-         "or a backward made only of twingrad's ops, which reads, detaches and saves nothing ",
-         "and gives create_graph to any grad that it calls");
-  }
+  require_rule(*node.op);
   if (!node.has_saved) return;
   const std::lock_guard lock(node.lock);
   if (node.freed) fail_freed(node);
@@ -43,14 +38,25 @@ void require_runnable(Node& node, FreshStretches& fresh) {
 
 }  // namespace
 
-std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
-                          std::vector<Tensor> seeds, bool retain_graph, Hooks hooks) {
+void require_rule(const Op& op) {
+  if (op.primitive.backward != nullptr) return;
+  fail(ErrorCode::kNoGradient, op.name, " cannot be differentiated; give the op a composite, ",
+       "or a backward or jvp made only of twingrad's ops, which reads, detaches and saves ",
+       "nothing and gives create_graph to any grad that it calls");
+}
+
+void begin_sweep(const Plan& plan) {
   if (capture() != nullptr) capture()->sweeps(plan);
   FreshStretches fresh;
   for (const Plan::Visit& visit : plan.visits()) {
     prefetch_ahead(plan, visit);
     if (visit.runs) require_runnable(*visit.node, fresh);
   }
+}
+
+std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
+                          std::vector<Tensor> seeds, bool retain_graph, Hooks hooks) {
+  begin_sweep(plan);
   Cotangents cotangents(plan.slot_count());
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     const std::int32_t slot = plan.slot_of(outputs[k]);
@@ -73,7 +79,7 @@ std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
     if (!visit.runs || !any) continue;
     Node& holder = node.extras ? recomputed.holder_for(node) : node;
     RuleCall rule_call(node, holder, std::move(grads), plan.input_slots(visit), cotangents,
-                       retain_graph);
+                       retain_graph ? RuleCall::Keep::kNode : RuleCall::Keep::kNothing);
     thread_state.rule = node.op;
     node.op->primitive.backward(rule_call);
   }

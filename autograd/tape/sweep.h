@@ -13,9 +13,14 @@ namespace twingrad::detail {
 /// A backward pass that only serves as the means to a forward derivative skips the hooks.
 enum class Hooks : bool { kRun, kSkip };
 
+/// Refuses an op that has no derivative.
+void require_rule(const Op& op);
+/// What comes first in either direction: refuses a plan with such an op, or with a stale or freed
+/// value.
+void begin_sweep(const Plan& plan);
+
 /// Runs the plan from the cotangents `seeds` of its `outputs`, in the thread's current modes.
-/// Returns, by slot, the gradients of the targets; undefined means zero. A stale or freed value is
-/// reported before any rule runs.
+/// Returns, by slot, the gradients of the targets; undefined means zero.
 std::vector<Tensor> sweep(const Plan& plan, std::span<const Tensor> outputs,
                           std::vector<Tensor> seeds, bool retain_graph, Hooks hooks);
 

@@ -93,6 +93,13 @@ void where_rule(RuleCall& r) {
   if (r.wants(2)) r.give(2, where(r.input(0), 0, r.grad()));
 }
 
+// A fixed mask keeps each branch to its own elements.
+Blocks where_reach(const ReachCall& r) {
+  const Tensor& condition = r.indices[0];
+  if (!condition.defined()) return reach_in_place(r);
+  return {.of_output = where(condition == (r.input == 1), numbered(r.input_shape()), 0)};
+}
+
 Tensor add_times(const Operand& a, const Operand& b, const Scalar& alpha) {
   return add(a, b, {alpha});
 }
@@ -128,7 +135,7 @@ Ops arithmetic_ops() {
                    .cost = Cost::kTrivial,
                    .neutral = 1.0,
                    .proportional = 0b11},
-                  kCommutative),
+                  kCommutative | kBilinear),
       elementwise("remainder", {"a, b", bind<remainder>()}, kReals,
                   {.saves =
                        [](InputMask required) {
@@ -150,7 +157,10 @@ Ops arithmetic_ops() {
        .dtypes = kFloats,
        .primitive = {.check = check_complex, .backward = complex_rule}},
       elementwise("where", {"condition, a, b", bind<where>()}, kAnyType,
-                  {.saves = save_first_input, .backward = where_rule, .proportional = 0b110},
+                  {.saves = save_first_input,
+                   .backward = where_rule,
+                   .reach = where_reach,
+                   .proportional = 0b110},
                   kConditional | kExact),
       predicate("eq", "a, b", bind<eq>(), kAnyType),
       predicate("ne", "a, b", bind<ne>(), kAnyType),

@@ -26,8 +26,10 @@ Ops chain_ops() {
   const Primitive product{
       .saves = save_other_factor, .backward = chain_rule, .cost = Cost::kTrivial, .neutral = 1.0};
   return {
-      elementwise("chain_mul", {"g, slope", invoke_directly}, kInexact, product, kNeutralFirst),
-      elementwise("chain_both", {"u, g", invoke_directly}, kInexact, product, kNeutralFirst),
+      elementwise("chain_mul", {"g, slope", invoke_directly}, kInexact, product,
+                  kNeutralFirst | kBilinear),
+      elementwise("chain_both", {"u, g", invoke_directly}, kInexact, product,
+                  kNeutralFirst | kBilinear),
       elementwise("chain_div", {"g, y", invoke_directly}, kInexact,
                   {.saves = save_for_quotient, .backward = chain_div_rule, .neutral = 1.0}),
   };

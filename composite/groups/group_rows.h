@@ -12,8 +12,14 @@ enum class Per { kRow, kGroup };
 
 Specs check_on_groups(Inputs in, std::initializer_list<Per> values, Per result);
 Argument invoke_on_groups(const Arguments& arguments);
-/// Samples that share their groups join the values' own batch dim.
+
+// group_transforms.cc
+
 Tensors batch_on_groups(const BatchCall& b);
+/// For the ops that make `Groups`.
+Tensors batch_grouping(const BatchCall& b);
+/// A block is one column of one group.
+Blocks reach_in_groups(const ReachCall& r, std::initializer_list<Per> values, Per result);
 
 /// `saves` need not mention the groups, which every rule gets.
 template <InputMask (*Saves)(InputMask), Per Result, Per... Values>
@@ -34,7 +40,13 @@ Op on_groups(const char* name, const char* signature, DTypeSet dtypes,
           .saves = [](InputMask required) { return Saves(required) | InputMask{7} << kKeys; },
           .backward = backward,
           .batch = batch_on_groups,
+          .reach = [](const ReachCall& r) { return reach_in_groups(r, {Values...}, Result); },
           .fusing = fusing}};
+}
+
+inline Op linear_on_groups(Op row) {
+  row.primitive.forward = same_op;
+  return row;
 }
 
 /// The largest of each group, on no tape.

@@ -188,20 +188,10 @@ Op grouping_row(const char* name, const char* signature, decltype(Primitive::che
                        })},
           .traits = kRefusing,
           .dtypes = kIntegers,
-          .primitive = {.check = check}};
+          .primitive = {.check = check, .batch = batch_grouping}};
 }
 
 }  // namespace
-
-Tensors batch_on_groups(const BatchCall& b) {
-  const std::size_t values = b.inputs.size() - 3;
-  if (!b.maps_only_first(values)) return {};
-  Tensors inputs = b.inputs;
-  for (std::size_t i = 0; i < values; ++i) inputs[i] = flatten(b.lifted(i), {0, 1});
-  Tensors outputs = call_all(b.op, borrow_all(inputs), b.attrs);
-  for (Tensor& y : outputs) y = reshape(y, {b.size, y.size(0) / b.size, y.size(1), y.size(2)});
-  return outputs;
-}
 
 Specs check_on_groups(Inputs in, std::initializer_list<Per> values, Per result) {
   const Groups groups = Groups::of(in);
@@ -230,16 +220,16 @@ Ops group_ops() {
       grouping_row<Groups::by_sorted_index>("group_by_sorted", "index, size", check_group_by<true>),
       grouping_row<Groups::by_pointers>("group_by_pointers", "indptr, rows",
                                         check_group_by_pointers),
-      on_groups<save_nothing, kGroup, kRow>(
+      linear_on_groups(on_groups<save_nothing, kGroup, kRow>(
           "group_sum", "x, index, size", kSummed, group_sum_composite,
           [](RuleCall& r) { r.give(0, Groups::of(r).spread(r.grad())); }, 0,
-          {.kind = Fusing::kScatter, .dim = 1}),
-      on_groups<save_nothing, kGroup, kRow>("group_mean", "x, index, size", kInexact,
-                                            group_mean_composite, group_mean_rule),
-      on_groups<save_nothing, kRow, kGroup>(
+          {.kind = Fusing::kScatter, .dim = 1})),
+      linear_on_groups(on_groups<save_nothing, kGroup, kRow>(
+          "group_mean", "x, index, size", kInexact, group_mean_composite, group_mean_rule)),
+      linear_on_groups(on_groups<save_nothing, kRow, kGroup>(
           "group_spread", "y, index, size", kSummed, group_spread_composite,
           [](RuleCall& r) { r.give(0, Groups::of(r).sum(r.grad())); }, kExact,
-          {.kind = Fusing::kGather, .dim = 1}),
+          {.kind = Fusing::kGather, .dim = 1})),
       on_groups<save_inputs, kGroup, kRow>("group_prod", "x, index, size", kSummed,
                                            group_prod_composite, group_prod_rule),
       on_groups<save_inputs, kRow, kGroup, kRow>("group_prod_grad", "g, x, index, size", kInexact,

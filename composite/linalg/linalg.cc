@@ -114,6 +114,12 @@ void slogdet_rule(RuleCall& r) {
   r.give(0, chain_mul(as_matrices(r.grad(1)), slopes));
 }
 
+Blocks reach_by_matrix(const ReachCall& r) {
+  Blocks blocks = reach_along(r, {-2, -1});
+  if (rank(r.output_shape) < rank(r.input_shape())) blocks.of_output = Tensor();
+  return blocks;
+}
+
 Specs check_slogdet(Inputs in, const Attrs& attrs) {
   Specs specs = check_det(in, attrs);
   specs.push_back(specs[0]);
@@ -176,7 +182,8 @@ Ops detail::linalg_ops() {
        .primitive = {.check = check_solve,
                      .saves = save_for_linear_system,
                      .backward = solve_rule,
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_by_matrix}},
       {.name = "inv", .function = {"a", bind<inv>()}, .traits = kOnHost, .dtypes = kFloats},
       {.name = "cholesky",
        .function = {"a, upper=False",
@@ -186,13 +193,17 @@ Ops detail::linalg_ops() {
        .primitive = {.check = check_square,
                      .saves = save_output,
                      .backward = cholesky_rule,
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_by_matrix}},
       {.name = "det",
        .function = {"a", bind<det>()},
        .traits = kOnHost,
        .dtypes = kFloats,
-       .primitive =
-           {.check = check_det, .saves = save_inputs, .backward = det_rule, .batch = batch_along}},
+       .primitive = {.check = check_det,
+                     .saves = save_inputs,
+                     .backward = det_rule,
+                     .batch = batch_along,
+                     .reach = reach_by_matrix}},
       {.name = "slogdet",
        .function = {"a", bind([](const Tensor& a) {
                       const auto [sign, logabsdet] = slogdet(a);
@@ -203,7 +214,8 @@ Ops detail::linalg_ops() {
        .primitive = {.check = check_slogdet,
                      .saves = save_inputs,
                      .backward = slogdet_rule,
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_by_matrix}},
       {.name = "cofactors",
        .function = {"a, directions", bind<cofactors>()},
        .traits = kOnHost,
@@ -211,7 +223,8 @@ Ops detail::linalg_ops() {
        .primitive = {.check = check_cofactors,
                      .saves = save_inputs,
                      .backward = cofactors_rule,
-                     .batch = batch_along}},
+                     .batch = batch_along,
+                     .reach = reach_by_matrix}},
       {.name = "cross", .function = {"a, b, dim=-1", bind<cross>()}, .dtypes = kNumbers},
   };
 }

@@ -74,18 +74,21 @@ Ops matmul_ops() {
   return {
       {.name = "matmul",
        .function = {"a, b", bind<matmul>(), sparse_forms::matmul},
-       .traits = kSumming,
+       .traits = kSumming | kBilinear,
        .dtypes = kNumbers,
        .primitive = {.check = check_matmul,
                      .saves = save_other_factor,
                      .backward = matmul_rule,
                      .batch = batch_matmul,
+                     .reach =
+                         [](const ReachCall& r) { return reach_along(r, r.input == 0 ? -1 : -2); },
                      .fusing = {Fusing::kProduct}}},
       {.name = "linear",
        .function = {"x, weight, bias=None",
                     bind([](const Tensor& x, const Tensor& weight, const MaybeTensor& bias) {
                       return linear(x, weight, bias);
                     })},
+       .traits = kBilinear,
        .dtypes = kNumbers,
        .primitive = {.optional = input_bit(2),
                      .check = check_linear,

@@ -253,8 +253,9 @@ Ops detail::sparse_format_ops() {
   };
   return {
       indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">, batch_rows,
-               {Fusing::kGather}),
-      indexing("put_rows", "x, index, size", put, kAnyType, adjoint_rule<"take_rows">, batch_rows),
+               reach_by_moving, {Fusing::kGather}),
+      indexing("put_rows", "x, index, size", put, kAnyType, adjoint_rule<"take_rows">, batch_rows,
+               reach_back<"take_rows">),
       {.name = "sparse_coo",
        .function = {"indices, values, shape", bind<sparse_coo>()},
        .traits = kOnHost},

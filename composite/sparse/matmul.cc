@@ -88,6 +88,14 @@ void solve_rule(RuleCall& r) {
   r.give(1, db);
 }
 
+// Samples that share the sparse matrix are more columns of the dense one.
+Tensors batch_as_columns(const BatchCall& b) {
+  if (b.is_mapped[0]) return {};
+  const Tensor& x = b.inputs[1];
+  const Tensor y = call(b.op, {b.inputs[0], flatten(transpose(x, 0, 1), {1, 2})}, b.attrs);
+  return {transpose(reshape(y, {y.size(0), b.size, x.size(2)}), 0, 1)};
+}
+
 void require_matrices(const SparseTensor& s) {
   if (s.dim() >= 2 && s.dense_dim() == 0) return;
   fail(ErrorCode::kShape, "expected a sparse matrix or a batch of them, with no dense dims; got ",
@@ -205,13 +213,16 @@ Ops detail::sparse_matmul_ops() {
   return {
       {.name = "sparse_matmul",
        .function = {"s, x", multiply, multiply},
+       .traits = kBilinear,
        .dtypes = kNumbers,
        .primitive = {.check = check_times,
                      .composite = times_composite,
                      .saves = save_other_factor,
-                     .backward = times_rule}},
+                     .backward = times_rule,
+                     .batch = batch_as_columns}},
       {.name = "masked_matmul",
        .function = {"a, b, s", bind<masked_matmul>(), bind<masked_matmul>()},
+       .traits = kBilinear,
        .dtypes = kNumbers,
        .primitive = {.check = check_sampled,
                      .composite = sampled_composite,
@@ -219,11 +230,12 @@ Ops detail::sparse_matmul_ops() {
                      .backward = sampled_rule}},
       {.name = "sparse_solve",
        .function = {"a, b", divide, divide},
-       .traits = kRefusing | kOnHost,
+       .traits = kRefusing | kOnHost | kPartlyBatched,
        .dtypes = kFloats,
        .primitive = {.check = check_solve,
                      .saves = save_for_linear_system,
-                     .backward = solve_rule}},
+                     .backward = solve_rule,
+                     .batch = batch_as_columns}},
   };
 }
 

@@ -1,6 +1,6 @@
 // The op sweep's samples fit in one tile. These lines take several levels of tiles.
 #include "tests/cuda/gpu.h"
-#include "twingrad/verify/cross_checks.h"
+#include "twingrad/verify/cross/checks.h"
 
 namespace twingrad {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
+#include <map>
 
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/verify/check_op.h"
@@ -18,19 +19,21 @@ TEST_P(OpSweep, EveryOpPassesToThirdOrder) {
   const char* const seed = std::getenv("TWINGRAD_TEST_SEED");
   const CheckOptions options{.order = 3, .seed = seed != nullptr ? std::stoull(seed) : 0};
   int checked = 0;
+  std::map<std::string, int> compared;
   for (const Op& op : op_table()) {
     if (!has_samples_in(op, GetParam())) continue;
-    for (const auto& [call, report, compiled, batched, with_cpu] :
-         check_op(op, GetParam(), options)) {
+    for (const auto& [call, report, others] : check_op(op, GetParam(), options)) {
       EXPECT_TRUE(report.ok()) << call << "\n" << report;
-      EXPECT_EQ(compiled.fault, "") << call;
-      EXPECT_EQ(batched.fault, "") << call;
-      EXPECT_EQ(with_cpu.fault, "") << call;
-      EXPECT_EQ(with_cpu.error.has_value(), !default_device().is_cpu()) << call;
+      for (const CrossCheck& check : others) {
+        EXPECT_EQ(check.fault, "") << call << ": " << check.name;
+        compared[check.name] += check.error ? 1 : 0;
+      }
       ++checked;
     }
   }
   EXPECT_GT(checked, 100);
+  EXPECT_EQ(compared.size(), default_device().is_cpu() ? 5 : 6);
+  for (const auto& [name, count] : compared) EXPECT_GT(count, checked * 3 / 4) << name;
 }
 
 INSTANTIATE_TEST_SUITE_P(AllDTypes, OpSweep,

@@ -3,13 +3,11 @@
 #include <ostream>
 
 #include "absl/strings/str_split.h"
-#include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/core/io/file.h"
 #include "twingrad/verify/cli/json.h"
 #include "twingrad/verify/cli/progress.h"
 #include "twingrad/verify/cli/tensor_specs.h"
 #include "twingrad/verify/gradcheck.h"
-#include "twingrad/verify/stored_function.h"
 
 namespace twingrad::cli {
 namespace {
@@ -65,7 +63,8 @@ CheckReport check_derivatives(const Flags& flags, const Console& console) {
   CheckOptions options{.order = order_of(flags),
                        .seed = seed_of(flags),
                        .rtol = flags.tolerance("rtol"),
-                       .atol = flags.tolerance("atol")};
+                       .atol = flags.tolerance("atol"),
+                       .transforms = flags.has("transforms")};
   Subject subject(flags, console);
   options.progress = subject.progress();
   if (flags.has("wrt")) {
@@ -79,9 +78,7 @@ CheckReport check_derivatives(const Flags& flags, const Console& console) {
   return report;
 }
 
-TensorList read_cotangents(const Flags& flags, detail::StoredFunction& stored) {
-  stored.function()(stored.inputs());
-  const std::vector<Value>& outputs = stored.first_outputs();
+ValueList read_cotangents(const Flags& flags, const std::vector<Value>& outputs) {
   const std::vector<std::string> specs = flags.all("grad-output");
   const bool is_scalar = outputs.size() == 1 && !outputs[0].is_sparse() &&
                          outputs[0].dense().numel() == 1 && is_floating(outputs[0].dense().dtype());
@@ -89,16 +86,14 @@ TensorList read_cotangents(const Flags& flags, detail::StoredFunction& stored) {
     refuse("the program's last value is ", Argument(outputs), ", so it needs ", outputs.size(),
            " --grad-output (a file, a literal or None), got ", specs.size());
   }
-  TensorList cotangents;
-  for (std::size_t k = 0; k < specs.size(); ++k) {
-    const Value given = specs[k] == "None" ? Value() : read_tensor(specs[k]);
-    cotangents.push_back(detail::stored_like(outputs[k], given, text("output ", k)));
-  }
+  ValueList cotangents;
+  for (const std::string& spec : specs)
+    cotangents.push_back(spec == "None" ? Value() : read_tensor(spec));
   return cotangents;
 }
 
 VjpReport check_claims(const Flags& flags, const Console& console) {
-  for (const char* flag : {"wrt", "order"}) {
+  for (const char* flag : {"wrt", "order", "transforms"}) {
     if (!flags.has(flag)) continue;
     refuse("--", flag, " does not go with --claim, which judges the gradient of the last value; ",
            "for a higher order, make that value a grad with create_graph=True");
@@ -106,7 +101,7 @@ VjpReport check_claims(const Flags& flags, const Console& console) {
   VjpOptions options{seed_of(flags), flags.tolerance("rtol"), flags.tolerance("atol")};
   Subject subject(flags, console);
   options.progress = subject.progress();
-  TensorList claims;
+  ValueList claims;
   claims.resize(subject.inputs.size());
   for (const std::string& spec : flags.all("claim")) {
     const auto [name, source] = split_assignment("claim", spec);
@@ -117,17 +112,12 @@ VjpReport check_claims(const Flags& flags, const Console& console) {
       refuse("--claim ", spec, " has shape ", claim.shape(), ", but ", name, " has shape ",
              subject.inputs[i].shape());
     }
-    claims[i] = detail::stored_like(subject.inputs[i], claim, name);
+    claims[i] = claim;
   }
-  detail::StoredFunction stored(subject.function(), subject.inputs);
-  const TensorList cotangents = read_cotangents(flags, stored);
-  VjpReport report = check_vjp(stored.function(), stored.inputs(), cotangents, claims, options);
-  for (ClaimReport& claim : report.claims) {
-    claim.name = subject.names[claim.input];
-    detail::qualify(claim.diagnosis, subject.inputs[claim.input]);
-    for (Finding& element : claim.worst)
-      detail::use_coordinates(element, subject.inputs[claim.input]);
-  }
+  const Function f = subject.function();
+  const ValueList cotangents = read_cotangents(flags, f.on_values(subject.inputs));
+  VjpReport report = check_vjp(f, subject.inputs, cotangents, claims, options);
+  for (ClaimReport& claim : report.claims) claim.name = subject.names[claim.input];
   return report;
 }
 
@@ -162,6 +152,7 @@ Command check_command() {
       {kInFlag,
        {"wrt", "A,B", "the inputs to differentiate for (default: all floating and complex ones)"},
        kOrderFlag,
+       {"transforms", nullptr, "also check vmap, forward mode, taylor and sparse Jacobians"},
        {"claim", "NAME=FILE", "judge this gradient for the input NAME against float64", true},
        {"grad-output", "FILE",
         "with --claim: each output's cotangent, as a file, a literal or None", true},

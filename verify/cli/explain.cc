@@ -9,7 +9,7 @@
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tape/linear_maps.h"
-#include "twingrad/autograd/transforms.h"
+#include "twingrad/autograd/transforms/derivatives.h"
 #include "twingrad/verify/cli/commands.h"
 #include "twingrad/verify/cli/compiled.h"
 #include "twingrad/verify/cli/table.h"

@@ -5,7 +5,7 @@
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/entries.h"
 #include "twingrad/autograd/tape/linear_maps.h"
-#include "twingrad/autograd/transforms.h"
+#include "twingrad/autograd/transforms/derivatives.h"
 #include "twingrad/verify/cli/refusal.h"
 
 namespace twingrad::cli {

@@ -49,6 +49,16 @@ Json json_of(const std::optional<Resolution>& resolution) {
   return {{"element", number(resolution->element)}, {"whole", number(resolution->whole)}};
 }
 
+Json json_of(const std::vector<CrossCheck>& checks) {
+  Json listed = Json::array();
+  for (const CrossCheck& check : checks) {
+    listed.push_back({{"name", check.name},
+                      {"error", check.error ? Json(*check.error) : Json()},
+                      {"fault", unless_empty(check.fault)}});
+  }
+  return listed;
+}
+
 Json json_of(const CheckReport& report) {
   Json orders = Json::array();
   for (const OrderErrors& errors : report.orders) {
@@ -64,6 +74,7 @@ Json json_of(const CheckReport& report) {
           {"orders", orders},
           {"finding", report.finding ? json_of(*report.finding, report.input_names) : Json()},
           {"diagnosis", unless_empty(report.diagnosis)},
+          {"transforms", json_of(report.transforms)},
           {"notes", report.notes}};
 }
 

@@ -10,6 +10,7 @@ namespace twingrad::cli {
 using Json = nlohmann::ordered_json;
 
 Json json_of(const std::optional<Resolution>& resolution);
+Json json_of(const std::vector<CrossCheck>& checks);
 Json json_of(const CheckReport& report);
 Json json_of(const VjpReport& report);
 std::string json_text(const Json& json);

@@ -1,6 +1,7 @@
 #include <ostream>
 
 #include "absl/strings/str_join.h"
+#include "twingrad/autograd/graph/batching.h"
 #include "twingrad/verify/cli/commands.h"
 #include "twingrad/verify/cli/functions.h"
 #include "twingrad/verify/cli/json.h"
@@ -21,6 +22,9 @@ Names paths_of(const Op& op) {
   if (op.primitive.backward != nullptr) paths.emplace_back("backward");
   return paths;
 }
+
+// A function that is defined from other ops is batched as those are.
+const char* vmap_of(const Op& op) { return detail::may_loop(op) ? "loop" : ""; }
 
 Names dtypes_of(const Op& op) {
   Names names;
@@ -57,9 +61,10 @@ struct, and the headers say what each op means.
 | `tape` | works on the tape, and is no op |
 
 Backward ops, such as `div_grad`, and other building blocks, such as `group_sum`, have no public C++ function.
+"loop" marks the ops that `vmap` may run once for each sample. `sparse_solve` is one only where its matrix is mapped.
 
-| Op | Paths | Dtypes | Sparse | Devices |
-|---|---|---|---|---|
+| Op | Paths | Dtypes | Sparse | Devices | `vmap` |
+|---|---|---|---|---|---|
 )";
 
 ExitStatus ops(const Flags& flags, const Console& console) {
@@ -67,7 +72,7 @@ ExitStatus ops(const Flags& flags, const Console& console) {
   if (flags.has("json") && flags.has("markdown")) refuse("give --json or --markdown, not both");
   std::string reference = kReferenceHead;
   Table table;
-  table.add({"paths", "dtypes", "devices", "sparse", "op"});
+  table.add({"paths", "dtypes", "devices", "sparse", "vmap", "op"});
   Json listed = Json::array();
   for (const auto rows : {detail::op_table(), tape_functions()}) {
     for (const Op& op : rows) {
@@ -76,16 +81,17 @@ ExitStatus ops(const Flags& flags, const Console& console) {
       const Names devices = {"cpu", op.has(detail::kOnHost) ? "cuda-via-host" : "cuda"};
       const bool sparse = op.function.invoke_sparse != nullptr;
       table.add({absl::StrJoin(paths, ","), absl::StrJoin(kinds_of(op), ","),
-                 absl::StrJoin(devices, ","), sparse ? "yes" : "", signature});
+                 absl::StrJoin(devices, ","), sparse ? "yes" : "", vmap_of(op), signature});
       reference += text("| `", signature, "` | ", absl::StrJoin(paths, ", "), " | ",
                         absl::StrJoin(kinds_of(op), ", "), " | ", sparse ? "yes" : "", " | ",
-                        absl::StrJoin(devices, ", "), " |\n");
+                        absl::StrJoin(devices, ", "), " | ", vmap_of(op), " |\n");
       listed.push_back({{"op", op.name},
                         {"signature", signature},
                         {"paths", paths},
                         {"dtypes", dtypes_of(op)},
                         {"devices", devices},
-                        {"sparse", sparse}});
+                        {"sparse", sparse},
+                        {"vmap_loops", detail::may_loop(op)}});
     }
   }
   if (flags.has("json")) {
@@ -99,12 +105,12 @@ ExitStatus ops(const Flags& flags, const Console& console) {
 }  // namespace
 
 Command ops_command() {
-  return {
-      "ops",
-      "",
-      "Lists each op with its signature, paths, dtypes and devices, and if it takes sparse tensors",
-      {kJsonFlag, {"markdown", nullptr, "print the manual's page of ops"}},
-      ops};
+  return {"ops",
+          "",
+          "Lists each op's signature, paths, dtypes and devices, and how it takes sparse tensors "
+          "and vmap",
+          {kJsonFlag, {"markdown", nullptr, "print the manual's page of ops"}},
+          ops};
 }
 
 }  // namespace twingrad::cli

@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <array>
+#include <map>
 #include <optional>
 #include <ostream>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "twingrad/verify/check_op.h"
 #include "twingrad/verify/cli/functions.h"
 #include "twingrad/verify/cli/json.h"
@@ -17,14 +20,15 @@ namespace {
 
 using detail::Op;
 
+constexpr std::array kOthers = {"compiled vs eager", "vmap vs loop",     "forward vs reverse",
+                                "taylor vs nested",  "pattern vs dense", "device vs cpu"};
+
 struct Row {
   const Op* op = nullptr;
   std::vector<std::string> dtypes{};
   int samples = 0;
   OrderErrors worst{};
-  std::optional<double> compiled{};
-  std::optional<double> batched{};
-  std::optional<double> with_cpu{};
+  std::map<std::string, std::optional<double>> others{};
   Verdict verdict = Verdict::kPass;
   std::vector<detail::SampleReport> problems{};
 
@@ -36,13 +40,18 @@ struct Row {
                detail::coarser(worst.resolution, errors.resolution)};
     }
     verdict = detail::worse(verdict, sample.report.verdict);
-    compiled = std::max(compiled, sample.compiled.error);
-    batched = std::max(batched, sample.batched.error);
-    with_cpu = std::max(with_cpu, sample.with_cpu.error);
-
-    const bool agrees = sample.compiled.ok() && sample.batched.ok() && sample.with_cpu.ok();
+    bool agrees = true;
+    for (const CrossCheck& check : sample.others) {
+      others[check.name] = std::max(others[check.name], check.error);
+      agrees = agrees && check.fault.empty();
+    }
     if (!agrees) verdict = Verdict::kFail;
     if (!sample.report.ok() || !agrees) problems.push_back(sample);
+  }
+
+  std::optional<double> error_of(const std::string& name) const {
+    const auto found = others.find(name);
+    return found != others.end() ? found->second : std::nullopt;
   }
 };
 
@@ -75,29 +84,33 @@ std::vector<const Op*> chosen_ops(const Flags& flags, const std::vector<DType>& 
 
 std::string table_of(const std::vector<Row>& rows) {
   Table table;
-  const auto add = [&](std::vector<std::string> cells, const std::string& with_cpu) {
-    if (!default_device().is_cpu()) cells.insert(cells.end() - 1, with_cpu);
-    table.add(cells);
-  };
+  const std::span others(kOthers.data(), kOthers.size() - (default_device().is_cpu() ? 1 : 0));
   const auto shown = [](std::optional<double> error) {
     return error ? absl::StrFormat("%.1e", *error) : "-";
   };
-  add({"op", "dtypes", "samples", "kernel vs composite", "vs finite differences", "resolution",
-       "compiled vs eager", "vmap vs loop", "verdict"},
-      text(default_device(), " vs cpu"));
+  std::vector<std::string> cells = {
+      "op", "dtypes", "samples", "kernel vs composite", "vs finite differences", "resolution"};
+  for (const char* name : others)
+    cells.push_back(absl::StrReplaceAll(name, {{"device", to_string(default_device())}}));
+  cells.emplace_back("verdict");
+  table.add(cells);
   std::string problems;
   for (const Row& row : rows) {
     const std::optional<Resolution>& resolution = row.worst.resolution;
-    add({row.op->name, absl::StrJoin(row.dtypes, ","), text(row.samples), shown(row.worst.twins),
-         shown(row.worst.differences),
-         shown(resolution ? std::optional(resolution->element) : std::nullopt), shown(row.compiled),
-         shown(row.batched), to_string(row.verdict)},
-        shown(row.with_cpu));
+    cells = {row.op->name,
+             absl::StrJoin(row.dtypes, ","),
+             text(row.samples),
+             shown(row.worst.twins),
+             shown(row.worst.differences),
+             shown(resolution ? std::optional(resolution->element) : std::nullopt)};
+    for (const char* name : others) cells.push_back(shown(row.error_of(name)));
+    cells.push_back(to_string(row.verdict));
+    table.add(cells);
 
-    for (const auto& [call, report, compiled, batched, with_cpu] : row.problems) {
+    for (const auto& [call, report, checks] : row.problems) {
       problems += text("\n", call, "\n", report);
-      for (const std::string& fault : {compiled.fault, batched.fault, with_cpu.fault})
-        problems += fault.empty() ? "" : fault + "\n";
+      for (const CrossCheck& check : checks)
+        problems += check.fault.empty() ? "" : text(check.name, ": ", check.fault, "\n");
     }
   }
   const auto count = [&](Verdict verdict) {
@@ -110,24 +123,23 @@ std::string table_of(const std::vector<Row>& rows) {
 
 Json json_of(const Row& row) {
   Json problems = Json::array();
-  for (const auto& [call, report, compiled, batched, with_cpu] : row.problems) {
-    problems.push_back({{"call", call},
-                        {"report", cli::json_of(report)},
-                        {"compiled", compiled.ok() ? Json() : Json(compiled.fault)},
-                        {"vmap", batched.ok() ? Json() : Json(batched.fault)},
-                        {"device", with_cpu.ok() ? Json() : Json(with_cpu.fault)}});
+  for (const auto& [call, report, checks] : row.problems)
+    problems.push_back(
+        {{"call", call}, {"report", cli::json_of(report)}, {"checks", cli::json_of(checks)}});
+  Json json = {
+      {"op", row.op->name},
+      {"verdict", to_string(row.verdict)},
+      {"dtypes", row.dtypes},
+      {"samples", row.samples},
+      {"kernel_vs_composite", row.worst.twins ? Json(*row.worst.twins) : Json()},
+      {"vs_finite_differences", row.worst.differences ? Json(*row.worst.differences) : Json()},
+      {"resolution", cli::json_of(row.worst.resolution)}};
+  for (const char* name : kOthers) {
+    const std::optional<double> error = row.error_of(name);
+    json[absl::StrReplaceAll(name, {{" ", "_"}})] = error ? Json(*error) : Json();
   }
-  return {{"op", row.op->name},
-          {"verdict", to_string(row.verdict)},
-          {"dtypes", row.dtypes},
-          {"samples", row.samples},
-          {"kernel_vs_composite", row.worst.twins ? Json(*row.worst.twins) : Json()},
-          {"vs_finite_differences", row.worst.differences ? Json(*row.worst.differences) : Json()},
-          {"resolution", cli::json_of(row.worst.resolution)},
-          {"compiled_vs_eager", row.compiled ? Json(*row.compiled) : Json()},
-          {"vmap_vs_loop", row.batched ? Json(*row.batched) : Json()},
-          {"device_vs_cpu", row.with_cpu ? Json(*row.with_cpu) : Json()},
-          {"problems", problems}};
+  json["problems"] = problems;
+  return json;
 }
 
 ExitStatus verify(const Flags& flags, const Console& console) {

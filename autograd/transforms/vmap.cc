@@ -1,4 +1,4 @@
-#include "twingrad/autograd/graph/vmap.h"
+#include "twingrad/autograd/transforms/vmap.h"
 
 #include "twingrad/autograd/graph/interpreter.h"
 #include "twingrad/autograd/graph/recorder.h"
@@ -68,6 +68,26 @@ std::vector<Tensor> vmap(const Function& f, const std::vector<Tensor>& inputs,
 std::vector<Tensor> vmap(const Function& f, std::initializer_list<Tensor> inputs,
                          const VmapOptions& options) {
   return vmap(f, TensorVector(inputs), options);
+}
+
+std::vector<Tensor> vmap(const Function& f, const MixedList& inputs, const VmapOptions& options) {
+  const CallScope scope("vmap");
+  VmapOptions stored = options;
+  if (stored.in_dims.empty()) stored.in_dims.assign(inputs.size(), 0);
+  for (std::size_t i = 0; i < std::min(inputs.size(), stored.in_dims.size()); ++i) {
+    std::optional<int64_t>& dim = stored.in_dims[i];
+    if (!dim || !inputs[i].is_sparse()) continue;
+    const SparseTensor s = inputs[i].sparse();
+    dim = wrap_dim(*dim, s.dim()) - s.sparse_dim() + 1;
+    if (*dim > 0) continue;
+    fail(
+        ErrorCode::kShape, "input ", i, " is mapped over a sparse dim, along which the patterns ",
+        "differ; give std::nullopt in in_dims to share it, or map its values and call with_values");
+  }
+  const auto on_stored = [&](const TensorVector& all) {
+    return each_as<Tensor>(f.on_values(storing(inputs, all)));
+  };
+  return vmap(on_stored, stored_in(inputs), stored);
 }
 
 Tensor vmap(const Function& f, const Tensor& xs, const VmapOptions& options) {

@@ -28,5 +28,8 @@ std::vector<Tensor> vmap(const Function& f, const std::vector<Tensor>& inputs,
                          const VmapOptions& options = {});
 std::vector<Tensor> vmap(const Function& f, std::initializer_list<Tensor> inputs,
                          const VmapOptions& options = {});
+/// A sparse input is shared, or mapped over one of its dense dims. The results are dense.
+std::vector<Tensor> vmap(const Function& f, const MixedList& inputs,
+                         const VmapOptions& options = {});
 
 }  // namespace twingrad

@@ -2,9 +2,11 @@
 // gradients, no `.grad()` changes, and an input that the output does not depend on gets zeros. An
 // integer input is a constant, whose result is undefined.
 //
-// Each transform has a form for one input and one output, and a form for lists.
+// Each transform has a form for one input and one output, and a form for lists. The forms for
+// sparse inputs come last.
 #pragma once
 
+#include <concepts>
 #include <initializer_list>
 #include <optional>
 #include <utility>
@@ -45,8 +47,7 @@ WithValue<std::vector<Tensor>> vjp(const Function& f, const std::vector<Tensor>&
                                    const TensorList& cotangents,
                                    const TransformOptions& options = {});
 
-/// Jv, with a tangent for each input; an undefined one is zero. It is the transpose of the recorded
-/// backward pass, so it costs about two of those.
+/// Jv by forward mode, with a tangent for each input; an undefined one is zero.
 WithValue<Tensor> jvp(const Function& f, const Tensor& x, const Tensor& tangent,
                       const TransformOptions& options = {});
 WithValue<std::vector<Tensor>> jvp(const Function& f, const std::vector<Tensor>& inputs,
@@ -61,7 +62,8 @@ WithValue<Tensor, std::vector<Tensor>> hvp(const Function& f, const std::vector<
                                            const TransformOptions& options = {});
 
 /// Has the output's dims, then the input's; `[k][i]` is for output k and input i. The outputs must
-/// be real. Its rows come from batched backward passes.
+/// be real. It takes batches of columns by forward mode if the outputs have more elements than the
+/// inputs, and otherwise batches of rows.
 Tensor jacobian(const Function& f, const Tensor& x, const TransformOptions& options = {});
 std::vector<std::vector<Tensor>> jacobian(const Function& f, const std::vector<Tensor>& inputs,
                                           const TransformOptions& options = {});
@@ -89,5 +91,42 @@ std::vector<std::vector<Tensor>> jacobian(const Function& f, std::initializer_li
                                           const TransformOptions& options = {});
 std::vector<std::vector<Tensor>> hessian(const Function& f, std::initializer_list<Tensor> inputs,
                                          const TransformOptions& options = {});
+
+// With sparse inputs, whose variables are their stored values. A gradient has its input's pattern.
+// The outputs may be sparse too, and a tangent or cotangent of either kind counts at the stored
+// entries. In a Jacobian or a Hessian, a sparse tensor has the dims of its `values`.
+
+WithValue<Tensor, std::vector<Value>> value_and_grad(const Function& f, const MixedList& inputs,
+                                                     const TransformOptions& options = {});
+WithValue<std::vector<Value>> vjp(const Function& f, const MixedList& inputs,
+                                  const ValueList& cotangents,
+                                  const TransformOptions& options = {});
+WithValue<std::vector<Value>> jvp(const Function& f, const MixedList& inputs,
+                                  const ValueList& tangents, const TransformOptions& options = {});
+WithValue<Tensor, std::vector<Value>> hvp(const Function& f, const MixedList& inputs,
+                                          const ValueList& v, const TransformOptions& options = {});
+std::vector<std::vector<Tensor>> jacobian(const Function& f, const MixedList& inputs,
+                                          const TransformOptions& options = {});
+std::vector<std::vector<Tensor>> hessian(const Function& f, const MixedList& inputs,
+                                         const TransformOptions& options = {});
+
+// For one sparse input and one output. They are templates only so that `{s}` stays a list.
+
+template <std::same_as<SparseTensor> Sparse>
+WithValue<Tensor, Sparse> value_and_grad(const Function& f, const Sparse& x,
+                                         const TransformOptions& options = {});
+template <std::same_as<SparseTensor> Sparse>
+WithValue<Value, Sparse> vjp(const Function& f, const Sparse& x, const Value& cotangent,
+                             const TransformOptions& options = {});
+template <std::same_as<SparseTensor> Sparse>
+WithValue<Value> jvp(const Function& f, const Sparse& x, const Value& tangent,
+                     const TransformOptions& options = {});
+template <std::same_as<SparseTensor> Sparse>
+WithValue<Tensor, Sparse> hvp(const Function& f, const Sparse& x, const Value& v,
+                              const TransformOptions& options = {});
+template <std::same_as<SparseTensor> Sparse>
+Tensor jacobian(const Function& f, const Sparse& x, const TransformOptions& options = {});
+template <std::same_as<SparseTensor> Sparse>
+Tensor hessian(const Function& f, const Sparse& x, const TransformOptions& options = {});
 
 }  // namespace twingrad

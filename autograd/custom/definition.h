@@ -1,0 +1,84 @@
+// A custom op becomes ordinary op records. Each of its derivatives is an op too, NAME_grad or
+// NAME_jvp, whose kernel is the user's rule and whose composite differentiates the user's.
+#pragma once
+
+#include <any>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "twingrad/autograd/custom_op.h"
+#include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/op/op.h"
+
+namespace twingrad::detail {
+
+struct CustomDerivative {
+  std::string name;
+  std::string opaque_name;
+  /// Takes the inputs, then the outputs, then the cotangents or tangents.
+  Op op;
+  /// Stands behind a result that the tape could not follow, and has no derivative.
+  Op opaque;
+};
+
+struct CustomDefinition : std::enable_shared_from_this<CustomDefinition> {
+  bool has_rule() const { return parts.backward || parts.jvp; }
+
+  std::string name;
+  CustomOpParts parts;
+  Op forward;
+  CustomDerivative grad;
+  CustomDerivative jvp;
+};
+
+/// One call's `Attrs::payload`, which also keeps the records alive for the tape.
+struct Invocation {
+  std::shared_ptr<const CustomDefinition> definition;
+  std::any attributes;
+  Forms forms;
+  mutable std::any state{};
+  /// Whether the kernel left a tensor behind, which a rule may read and the tape cannot follow.
+  mutable bool left_tensors = false;
+  /// The batch rule's inputs and outputs, on a tape that its derivatives run over.
+  mutable TensorVector batch_inputs{};
+  mutable TensorVector batch_outputs{};
+};
+
+inline const Invocation& invocation_in(const Attrs& attrs) {
+  return attrs.payload.as<Invocation>();
+}
+
+/// What a `CustomCall` shows.
+struct CustomFrame {
+  const CustomDefinition& definition() const { return *invocation.definition; }
+
+  const Invocation& invocation;
+  TensorVector inputs{};
+  TensorVector outputs{};
+  TensorVector grads{};
+  TensorVector tangents{};
+  InputMask wanted = 0;
+  InputMask mapped = 0;
+};
+
+// custom_op.cc
+
+std::vector<Value> run_part(const CustomPart& part, CustomFrame& frame);
+Tensors as_tensors(const TensorVector& values);
+/// Makes each contiguous, and takes it off the tape.
+void make_plain(TensorVector& tensors);
+TensorVector composite_outputs(const Invocation& invocation, const TensorVector& inputs);
+
+// derivatives.cc
+
+/// Fills in `grad`, `jvp` and the rules of `forward`.
+void add_derivatives(CustomDefinition& definition);
+
+// batch.cc: the batching rules of the op, of NAME_grad and of NAME_jvp.
+
+Tensors batch_custom(const BatchCall& b);
+Tensors batch_custom_grad(const BatchCall& b);
+Tensors batch_custom_jvp(const BatchCall& b);
+
+}  // namespace twingrad::detail

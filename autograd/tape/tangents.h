@@ -1,0 +1,40 @@
+// Forward mode through one node of the tape. A *tangent* is the derivative of a value along a line
+// through the inputs, and an undefined one is zero. An op's rule comes from the first of these
+// that applies:
+//
+//   its own `forward`   A linear op is its own rule.
+//   `kBilinear`         Leibniz's rule.
+//   real, elementwise   The Jacobian is diagonal, so the backward rule serves.
+//   anything else       The backward rule is linear in its cotangents, and is transposed.
+//
+// Each reads only what the node has saved, so forward and reverse mode agree at singular points.
+#pragma once
+
+#include "twingrad/autograd/tape/rule_call.h"
+
+namespace twingrad::detail {
+
+/// A node, and the one that holds its saved values: itself, unless it was recomputed.
+struct HeldNode {
+  Node& node;
+  Node& holder;
+};
+
+/// The tangents of the outputs, each in its output's shape and dtype, from those of the inputs.
+Tensors tangents_through(const HeldNode& held, const Tensors& tangents);
+
+/// Whether the node is a real elementwise op.
+bool is_diagonal(const Node& node);
+/// For such a node: `tangent` times the slope of output k in input i, which is not broadcast to the
+/// output's shape.
+Tensor times_slope(const HeldNode& held, std::size_t i, std::size_t k, const Tensor& tangent);
+
+/// Whether the op is a linear function of these inputs, plus a term that does not depend on them.
+bool is_affine_in(const Op& op, InputMask inputs);
+
+/// The `forward` of an op that is linear in its first input, and saves the others.
+Tensors same_op(const RuleCall& r, Inputs tangents);
+/// That of a cast or a broadcast, since the engine gives a tangent its output's dtype and shape.
+inline Tensors same_tangent(const RuleCall& /*r*/, Inputs tangents) { return {tangents[0]}; }
+
+}  // namespace twingrad::detail
