@@ -45,7 +45,7 @@ void train_physics_informed_network(int steps) {
   tg::LRSchedule schedule(optimizer, tg::cosine_lr(steps));
   const auto column = [](std::int64_t n) { return tg::unsqueeze(tg::linspace(-1, 1, n), 1); };
   const tg::Tensor forcing = -pi * pi * tg::sin(pi * column(64));
-  const tg::Tensor x = column(64).requires_grad_();
+  const tg::Tensor x = column(64);
   const tg::Tensor boundary = column(2);
   const tg::Tensor exact = tg::sin(pi * column(201));
   const auto relative_error = [&] {
@@ -54,10 +54,9 @@ void train_physics_informed_network(int steps) {
   };
 
   const auto descend = tg::compile([&] {
-    const tg::Tensor u_x = tg::grad(tg::sum(network(x)), x, {.create_graph = true});
-    const tg::Tensor u_xx = tg::grad(tg::sum(u_x), x, {.create_graph = true});
+    const tg::Tensor u_xx = tg::taylor(network, x, tg::ones_like(x), 2)[2];
     tg::Tensor loss = tg::mse_loss(u_xx, forcing) + tg::mean(tg::square(network(boundary)));
-    loss.backward({.inputs = optimizer.parameters()});
+    loss.backward();
     optimizer.step();
     optimizer.zero_grad();
     schedule.step();

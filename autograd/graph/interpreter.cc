@@ -66,10 +66,21 @@ class Interpreter {
     for (const ValueId id : equation.last_reads) values_[id] = Tensor();
     const bool is_batched = std::any_of(equation.outputs.begin(), equation.outputs.end(),
                                         [&](ValueId id) { return is_mapped(id); });
-    Tensors outputs = is_batched ? batched(equation, b) : call_for_sample(equation, b, b.inputs, 0);
+    Tensors outputs = is_idle_copy(equation, b) ? Tensors{contiguous(b.inputs[0])}
+                      : is_batched              ? batched(equation, b)
+                                                : call_for_sample(equation, b, b.inputs, 0);
     for (std::size_t k = 0; k < outputs.size(); ++k) {
       if (equation.outputs[k] != kNoValue) values_[equation.outputs[k]] = std::move(outputs[k]);
     }
+  }
+
+  // No value of a graph is ever written to, so a copy can change only the layout.
+  bool is_idle_copy(const Equation& equation, const BatchCall& b) const {
+    if (b.op.primitive.fusing.kind != Fusing::kCopy || array_of(b.inputs[0]).is_weak())
+      return false;
+    const GraphValue& from = equations_.values[equation.inputs[0]];
+    const GraphValue& to = equations_.values[equation.outputs[0]];
+    return from.dtype == to.dtype && from.shape == to.shape && from.varies == to.varies;
   }
 
   // An op whose payload holds state gets a new one for each call, and its backward op the same.
@@ -98,8 +109,8 @@ class Interpreter {
     return outputs;
   }
 
-  Tensors batched(const Equation& equation, const BatchCall& b) {
-    Tensors outputs = b.op.has(kElementwise)            ? broadcasting(b)
+  Tensors batched(const Equation& equation, BatchCall& b) {
+    Tensors outputs = b.op.has(kElementwise)            ? broadcasting(equation, b)
                       : b.op.primitive.batch != nullptr ? by_rule(equation, b)
                                                         : Tensors();
     if (!outputs.empty()) return outputs;
@@ -147,7 +158,7 @@ class Interpreter {
     }
   }
 
-  static Tensors broadcasting(const BatchCall& b) {
+  Tensors broadcasting(const Equation& equation, BatchCall& b) const {
     int64_t rank = 0;
     for (std::size_t i = 0; i < b.inputs.size(); ++i)
       rank = b.inputs[i].defined() ? std::max(rank, b.sample_rank(i)) : rank;
@@ -157,7 +168,11 @@ class Interpreter {
     const bool shares_slope =
         b.op.has(kBackward) && b.maps_only_first(1) && thread_state.path == Backward::kKernel;
     const BackwardGuard path(shares_slope ? Backward::kComposite : thread_state.path);
-    return call_all(b.op, borrow_all(inputs), b.attrs);
+    const bool keeps_dtype = inputs.size() == 2 && equation.outputs.size() == 1 &&
+                             equations_.values[equation.outputs[0]].dtype == inputs[0].dtype();
+    if (!keeps_dtype) return call_all(b.op, borrow_all(inputs), b.attrs);
+    b.inputs.clear();  // After its last read, the first input can take the result.
+    return {call_over(b.op, std::move(inputs[0]), inputs[1])};
   }
 
   static Tensors composed(const BatchCall& b) {

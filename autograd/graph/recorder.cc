@@ -15,7 +15,7 @@ namespace twingrad::detail {
 namespace {
 
 bool keeps_draws(Recording recording) {
-  return recording == Recording::kDependents || recording == Recording::kPass;
+  return recording != Recording::kSamples && recording != Recording::kEverything;
 }
 
 // Whatever it does not refuse, it passes on to the capture around it.
@@ -77,6 +77,16 @@ class GraphRecorder final : public Observer, public Capture {
                             !thread_state.grad_enabled, varies);
   }
 
+  bool skips(const Op& op, Inputs inputs) override {
+    const auto varies = [&](const Tensor& x) {
+      return x.defined() && builder_.varies(array_of(x));
+    };
+    if (recording_ != Recording::kDryPass || std::none_of(inputs.begin(), inputs.end(), varies))
+      return false;
+    if (op.primitive.custom_kernel != nullptr) refuse("a custom kernel needs values");
+    return true;
+  }
+
   void read(const Tensor& x, const char* call) override {
     if (builder_.varies(array_of(x))) {
       const CallScope scope(call);
@@ -128,7 +138,8 @@ class GraphRecorder final : public Observer, public Capture {
   }
 
   void inlines_backward() override {
-    if (recording_ == Recording::kPass) refuse("give the custom op a composite");
+    if (recording_ == Recording::kPass || recording_ == Recording::kDryPass)
+      refuse("give the custom op a composite");
     if (outer_ != nullptr) outer_->inlines_backward();
   }
 

@@ -15,6 +15,9 @@ enum class Recording {
   /// The same for a pass over the tape, which can as well be repeated as recorded. So it refuses a
   /// user's backward or jvp that would run as ordinary ops.
   kPass,
+  /// The same without computing what varies, so it refuses a custom kernel too. No observer may be
+  /// looking.
+  kDryPass,
   /// Also each random op, so that each run draws afresh.
   kSamples,
   /// Every op, so that each run reads the captured tensors afresh.

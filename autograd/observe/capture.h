@@ -32,6 +32,9 @@ class Capture {
   /// Deferred work is about to write over `target`.
   virtual void preserve(const Array& target) = 0;
 
+  /// The op's kernel is about to run. If this returns true, it does not, and its outputs have a
+  /// shape and a dtype but no values.
+  virtual bool skips(const Op& /*op*/, Inputs /*inputs*/) { return false; }
   /// A hook is about to be registered, or to run.
   virtual void uses_hook() {}
   /// A user's backward is about to run as ordinary ops.

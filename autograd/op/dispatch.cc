@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/autograd/op/checks.h"
@@ -11,6 +12,7 @@
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/core/backend.h"
+#include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {
 namespace {
@@ -208,7 +210,8 @@ Tensor call_over(const Op& op, Tensor first, const Tensor& second) {
   const Array& other = array_of(second);
   if (!is_exclusive(first) || would_record({second}) || !is_kernel_alone(op, {first, second}) ||
       other.dtype() != x.dtype() || !op.dtypes.contains(x.dtype()) ||
-      other.device() != x.device() || other.shape() != x.shape()) {
+      other.device() != x.device() ||
+      (other.shape() != x.shape() && !broadcasts_to(other.shape(), x.shape()))) {
     return call(op, {first, second});
   }
   const CallScope scope(op.name);
@@ -235,6 +238,7 @@ Tensor exclusive(Tensor x) {
 }
 
 Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device device) {
+  const bool is_skipped = capture() != nullptr && capture()->skips(op, inputs);
   if (op.primitive.custom_kernel != nullptr) return op.primitive.custom_kernel(inputs, attrs);
   const Specs specs = op.primitive.check(inputs, attrs);
   const Kernel& kernel = kernel_on(device, op);
@@ -248,7 +252,7 @@ Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device devic
                        : Tensor());
     out.emplace_back(y.defined() ? array_of(y) : kAbsent);
   }
-  if (has_work(op, out)) kernel.run(in, out, attrs);
+  if (!is_skipped && has_work(op, out)) kernel.run(in, out, attrs);
   return outputs;
 }
 

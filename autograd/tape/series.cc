@@ -16,6 +16,7 @@
 
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/chain.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -35,25 +36,23 @@ void add_multiple(Tensor& sum, double factor, const Tensor& term) {
   sum = sum.defined() ? add(sum, term, {factor}) : factor == 1 ? term : term * factor;
 }
 
-Tensor like_output(const Node& node, const Tensor& d) {
-  const Node::Output& y = node.outputs[0];
-  if (!d.defined()) return d;
-  return d.shape() == y.shape ? cast(d, y.dtype) : broadcast_to(cast(d, y.dtype), y.shape);
-}
-
 class Expansion {
  public:
-  Expansion(const HeldNode& held, const std::vector<Series>& inputs) {
+  Expansion(const HeldNode& held, const std::vector<Series>& inputs)
+      : is_wide_(is_diagonal(held.node) && held.node.outputs.size() == 1) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].empty()) continue;
       Entry& given = entries_.emplace_back();
-      for (const Tensor& d : inputs[i]) given.orders.push_back({d});
+      for (const Tensor& d : inputs[i])
+        given.orders.push_back({is_wide_ && d.defined() ? widened(d) : d});
       set_place(held.node.inputs[i].edge, {&given, 0});
     }
     root_ = &add_entry(held.node, held.holder);
   }
 
-  Tensor derivative(std::uint32_t output, int k) { return at({root_, output}, k); }
+  Tensor derivative(std::uint32_t output, int k) {
+    return like_output(root_->node->outputs[output], at({root_, output}, k));
+  }
 
  private:
   // A node, or an input, with the derivatives of its outputs that are known so far.
@@ -156,7 +155,7 @@ class Expansion {
   Tensors by_forward_rule(const Entry& entry, int k) {
     Tensors tangents;
     for (const Node::Input& x : entry.node->inputs) tangents.push_back(at(x.edge, k));
-    return tangents_through({*entry.node, *entry.holder}, tangents);
+    return tangents_through({*entry.node, *entry.holder}, tangents, is_wide_);
   }
 
   Tensors next_order(Entry& entry, int k) {
@@ -185,7 +184,7 @@ class Expansion {
                    node.op->has(kElementwise) ? chain_both(factors[0], factors[1])
                                               : call(*node.op, borrow_all(factors), node.attrs()));
     }
-    return like_output(node, sum);
+    return like_output(node.outputs[0], sum, is_wide_);
   }
 
   Tensor from_slopes(Entry& entry, int k) {
@@ -199,7 +198,7 @@ class Expansion {
         if (ds.defined()) add_multiple(sum, binomial(k - 1, j), chain_both(dx, ds));
       }
     }
-    return like_output(node, sum);
+    return like_output(node.outputs[0], sum, is_wide_);
   }
 
   void find_slopes(Entry& entry) {
@@ -229,6 +228,8 @@ class Expansion {
     return by_forward_rule(entry, 1);
   }
 
+  // Like its kernel, an elementwise op of a half type works in float32, and rounds once.
+  const bool is_wide_;
   std::deque<Entry> entries_;
   Entry* root_;
   HashMap<std::pair<const Node*, std::uint32_t>, Place> places_;
@@ -253,7 +254,8 @@ Series second_order(const HeldNode& held, const std::vector<Series>& inputs, std
   unit[i] = {ones({}, {x[0].dtype(), x[0].device()}), Tensor()};
   const Tensor curvature = Expansion(held, unit).derivative(0, 2);
   if (curvature.defined())
-    add_multiple(y[1], 1, like_output(node, chain_both(call(op<"square">(), {x[0]}), curvature)));
+    add_multiple(y[1], 1,
+                 like_output(node.outputs[0], chain_both(call(op<"square">(), {x[0]}), curvature)));
   return y;
 }
 

@@ -99,18 +99,20 @@ Tensors by_any_rule(const HeldNode& held, const Tensors& tangents) {
 
 }  // namespace
 
-Tensors tangents_through(const HeldNode& held, const Tensors& tangents) {
+Tensor like_output(const Node::Output& y, const Tensor& tangent, bool is_wide) {
+  if (!tangent.defined()) return tangent;
+  const Tensor typed = cast(tangent, is_wide ? compute_type(y.dtype) : y.dtype);
+  return typed.shape() == y.shape ? typed : broadcast_to(typed, y.shape);
+}
+
+Tensors tangents_through(const HeldNode& held, const Tensors& tangents, bool is_wide) {
   require_rule(*held.node.op);
   Tensors found;
   if (std::any_of(tangents.begin(), tangents.end(), std::mem_fn(&Tensor::defined)))
     found = by_any_rule(held, tangents);
   found.resize(held.node.outputs.size());
-  for (std::size_t k = 0; k < found.size(); ++k) {
-    if (!found[k].defined()) continue;
-    const Node::Output& y = held.node.outputs[k];
-    found[k] = cast(found[k], y.dtype);
-    if (found[k].shape() != y.shape) found[k] = broadcast_to(found[k], y.shape);
-  }
+  for (std::size_t k = 0; k < found.size(); ++k)
+    found[k] = like_output(held.node.outputs[k], found[k], is_wide);
   return found;
 }
 

@@ -20,8 +20,10 @@ struct HeldNode {
   Node& holder;
 };
 
-/// The tangents of the outputs, each in its output's shape and dtype, from those of the inputs.
-Tensors tangents_through(const HeldNode& held, const Tensors& tangents);
+/// The tangents of the outputs, from those of the inputs, as `like_output` gives them.
+Tensors tangents_through(const HeldNode& held, const Tensors& tangents, bool is_wide = false);
+/// In the output's shape and dtype or, if `is_wide`, in float32 where that is a half type.
+Tensor like_output(const Node::Output& y, const Tensor& tangent, bool is_wide = false);
 
 /// Whether the node is a real elementwise op.
 bool is_diagonal(const Node& node);

@@ -20,6 +20,8 @@ class Engine(ABC):
     # Namespaces with NumPy's elementwise functions, and with relu and silu.
     math: Any
     activations: Any
+    # One with vmap, grad, jvp, jacfwd and hessian.
+    transforms: Any
 
     def runs(self, workload: str) -> bool:
         return True
@@ -44,6 +46,12 @@ class Engine(ABC):
         for _ in range(times):
             x = f(x)
         return x
+
+    def along(self, f: Callable[[Array], Array], x: Array, v: Array, order: int) -> Array:
+        """A derivative of f(x + t v) for t."""
+        if order == 0:
+            return f(x)
+        return self.transforms.jvp(lambda at: self.along(f, at, v, order - 1), (x,), (v,))[1]
 
     def descend(
         self, parameters: Sequence[Array], gradients: Sequence[Array], rate: float

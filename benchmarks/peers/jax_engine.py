@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from engine import Array, Differentiable, Engine, Step
+from jax.experimental.jet import jet
 
 UNCHECKED = "promise_in_bounds"
 
@@ -15,6 +16,7 @@ class Jax(Engine):
     mode = "compiled"
     math = jnp
     activations = jax.nn
+    transforms = jax
 
     def __init__(self, threads: int) -> None:
         """JAX takes its threads from the CPUs that the process may use."""
@@ -40,6 +42,10 @@ class Jax(Engine):
     def iterate(self, f: Callable[[Array], Array], x: Array, times: int) -> Array:
         last, _ = jax.lax.scan(lambda carried, _: (f(carried), None), x, length=times)
         return last
+
+    def along(self, f: Callable[[Array], Array], x: Array, v: Array, order: int) -> Array:
+        _, series = jet(f, (x,), ([v] + [jnp.zeros_like(v)] * (order - 1),))
+        return series[-1]
 
     def linear(self, x: Array, weight: Array, bias: Array) -> Array:
         return jnp.matmul(x, weight.T) + bias

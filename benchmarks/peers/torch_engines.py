@@ -11,6 +11,7 @@ from torch.nn import functional
 class Torch(Engine):
     math = torch
     activations = functional
+    transforms = torch.func
 
     def __init__(self, threads: int) -> None:
         torch.set_num_threads(threads)
@@ -121,8 +122,8 @@ class TorchCompile(Torch):
     mode = "compiled"
 
     def runs(self, workload: str) -> bool:
-        # The first takes minutes to compile, and the second branches on its data.
-        return workload not in {"scalar_chain", "cumprod_grad"}
+        # Two take minutes to compile, and cumprod's gradient branches on its data.
+        return workload not in {"scalar_chain", "biharmonic", "cumprod_grad"}
 
     def descend(
         self, parameters: Sequence[Array], gradients: Sequence[Array], rate: float

@@ -10,8 +10,8 @@ using In = const Tensor&;
 using GpuLines = Gpu;
 
 testing::AssertionResult matches_cpu(const Function& f, const ValueList& inputs, int order = 1) {
-  const detail::Agreement found = detail::check_against_cpu(f, inputs, {.order = order});
-  if (found.ok() && found.error) return testing::AssertionSuccess();
+  const CrossCheck found = detail::check_against_cpu(f, inputs, {.order = order});
+  if (found.fault.empty() && found.error) return testing::AssertionSuccess();
   return testing::AssertionFailure() << found.fault;
 }
 

@@ -46,8 +46,10 @@ TEST_F(Manual, TheTutorialRecoversTheWell) {
 #include "manual/tutorial_5.inc"
 #include "manual/tutorial_6.inc"
 #include "manual/tutorial_7.inc"
+#include "manual/tutorial_8.inc"
   EXPECT_THAT(printed.str(), testing::StartsWith("tensor([-24, -1.5, 24], float64, requires_grad)\n"
-                                                 "tensor([44, -1, 44], float64)\ngradcheck: pass"));
+                                                 "tensor([44, -1, 44], float64)\n"
+                                                 "tensor([24, 24, 24], float64)\ngradcheck: pass"));
   EXPECT_NEAR(barrier, 1, 0.05);
   EXPECT_EQ(steps_done, 1000);
 }
@@ -115,12 +117,25 @@ TEST_F(Manual, ACustomOpPassesItsCheck) {
   EXPECT_THAT(printed.str(), HasSubstr("gradcheck: pass"));
 }
 
-TEST_F(Manual, VmapGivesPerSampleGradientsAndAGraphPrints) {
-#include "manual/vmap_1.inc"
+TEST_F(Manual, TheTransformsGiveWhatTheirPageSays) {
+#include "manual/transforms_1.inc"
   EXPECT_TRUE(has_values(per_sample, {2, 0, 30, 10}));
-#include "manual/vmap_2.inc"
+#include "manual/transforms_2.inc"
+  EXPECT_TRUE(has_values(tg::cat(d), {1, 1, 2, 6, 24}));
+  EXPECT_TRUE(has_values(laplacians, {18, 6}));
+#include "manual/transforms_3.inc"
+  EXPECT_EQ(jac.colors(), 3);
+  EXPECT_LT(tg::amax(tg::abs(residual(u))).item<double>(), 1e-13);
+#include "manual/transforms_4.inc"
   EXPECT_THAT(printed.str(), HasSubstr("= sin(v0)"));
   EXPECT_TRUE(has_values(y, {0}));
+}
+
+TEST_F(Manual, ACustomOpServesTheTransforms) {
+  const tg::Tensor x = tg::tensor({2.0, -3.0});
+#include "manual/custom-ops_2.inc"
+  EXPECT_THAT(printed.str(), HasSubstr("gradcheck: pass"));
+  EXPECT_THAT(printed.str(), testing::ContainsRegex("forward vs reverse: [0-9]"));
 }
 
 TEST_F(Manual, TheVerifierTakesSeveralInputs) {

@@ -1,6 +1,7 @@
 #include "twingrad/verify/cross/agreement.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/autograd/op/lists.h"
@@ -70,8 +71,12 @@ void compare(CrossCheck& check, const Point& point, const Way& other, const Way&
       for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] += others[i] - found[i];
       return numbers;
     };
-    Tolerance tolerance(reference, coarsest(point, coarsest(expected, kFloat64)), rerun);
-    const std::vector<std::size_t> wrong = tolerance.outliers(found);
+    const DType precision = coarsest(point, coarsest(expected, kFloat64));
+    Tolerance tolerance(reference, precision, rerun);
+    std::vector<std::size_t> wrong = tolerance.outliers(found);
+    // Two methods have other intermediates, and in so narrow a range only one's may overflow.
+    if (differs_in_method && precision == kFloat16)
+      std::erase_if(wrong, [&](std::size_t i) { return !std::isfinite(found[i] - reference[i]); });
     check.error =
         std::max(check.error.value_or(0), tolerance.relative_error(found, 0, found.size()));
     if (wrong.empty()) continue;

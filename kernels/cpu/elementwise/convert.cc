@@ -29,6 +29,14 @@ std::int64_t repeat_along_rows(const T* x, std::int64_t stride, std::int64_t row
   return roomy;
 }
 
+// From a few dense columns to dense rows. The fixed width lets the compiler shuffle whole vectors.
+template <std::int64_t Columns, class T>
+void interleave(const T* __restrict x, std::int64_t step, std::int64_t rows, T* __restrict y) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t c = 0; c < Columns; ++c) y[row * Columns + c] = x[c * step + row];
+  }
+}
+
 template <class To, class From>
 void convert(const Patch& from, const Patch& to, std::int64_t rows, std::int64_t columns) {
   const std::int64_t step = from.column_stride;
@@ -38,6 +46,11 @@ void convert(const Patch& from, const Patch& to, std::int64_t rows, std::int64_t
     if (step == 0 && to_step == 1 && to.row_stride == columns && columns > 0) {
       row = repeat_along_rows(reinterpret_cast<const To*>(from.data), from.row_stride, rows,
                               columns, reinterpret_cast<To*>(to.data));
+    } else if (from.row_stride == 1 && to_step == 1 && to.row_stride == columns && columns >= 2 &&
+               columns <= 4) {
+      constexpr std::array kByWidth{interleave<2, To>, interleave<3, To>, interleave<4, To>};
+      return kByWidth[columns - 2](reinterpret_cast<const To*>(from.data), step, rows,
+                                   reinterpret_cast<To*>(to.data));
     }
   }
   for (; row < rows; ++row) {

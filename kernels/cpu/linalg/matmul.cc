@@ -21,6 +21,16 @@ bool suits_blas(const Product<T>& p) {
              (kIsComplex<T> ? kSmallestComplexForBlas : kSmallestRealForBlas);
 }
 
+// A weight's gradient for one sample is such a product. It has no sums to keep in registers.
+template <class T>
+void outer_product(const Product<T>& p) {
+  T* __restrict row = p.c;
+  for (std::int64_t i = 0; i < p.m; ++i, row += p.n) {
+    const T factor = *p.a.at(i, 0);
+    for (std::int64_t j = 0; j < p.n; ++j) row[j] = factor * p.b.data[j];
+  }
+}
+
 template <class T>
 void multiply(const Product<T>& p) {
   if constexpr (!std::is_integral_v<T>) {
@@ -64,16 +74,18 @@ void matmul_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
                            last_two_dims<T>(in[1]),
                            out[0].data<T>(),
                            {}};
+    const std::int64_t batches = extent(shape, 0, rank(shape) - 2);
+    const bool is_outer = std::is_floating_point_v<T> && batches > 1 && first.k == 1 &&
+                          (first.n == 1 || first.b.column_stride == 1);
     const auto run = [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t index = begin; index < end; ++index) {
         Product<T> product = first;
         product.a.data += batch_offset(in[0], shape, index);
         product.b.data += batch_offset(in[1], shape, index);
         product.c += index * first.m * first.n;
-        multiply(product);
+        is_outer ? outer_product(product) : multiply(product);
       }
     };
-    const std::int64_t batches = extent(shape, 0, rank(shape) - 2);
     if (suits_blas(first)) return run(0, batches);
     parallel_for(batches, first.m * first.k * ceil_div(first.n, 8), run);
   });

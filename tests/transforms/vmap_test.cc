@@ -2,6 +2,11 @@
 #include <thread>
 
 #include "tests/support/support.h"
+#include "twingrad/autograd/graph/batching.h"
+#include "twingrad/autograd/observe/observer.h"
+#include "twingrad/autograd/tape/linear_maps.h"
+#include "twingrad/verify/check_op.h"
+#include "twingrad/verify/samples/sample.h"
 
 namespace twingrad {
 namespace {
@@ -37,6 +42,84 @@ TEST(Vmap, MapsAnyDimAndSharesOtherInputsToSecondOrder) {
   EXPECT_TRUE(is_close(batched, expected, 1e-13, 1e-13));
   EXPECT_TRUE(is_close(slope(slope(batched, xs), shared), slope(slope(expected, xs), shared), 1e-12,
                        1e-12));
+}
+
+TEST(Vmap, GivesEachSampleGroupsOfItsOwn) {
+  const Tensor xs = uniform({3, 4, 2}).requires_grad_();
+  const Tensor indices = tensor({{2, 0, 2, 0}, {1, 1, 1, 1}, {0, 2, 1, 0}});
+  const Tensor pointers = tensor({{0, 1, 4}, {1, 1, 3}, {2, 4, 4}});
+  const auto f = [](const Tensor& x, const Tensor& index, const Tensor& indptr) {
+    const ScatterOptions options{.dim = 0, .dim_size = 3};
+    const auto [peaks, rows] = scatter_max(x, index, options);
+    return cat({scatter_sum(x, index, options), peaks + rows, scatter_mul(x, index, options),
+                scatter_softmax(x, index, {.dim = 0, .dim_size = 3}), segment_mean_csr(x, indptr),
+                segment_min_csr(x, indptr).values});
+  };
+  std::vector<Tensor> rows(3);
+  for (int k = 0; k < 3; ++k)
+    rows[k] = f(select(xs, 0, k), select(indices, 0, k), select(pointers, 0, k));
+  const Tensor found = vmap(f, {xs, indices, pointers})[0];
+  EXPECT_TRUE(is_close(found, stack(rows), 1e-14));
+  EXPECT_TRUE(is_close(grad(sum(square(found)), xs), grad(sum(square(stack(rows))), xs), 1e-13));
+  EXPECT_FAILS(vmap(f, {xs, where(indices == 1, 3, indices), pointers}), kIndex, "vmap",
+               "index[1, 0] is 3");
+}
+
+TEST(Vmap, LoopsOverNoOpButThoseThatTheTableMarks) {
+  struct Watch : detail::Observer {
+    void observe(const detail::Call& call) override {
+      ++ops;
+      may_loop = may_loop || detail::may_loop(call.op);
+    }
+    int ops = 0;
+    bool may_loop = false;
+  };
+  for (const detail::Op& op : detail::op_table()) {
+    if (!detail::has_samples_in(op, kFloat64)) continue;
+    for (const detail::List& sample : detail::samples_for(op, kFloat64, 0)) {
+      const std::vector<Value> inputs = detail::Argument(sample).tensors();
+      const auto with_gradients = [&](const std::vector<Tensor>& stored) {
+        const std::vector<Value> values = detail::storing(inputs, stored);
+        auto next = values.begin();
+        const auto arguments = detail::Argument(sample).with_tensors(next);
+        std::vector<Tensor> results =
+            detail::stored_in(invoke(op, *arguments.get<detail::List>()).tensors());
+        std::erase_if(results, [](const Tensor& y) { return !y.defined(); });
+        for (const Tensor& g : detail::pull_back(results, stored, results, true)) {
+          if (g.defined()) results.push_back(g);
+        }
+        return results;
+      };
+      const auto ops_for = [&](std::size_t size) {
+        std::vector<Tensor> batches;
+        for (const Tensor& x : detail::stored_in(inputs))
+          batches.push_back(stack(std::vector(size, x)).requires_grad_(detail::can_vary(x)));
+        Watch watch;
+        vmap(with_gradients, batches);
+        return watch.may_loop ? 0 : watch.ops;
+      };
+      const auto is_scalar = [](const Value& x) { return x.stored().dim() == 0; };
+      if (inputs.empty() || is_scalar(inputs[0])) continue;
+      try {
+        EXPECT_EQ(ops_for(2), ops_for(3)) << op.name;
+      } catch (const Error& error) {
+        EXPECT_EQ(error.code(), ErrorCode::kNotCompilable) << error.what();
+      }
+    }
+  }
+}
+
+TEST(Vmap, PassesNoGradientThroughContiguousUnderAGuard) {
+  const auto f = [](const Tensor& x) {
+    const Tensor constant = [&] {
+      const NoGradGuard no_grad;
+      return contiguous(x);
+    }();
+    return x * constant;
+  };
+  const Tensor xs = uniform({3, 2}).requires_grad_();
+  EXPECT_TRUE(is_close(grad(sum(vmap(f, xs, {.in_dims = {1}})), xs), xs));
+  EXPECT_TRUE(is_close(grad(sum(f(xs)), xs), xs));
 }
 
 TEST(Vmap, GivesEachSampleItsGradientForACapturedWeight) {
