@@ -4,7 +4,6 @@
 
 #include <mutex>
 
-#include "absl/cleanup/cleanup.h"
 #include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/outside_reads.h"
@@ -21,10 +20,6 @@ namespace twingrad {
 using namespace detail;
 
 namespace {
-
-// The capture around a function that is running again. There was none the first time, and the
-// checkpoints inside the function must make the same nodes as then.
-constinit thread_local const Capture* later_capture = nullptr;
 
 // Finds the nodes that save something.
 class Collector final : public Observer {
@@ -80,7 +75,26 @@ class Checkpoint final : public Recomputable {
     detail::require_fresh(*holder_, known);
   }
 
+  // Nothing was being recorded the first time, and some code takes other ops if something is. So a
+  // recorder gets only the values, as constants.
   std::vector<Ref<Node>> run(Recomputed& recomputed) const override {
+    if (capture() == nullptr) return twins(recomputed);
+    std::vector<Ref<Node>> nodes = [&] {
+      const Observer::Pause unseen;
+      return twins(recomputed);
+    }();
+    const auto hand_over = [](const Saved& saved) {
+      if (saved.array.defined() && !saved.array.is_weak()) capture()->literal(saved.array);
+    };
+    for (const Ref<Node>& node : nodes) {
+      for (const Node::Input& input : node->inputs) hand_over(input.saved);
+      for (const Node::Output& output : node->outputs) hand_over(output.saved);
+    }
+    return nodes;
+  }
+
+ private:
+  std::vector<Ref<Node>> twins(Recomputed& recomputed) const {
     const Node& holder = recomputed.holder_for(*holder_);
     std::vector<Array> kept;
     for (std::size_t i = 1; i < holder.inputs.size(); ++i)
@@ -97,16 +111,12 @@ class Checkpoint final : public Recomputable {
     return std::move(collector.nodes);
   }
 
- private:
   void run_again(const std::vector<Tensor>& inputs) const {
     const GeneratorGuard same_stream(stream_);
     const DrawScope same_draws = DrawScope::reading(draws_);
     const GradModeGuard recording(true);
     const BackwardGuard same_path(path_);
     const DeviceGuard same_device(device_);
-    const absl::Cleanup restore = [outer = std::exchange(later_capture, capture())] {
-      later_capture = outer;
-    };
     f_(inputs);
   }
 
@@ -136,7 +146,7 @@ void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& stretch,
 std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs) {
   const CallScope scope("checkpoint");
   // A compiled function keeps no tape, and plans its own memory.
-  if (!is_grad_enabled() || (capture() != nullptr && capture() != later_capture)) return f(inputs);
+  if (!is_grad_enabled() || capture() != nullptr) return f(inputs);
   const auto stretch = std::make_shared<Checkpoint>(f, inputs);
   std::vector<Tensor> outputs;
   std::vector<Ref<Node>> nodes;

@@ -113,7 +113,7 @@ class GraphRecorder final : public Observer, public Capture {
 
   Tensor literal(const Array& values) override {
     Tensor x = outer_ != nullptr ? outer_->literal(values) : make_tensor(values);
-    builder_.add_local(array_of(x));
+    if (array_of(x).is_made_since(epoch_)) builder_.add_local(array_of(x));
     return x;
   }
 

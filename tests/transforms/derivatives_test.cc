@@ -108,7 +108,9 @@ TEST(Jacobian, ATallOneRunsHooksAndKeepsMaskedRowsAtZero) {
 
 TEST(Jacobian, PassesThroughNestedCheckpointsEitherWay) {
   const auto inner = [](const Tensor& x) { return sin(x) * x; };
-  const auto outer = [=](const Tensor& x) { return tanh(checkpoint(inner, exp(x))); };
+  // A sparse plan takes other ops while something is being recorded.
+  const SparseJacobian slopes = sparse_jacobian(exp, ones({3}));
+  const auto outer = [=](const Tensor& x) { return tanh(checkpoint(inner, slopes(x).values())); };
   const Tensor x = uniform({3});
   for (const std::int64_t copies : {1, 2}) {
     const auto plain = [&](const Tensor& at) {
