@@ -27,6 +27,17 @@ Argument invoke_tensor(const Arguments& a) {
   return cast(exact, a.is_none(1) ? default_type(exact.dtype()) : a.get<DType>(1));
 }
 
+Primitive transfer_primitive() {
+  return {.check = check_reshaping,
+          .backward = [](RuleCall& r) { r.give(0, moved(r.grad(), r.input_device(0))); },
+          .forward = [](const RuleCall& r,
+                        Inputs tangents) { return Tensors{moved(tangents[0], r.attrs().device)}; },
+          .batch = [](const BatchCall& b) { return Tensors{moved(b.inputs[0], b.attrs.device)}; },
+          .reach = reach_in_place};
+}
+
+Blocks reach_of_anchor(const ReachCall& r) { return r.input == 0 ? Blocks() : reach_nothing(r); }
+
 }  // namespace
 
 Ops creation_ops() {
@@ -48,25 +59,18 @@ Ops creation_ops() {
                       return moved(moved(x, Device::cpu()), x.device());
                     })},
        .traits = kExact | kMoving,
-       .primitive = {
-           .check = check_reshaping,
-           .backward = [](RuleCall& r) { r.give(0, moved(r.grad(), r.input_device(0))); },
-           .forward = [](const RuleCall& r,
-                         Inputs tangents) { return Tensors{moved(tangents[0], r.attrs().device)}; },
-           .batch = [](const BatchCall& b) { return Tensors{moved(b.inputs[0], b.attrs.device)}; },
-           .reach = reach_in_place}},
+       .primitive = transfer_primitive()},
       {.name = "clone", .function = {"x", bind<clone>()}},
       {.name = "contiguous", .function = {"x", bind<contiguous>()}},
       // The first input, as a function of the second with derivative zero. It keeps a constant
       // gradient on the tape.
       {.name = "anchor",
        .function = {"x, variable", invoke_directly},
-       .primitive = {
-           .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
-           .backward = pass_on,
-           .forward = same_tangent,
-           .batch = batch_in_front,
-           .reach = [](const ReachCall& r) { return r.input == 0 ? Blocks() : reach_nothing(r); }}},
+       .primitive = {.view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
+                     .backward = pass_on,
+                     .forward = same_tangent,
+                     .batch = batch_in_front,
+                     .reach = reach_of_anchor}},
 
       {.name = "tensor", .function = {"data, dtype=None", invoke_tensor}},
       {.name = "full",

@@ -176,7 +176,6 @@ void add_grad_rows(Ops& rows) {
   Primitive grad{.composite = grad_composite<F>, .saves = save_inputs, .domain = kDomain};
   using DoubleGrad = typename F::DoubleGrad;
   if constexpr (!std::is_void_v<DoubleGrad>) {
-    grad.saves = [](InputMask required) { return save_other_factor(required) | input_bit(1); };
     grad.backward = double_grad_rule<DoubleGrad>;
     rows.push_back(elementwise(
         DoubleGrad::kName.chars, {kFromOutput ? "u, g, y" : "u, g, x", invoke_directly}, kFloats,

@@ -1,5 +1,6 @@
 // A user's batch rule is ordinary code, which as a rule calls the op on more rows. Its tape gives
 // the derivatives for the batch, so these need no rule of their own.
+#include "absl/cleanup/cleanup.h"
 #include "twingrad/autograd/custom/definition.h"
 #include "twingrad/autograd/graph/batching.h"
 #include "twingrad/autograd/op/dispatch.h"
@@ -17,10 +18,25 @@ TensorVector lifted_last(const BatchCall& b, std::size_t count) {
   return vectors;
 }
 
+// The loop runs the kernel for all the samples, and only then the rule for each.
+Tensors left_to_loop(const Invocation& invocation) {
+  if (!invocation.is_repeated || !invocation.left_tensors || invocation.state.has_value())
+    return {};
+  fail(ErrorCode::kNotCompilable, "the kernel of ", invocation.definition->name,
+       " keeps a tensor in a captured variable, which the next sample replaces; keep it with save");
+}
+
+// The op whose batch rule is running. If that maps the op again, the loop must serve.
+constinit thread_local const CustomDefinition* being_batched = nullptr;
+
 }  // namespace
 
 Tensors batch_custom(const BatchCall& b) {
   CustomFrame frame{invocation_in(b.attrs)};
+  if (being_batched == &frame.definition()) return {};
+  const absl::Cleanup restore = [outer = std::exchange(being_batched, &frame.definition())] {
+    being_batched = outer;
+  };
   const bool is_recorded = would_record(borrow_all(b.inputs));
   for (std::size_t i = 0; i < b.inputs.size(); ++i) {
     if (frame.invocation.forms.is_sparse(i)) return {};
@@ -46,7 +62,7 @@ Tensors batch_custom(const BatchCall& b) {
 Tensors batch_custom_grad(const BatchCall& b) {
   const Invocation& invocation = invocation_in(b.attrs);
   const TensorVector& outputs = invocation.batch_outputs;
-  if (outputs.empty()) return {};
+  if (outputs.empty()) return left_to_loop(invocation);
   TensorVector wanted = invocation.batch_inputs;
   for (std::size_t i = 0; i < wanted.size(); ++i)
     wanted[i] = b.attrs.wants(i) ? wanted[i] : Tensor();
@@ -57,7 +73,7 @@ Tensors batch_custom_grad(const BatchCall& b) {
 Tensors batch_custom_jvp(const BatchCall& b) {
   const Invocation& invocation = invocation_in(b.attrs);
   const TensorVector& inputs = invocation.batch_inputs;
-  if (inputs.empty()) return {};
+  if (inputs.empty()) return left_to_loop(invocation);
   return as_tensors(push_forward(invocation.batch_outputs, inputs, lifted_last(b, inputs.size()),
                                  would_record(borrow_all(b.inputs))));
 }

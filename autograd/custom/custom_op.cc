@@ -20,7 +20,7 @@ constexpr std::size_t kMostInputs = 30;
 
 Payload fresh_invocation(const Attrs& attrs) {
   const Invocation& old = invocation_in(attrs);
-  return std::make_shared<Invocation>(Invocation{old.definition, old.attributes, old.forms});
+  return std::make_shared<Invocation>(Invocation{old.definition, old.attributes, old.forms, true});
 }
 
 Tensors checked_outputs(const std::vector<Value>& outputs, const char* part) {
@@ -70,13 +70,15 @@ class Leftovers final : public Observer {
 
 // Without a kernel, the composite gives the value that the rules belong to.
 Tensors forward_kernel(Inputs in, const Attrs& attrs) {
-  const Observer::Pause unseen;
   CustomFrame frame{invocation_in(attrs), {in.begin(), in.end()}};
+  const HiddenRun hidden(frame);
   const CustomOpParts& parts = frame.definition().parts;
   make_plain(frame.inputs);
-  // Only a rule with no composite behind it is ever recorded.
+  // Only a rule with no composite behind it is ever recorded, and only repeated calls can mix up
+  // what they have left.
   std::optional<Leftovers> leftovers;
-  if (frame.definition().has_rule() && !parts.composite) leftovers.emplace(frame.inputs);
+  if (frame.definition().has_rule() && (!parts.composite || frame.invocation.is_repeated))
+    leftovers.emplace(frame.inputs);
   Tensors outputs = checked_outputs(run_part(parts.kernel ? parts.kernel : parts.composite, frame),
                                     parts.kernel ? "kernel" : "composite");
   frame.inputs.clear();
@@ -103,6 +105,19 @@ const Tensor& element(const TensorVector& tensors, std::size_t i, const char* wh
 }
 
 }  // namespace
+
+HiddenRun::HiddenRun(CustomFrame& frame) {
+  if (blind_ == nullptr) return;
+  for (TensorVector* tensors : {&frame.inputs, &frame.outputs, &frame.grads, &frame.tangents}) {
+    for (Tensor& x : *tensors) x = x.defined() && blind_->varies(x) ? clone(as_constant(x)) : x;
+  }
+  thread_state.blind_capture = blind_;
+  reads_.emplace();
+}
+
+void HiddenRun::Reads::observe(const Call& call) {
+  for (const Tensor& x : call.inputs) require_visible(x);
+}
 
 std::vector<Value> run_part(const CustomPart& part, CustomFrame& frame) {
   const CallbackScope scope;

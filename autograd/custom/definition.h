@@ -4,10 +4,12 @@
 
 #include <any>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "twingrad/autograd/custom_op.h"
+#include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/op/op.h"
 
@@ -37,6 +39,8 @@ struct Invocation {
   std::shared_ptr<const CustomDefinition> definition;
   std::any attributes;
   Forms forms;
+  /// Whether this is one of the calls that stand for a recorded one.
+  bool is_repeated = false;
   mutable std::any state{};
   /// Whether the kernel left a tensor behind, which a rule may read and the tape cannot follow.
   mutable bool left_tensors = false;
@@ -60,6 +64,27 @@ struct CustomFrame {
   TensorVector tangents{};
   InputMask wanted = 0;
   InputMask mapped = 0;
+};
+
+/// Surrounds a user's kernel or rule, which a recorder takes for one op and will run again on other
+/// inputs. It may read no other tensor that changes with them.
+class HiddenRun {
+ public:
+  /// Gives the frame copies of the tensors that do change, which tells them from all others.
+  explicit HiddenRun(CustomFrame& frame);
+  ~HiddenRun() { thread_state.blind_capture = outer_; }
+  HiddenRun(const HiddenRun&) = delete;
+  HiddenRun& operator=(const HiddenRun&) = delete;
+
+ private:
+  class Reads final : public Observer {
+    void observe(const Call& call) override;
+  };
+
+  const Capture* const outer_ = thread_state.blind_capture;
+  const Capture* const blind_ = thread_state.capture != nullptr ? thread_state.capture : outer_;
+  const Observer::Pause unseen_;
+  std::optional<Reads> reads_;
 };
 
 // custom_op.cc

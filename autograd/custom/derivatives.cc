@@ -166,9 +166,9 @@ CustomFrame jvp_frame(Inputs in, const Attrs& attrs) {
 
 template <RunRule Run, CustomFrame (*FrameOf)(Inputs, const Attrs&)>
 Tensors rule_kernel(Inputs in, const Attrs& attrs) {
-  const Observer::Pause unseen;
-  const NoGradGuard no_grad;
   CustomFrame frame = FrameOf(in, attrs);
+  const HiddenRun hidden(frame);
+  const NoGradGuard no_grad;
   TensorVector results = Run(frame);
   for (Tensor& y : results) y = y.defined() ? exclusive(std::move(y)) : y;
   return as_tensors(results);

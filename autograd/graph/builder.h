@@ -35,8 +35,6 @@ class GraphBuilder {
   /// Whether some tensor still shows elements that vary.
   bool is_any_shown() const;
 
-  bool has_custom_op() const { return detail::has_custom_op(equations_); }
-
   void add_result(const Tensor& y) { equations_.results.push_back(value_of(y)); }
   /// Pruned.
   Equations finish();

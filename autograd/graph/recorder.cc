@@ -77,11 +77,15 @@ class GraphRecorder final : public Observer, public Capture {
                             !thread_state.grad_enabled, varies);
   }
 
+  bool varies(const Tensor& x) const override {
+    return builder_.varies(array_of(x)) || (outer_ != nullptr && outer_->varies(x));
+  }
+
   bool skips(const Op& op, Inputs inputs) override {
-    const auto varies = [&](const Tensor& x) {
+    const auto is_dry = [&](const Tensor& x) {
       return x.defined() && builder_.varies(array_of(x));
     };
-    if (recording_ != Recording::kDryPass || std::none_of(inputs.begin(), inputs.end(), varies))
+    if (recording_ != Recording::kDryPass || std::none_of(inputs.begin(), inputs.end(), is_dry))
       return false;
     if (op.primitive.custom_kernel != nullptr) refuse("a custom kernel needs values");
     return true;
@@ -154,7 +158,7 @@ class GraphRecorder final : public Observer, public Capture {
   bool defers(const Lifeline& /*owner*/, const Action& /*again*/, const Action& /*undo*/) override {
     refuse(kNoLeafGradients);
   }
-  void uses_hook() override { refuse("a hook would see one sample only, so use the hook outside"); }
+  void uses_hook() override { refuse("a hook would see that run only, so use the hook outside"); }
 
   Array grad_of(Node& leaf) override {
     if (recording_ == Recording::kEverything) refuse("pass the gradient as an argument");
@@ -211,13 +215,11 @@ Equations record(const Function& f, const std::vector<Tensor>& examples, Recordi
     outer_targets = std::move(recorder.outer_targets);
     target_arguments = std::move(recorder.target_arguments);
   }
-  // Other observers, and the state of a custom op, may hold tensors in good faith.
-  const bool may_show =
-      builder.is_any_shown() && thread_state.observer == nullptr && !keeps_draws(recording);
-  if (may_show && !builder.has_custom_op()) {
+  // Other observers may hold tensors in good faith.
+  if (thread_state.observer == nullptr && !keeps_draws(recording) && builder.is_any_shown()) {
     fail(ErrorCode::kNotCompilable,
          "the function left a tensor behind, which has the values of one run only; return it "
-         "instead");
+         "instead or, if a custom op holds it, make it an input of that op");
   }
   Equations equations = builder.finish();
   equations.outer_targets = std::move(outer_targets);

@@ -35,6 +35,9 @@ class Capture {
   /// The op's kernel is about to run. If this returns true, it does not, and its outputs have a
   /// shape and a dtype but no values.
   virtual bool skips(const Op& /*op*/, Inputs /*inputs*/) { return false; }
+  /// Whether `x` has other values in each run, which a custom kernel gets only for its inputs.
+  virtual bool varies(const Tensor& /*x*/) const { return false; }
+
   /// A hook is about to be registered, or to run.
   virtual void uses_hook() {}
   /// A user's backward is about to run as ordinary ops.
@@ -70,6 +73,9 @@ inline Capture* capture() { return thread_state.capture; }
 
 /// `Capture::refuse`, if there is one.
 void refuse_in_capture(const char* way_out);
+
+/// For each tensor that a custom kernel reads.
+void require_visible(const Tensor& x);
 
 /// A tensor for an array that the host has just filled.
 inline Tensor filled_tensor(Array values) {

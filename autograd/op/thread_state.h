@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "twingrad/autograd/modes.h"
@@ -19,6 +20,10 @@ struct ThreadState {
   Observer* observer = nullptr;
   /// Set while `compile` records a function, or checks a replay.
   Capture* capture = nullptr;
+  /// The capture from which a custom kernel that is running is hidden.
+  const Capture* blind_capture = nullptr;
+  /// Whether a slope of 0 absorbs an infinite tangent. Empty outside `with_zero_slopes`.
+  std::optional<bool> checks_slopes{};
   /// Whether fused ops take their values from their composites, to show their intermediates.
   bool unfused = false;
   /// The op whose backward rule is running, if any.

@@ -96,14 +96,17 @@ TensorVector pull_back(const TensorVector& outputs, const TensorVector& inputs,
 
 TensorVector push_forward(const TensorVector& outputs, const TensorVector& inputs,
                           const TensorVector& tangents, bool create_graph) {
-  TensorVector first;
-  for (Series& series : owned_series(outputs, inputs, tangents, 1, create_graph))
-    first.push_back(std::move(series[0]));
-  return first;
+  return with_zero_slopes([&] {
+    TensorVector first;
+    for (Series& series : owned_series(outputs, inputs, tangents, 1, create_graph))
+      first.push_back(std::move(series[0]));
+    return first;
+  });
 }
 
 TensorVector derivatives_along(const Tensor& y, const Tensor& x, const Tensor& v, int order,
                                bool create_graph) {
+  if (order == 1) return push_forward({y}, {x}, {v}, create_graph);
   return std::move(owned_series({y}, {x}, {v}, order, create_graph)[0]);
 }
 

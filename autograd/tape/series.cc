@@ -165,8 +165,7 @@ class Expansion {
       varying |= place_of(node.inputs[i].edge) != nullptr ? input_bit(i) : 0;
     if (is_affine_in(*node.op, varying)) return by_forward_rule(entry, k);
     if (node.op->has(kBilinear)) return {of_product(entry, k)};
-    if (is_diagonal(node) && node.outputs.size() == 1)
-      return k == 1 ? by_forward_rule(entry, 1) : Tensors{from_slopes(entry, k)};
+    if (is_diagonal(node) && node.outputs.size() == 1) return {from_slopes(entry, k)};
     if (k == 1) return watched_first_order(entry);
     Tensors higher;
     for (const Tensor& first : entry.orders[0]) higher.push_back(at(first, k - 1));
@@ -241,21 +240,18 @@ class Expansion {
 // one x, as in a Laplacian, they then share s', and their squares can be summed first.
 Series second_order(const HeldNode& held, const std::vector<Series>& inputs, std::size_t i) {
   const Node& node = held.node;
-  const auto through = [&](const Tensor& tangent) {
-    Tensors tangents;
-    tangents.resize(inputs.size());
-    tangents[i] = tangent;
-    return tangents_through(held, tangents)[0];
-  };
   const Series& x = inputs[i];
-  Series y{through(x[0]), through(x[1])};
-  if (!x[0].defined()) return y;
   std::vector<Series> unit(inputs.size());
-  unit[i] = {ones({}, {x[0].dtype(), x[0].device()}), Tensor()};
-  const Tensor curvature = Expansion(held, unit).derivative(0, 2);
+  unit[i] = {ones({}, {node.outputs[0].dtype, node.device}), Tensor()};
+  Expansion pointwise(held, unit);
+  const auto times = [](const Tensor& a, const Tensor& b) {
+    return a.defined() && b.defined() ? chain_both(a, b) : Tensor();
+  };
+  const Tensor slope = pointwise.derivative(0, 1);
+  Series y{times(x[0], slope), times(x[1], slope)};
+  const Tensor curvature = x[0].defined() ? pointwise.derivative(0, 2) : Tensor();
   if (curvature.defined())
-    add_multiple(y[1], 1,
-                 like_output(node.outputs[0], chain_both(call(op<"square">(), {x[0]}), curvature)));
+    add_multiple(y[1], 1, chain_both(call(op<"square">(), {x[0]}), curvature));
   return y;
 }
 

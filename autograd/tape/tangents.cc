@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
+#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/chain.h"
 #include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/reduction.h"
 #include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/tape/cotangents.h"
 #include "twingrad/autograd/tape/linear_maps.h"
 
@@ -59,7 +63,13 @@ Tensors by_slopes(const HeldNode& held, const Tensors& tangents) {
     Tensor& sum = sums.emplace_back();
     if (!is_floating(held.node.outputs[k].dtype)) continue;
     for (std::size_t i = 0; i < tangents.size(); ++i) {
-      if (tangents[i].defined()) add_term(sum, times_slope(held, i, k, tangents[i]));
+      if (!tangents[i].defined()) continue;
+      Tensor term = times_slope(held, i, k, tangents[i]);
+      if (term.defined() && thread_state.checks_slopes.value_or(false) && held.node.has_saved) {
+        const Tensor slope = times_slope(held, i, k, ones({}, {term.dtype(), term.device()}));
+        term = where(logical_and(isnan(term), slope == 0), 0, term);
+      }
+      add_term(sum, term);
     }
   }
   return sums;
@@ -134,6 +144,22 @@ Tensor times_slope(const HeldNode& held, std::size_t i, std::size_t k, const Ten
   lone.rule.leave_broadcast();
   held.node.op->primitive.backward(lone.rule);
   return lone.sums.take(static_cast<std::int32_t>(i));
+}
+
+std::vector<Tensor> with_zero_slopes(absl::FunctionRef<std::vector<Tensor>()> passes) {
+  if (thread_state.checks_slopes) return passes();
+  const absl::Cleanup restore = [] { thread_state.checks_slopes.reset(); };
+  // Under a recorder, the host cannot look.
+  if (capture() == nullptr) {
+    thread_state.checks_slopes = false;
+    std::vector<Tensor> results = passes();
+    const auto has_nan = [](const Tensor& y) {
+      return y.defined() && isnan(sum(as_constant(y))).item<bool>();
+    };
+    if (std::none_of(results.begin(), results.end(), has_nan)) return results;
+  }
+  thread_state.checks_slopes = true;
+  return passes();
 }
 
 // The Jacobian is constant if the rule reads nothing that varies.

@@ -10,6 +10,9 @@
 // Each reads only what the node has saved, so forward and reverse mode agree at singular points.
 #pragma once
 
+#include <vector>
+
+#include "absl/functional/function_ref.h"
 #include "twingrad/autograd/tape/rule_call.h"
 
 namespace twingrad::detail {
@@ -30,6 +33,11 @@ bool is_diagonal(const Node& node);
 /// For such a node: `tangent` times the slope of output k in input i, which is not broadcast to the
 /// output's shape.
 Tensor times_slope(const HeldNode& held, std::size_t i, std::size_t k, const Tensor& tangent);
+
+/// In a backward pass, a slope of 0 makes a cotangent of 0, which absorbs an infinite slope before
+/// it, as in exp(-x / t) at t = 0. For the same answer, forward mode must look at each slope. So
+/// `passes` runs without that first, and again with it if a result has a NaN.
+std::vector<Tensor> with_zero_slopes(absl::FunctionRef<std::vector<Tensor>()> passes);
 
 /// Whether the op is a linear function of these inputs, plus a term that does not depend on them.
 bool is_affine_in(const Op& op, InputMask inputs);

@@ -5,6 +5,7 @@
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/tape/linear_maps.h"
+#include "twingrad/autograd/tape/tangents.h"
 #include "twingrad/autograd/transforms/stacked_passes.h"
 
 namespace twingrad::detail {
@@ -39,7 +40,9 @@ TensorVector by_columns(const TensorVector& outputs, const Tensor& x, bool creat
   const auto column = [&](const Tensor& number) {
     return push_forward(outputs, {x}, {ones_where(labels, number, x)}, create_graph);
   };
-  TensorVector blocks = stacked_passes(column, x.numel(), {x.device(), create_graph});
+  TensorVector blocks = with_zero_slopes([&] {
+    return stacked_passes(column, x.numel(), {x.device(), create_graph});
+  });
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     if (blocks[k].defined())
       blocks[k] = cast(from_columns(blocks[k], outputs[k], x), x.dtype()).to(x.device());

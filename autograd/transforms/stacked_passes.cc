@@ -47,10 +47,15 @@ TensorVector as_batch_of_one(TensorVector results) {
 
 }  // namespace
 
-TensorVector stacked_passes(const Function& pass, int64_t count, const PassOptions& options) {
+TensorVector stacked_passes(NumberedPass pass, int64_t count, const PassOptions& options) {
+  // This is no code of the user's, so its errors are the caller's.
+  const Function named = [pass, caller = current_call](const Tensor& number) {
+    const CallScope scope(caller);
+    return pass(number);
+  };
   const Tensor numbers = arange(count, {.device = options.device});
   const auto number = [&](int64_t n) { return reshape(slice(numbers, 0, n, n + 1), {}); };
-  const auto graph = count > 1 ? recorded(pass, number(0)) : nullptr;
+  const auto graph = count > 1 ? recorded(named, number(0)) : nullptr;
   const int64_t most = graph ? std::max<int64_t>(kChunkBytes / (varying_bytes(*graph) + 1), 1) : 1;
   // A chunk's mean in each of its rows has the same sum as the rows themselves.
   const auto run = [graph, summed = options.summed](const TensorVector& chunk) {
@@ -63,7 +68,7 @@ TensorVector stacked_passes(const Function& pass, int64_t count, const PassOptio
   for (int64_t first = 0; first < count; first += most) {
     const TensorVector chunk{slice(numbers, 0, first, first + most)};
     // The tape keeps no chunk's values, unless there is only one.
-    const TensorVector results = !graph ? as_batch_of_one(pass({number(first)}))
+    const TensorVector results = !graph ? as_batch_of_one(pass(number(first)))
                                  : options.create_graph && most < count ? checkpoint(run, chunk)
                                                                         : run(chunk);
     pieces.resize(results.size());

@@ -3,10 +3,12 @@
 
 #include <optional>
 
-#include "twingrad/autograd/function.h"
+#include "absl/functional/function_ref.h"
 #include "twingrad/autograd/op/lists.h"
 
 namespace twingrad::detail {
+
+using NumberedPass = absl::FunctionRef<TensorVector(const Tensor& number)>;
 
 struct PassOptions {
   Device device;
@@ -17,7 +19,7 @@ struct PassOptions {
 
 /// `pass` takes a 0-d int64 number. Gives each of its results for 0 to `count` - 1, stacked along
 /// dim 0, or undefined if the result is. `count` is 1 or more.
-TensorVector stacked_passes(const Function& pass, std::int64_t count, const PassOptions& options);
+TensorVector stacked_passes(NumberedPass pass, std::int64_t count, const PassOptions& options);
 
 /// 1 in the elements of `like` whose `labels` equal `number`, and 0 in the others.
 Tensor ones_where(const Tensor& labels, const Tensor& number, const Tensor& like);

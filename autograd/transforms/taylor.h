@@ -15,7 +15,7 @@
 namespace twingrad {
 
 /// Entry k, from 0 to `order`, is the k-th derivative of f(x + t v) for t, at t = 0. It is not
-/// divided by k!.
+/// divided by k!. The order is at most 170.
 std::vector<Tensor> taylor(const Function& f, const Tensor& x, const Tensor& v, int order,
                            const TransformOptions& options = {});
 

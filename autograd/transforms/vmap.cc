@@ -3,6 +3,7 @@
 #include "twingrad/autograd/graph/interpreter.h"
 #include "twingrad/autograd/graph/recorder.h"
 #include "twingrad/autograd/op/lists.h"
+#include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/core/shape_rules.h"
@@ -27,6 +28,17 @@ Tensor example_of(const Tensor& batch) {
   const Shape shape = reduced_shape(batch.shape(), 0, false);
   if (batch.size(0) > 0) return reshape(slice(batch, 0, 0, 1), shape);
   return zeros(shape, {batch.dtype(), batch.device(), batch.requires_grad()});
+}
+
+// The zeros of an empty batch might be refused, as by `inv`, so no kernel gets them unless it must.
+Equations record_samples(const Function& f, const TensorVector& examples, bool is_empty) {
+  try {
+    if (is_empty && thread_state.observer == nullptr && thread_state.path != Backward::kBoth)
+      return record(f, examples, Recording::kDryPass);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNotCompilable) throw;
+  }
+  return record(f, examples, Recording::kSamples);
 }
 
 }  // namespace
@@ -60,7 +72,7 @@ std::vector<Tensor> vmap(const Function& f, const std::vector<Tensor>& inputs,
     for (std::size_t n = 0; n < mapped.size(); ++n) all[mapped[n]] = samples[n];
     return f(all);
   };
-  const Equations equations = record(on_sample, examples, Recording::kSamples);
+  const Equations equations = record_samples(on_sample, examples, batches[0].size(0) == 0);
   require_independent(equations, examples);
   return run_batched(equations, batches, batches[0].size(0));
 }

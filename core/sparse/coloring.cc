@@ -11,10 +11,11 @@ namespace {
 
 using std::int64_t;
 
-// Entry n joins `members[n]` to `lines[n]`. Each member in turn takes the lowest colour that no
-// other in its lines has.
+// Entry n joins `members[n]` to `lines[n]`. Each chosen member in turn takes the lowest colour that
+// no other in its lines has.
 Colors greedy_colors(const std::vector<int64_t>& members, const std::vector<int64_t>& lines,
-                     int64_t member_count, int64_t line_count) {
+                     const std::vector<bool>& is_chosen, int64_t line_count) {
+  const int64_t member_count = std::ssize(is_chosen);
   const Buckets lines_of(members, lines, member_count);
   const Buckets members_of(lines, members, line_count);
   int64_t longest = 0;
@@ -26,7 +27,7 @@ Colors greedy_colors(const std::vector<int64_t>& members, const std::vector<int6
   Colors colors{std::vector<int64_t>(member_count, Colors::kNone)};
   std::vector<int64_t> barred_for(member_count + 1, Colors::kNone);
   for (int64_t member = 0; member < member_count; ++member) {
-    if (lines_of[member].empty()) continue;
+    if (!is_chosen[member]) continue;
     int64_t color = is_dense ? colors.count : 0;
     for (const int64_t line : is_dense ? std::span<const int64_t>() : lines_of[member]) {
       for (const int64_t other : members_of[line]) {
@@ -82,8 +83,9 @@ Coloring coloring_of(const Pattern& pattern, bool rows_only) {
     rows_in[part].push_back(rows[n]);
     columns_in[part].push_back(columns[n]);
   }
-  return {greedy_colors(columns_in[0], rows_in[0], width, height),
-          greedy_colors(rows_in[1], columns_in[1], height, width)};
+  const bool has_short_row = std::find(is_long.begin(), is_long.end(), false) != is_long.end();
+  return {greedy_colors(columns_in[0], rows_in[0], std::vector<bool>(width, has_short_row), height),
+          greedy_colors(rows_in[1], columns_in[1], is_long, width)};
 }
 
 }  // namespace twingrad::detail

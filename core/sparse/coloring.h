@@ -18,7 +18,8 @@ struct Colors {
   std::int64_t count = 0;
 };
 
-/// An entry comes from its row's colour if that has one, and otherwise from its column's.
+/// An entry comes from its row's colour if that has one, and otherwise from its column's. Unless
+/// all the rows have a colour, all the columns have one, even the empty ones.
 struct Coloring {
   Colors columns;
   Colors rows;

@@ -106,6 +106,44 @@ TEST_F(CustomRules, ABatchRuleOffTheTapeLeavesDerivativesToTheLoop) {
   EXPECT_TRUE(is_close(value_and_grad(total, xs).derivative, 2 * xs * w));
 }
 
+TEST_F(CustomRules, ABatchRuleThatMapsItsOwnOpEndsInTheLoop) {
+  std::optional<CustomOp> op;
+  parts.batch = [&](const Tensor& many, const Tensor& weights) {
+    return vmap(*op, {many, weights});
+  };
+  op = custom_op("op", parts);
+  EXPECT_TRUE(is_close(vmap(*op, {xs, xs})[0], xs * square(xs)));
+}
+
+TEST_F(CustomRules, VmapRefusesAMappedTensorThatIsNoInput) {
+  const CustomOp scaled = custom_op("scaled", {.kernel = [](CustomCall& call) {
+                                      return call.input(0) * call.attributes<Tensor>();
+                                    }});
+  const auto by_attribute = [&](const Tensor& a) { return scaled({a}, a)[0]; };
+  EXPECT_FAILS(vmap(by_attribute, xs), kNotCompilable, "mul", "not among its inputs");
+  const auto by_capture = [](const Tensor& a) {
+    const Tensor peak = amax(a);
+    return custom_op("op", {.kernel = [&](const Tensor& b) { return b * peak.item<double>(); }})(a);
+  };
+  EXPECT_THROW(vmap(by_capture, xs), Error);
+  EXPECT_THROW(Graph(by_capture, {x}), Error);
+  EXPECT_THROW(vmap([&](const Tensor& row) { return vmap(by_capture, row); }, xs), Error);
+  const auto for_backward = [](const Tensor& a) {
+    return custom_op("op", {exp, {}, [a](CustomCall& call) { return call.grad() * exp(a); }})(a);
+  };
+  EXPECT_FAILS(vmap(for_backward, xs), kNotCompilable, "vmap", "make it an input");
+}
+
+TEST_F(CustomRules, VmapRefusesAKernelThatKeepsATensorForItsBackward) {
+  Tensor kept;
+  const CustomOp op =
+      custom_op("op", {.kernel = [&](const Tensor& a) { return kept = exp(a); },
+                       .backward = [&](CustomCall& call) { return call.grad() * kept; }});
+  const auto gradient = [&](const Tensor& a) { return vjp(op, a, ones_like(a)).derivative; };
+  EXPECT_FAILS(vmap(gradient, xs), kNotCompilable, "vmap", "keep it with save");
+  EXPECT_TRUE(is_close(diagonal(jacobian(op, x)), exp(x)));
+}
+
 TEST_F(CustomRules, GradcheckFindsAWrongJvpAndAWrongBatchRule) {
   const auto faults_of = [&](const CustomOpParts& wrong) {
     const CustomOp op = custom_op("op", wrong);

@@ -106,6 +106,25 @@ TEST(Jacobian, ATallOneRunsHooksAndKeepsMaskedRowsAtZero) {
   EXPECT_TRUE(has_values(jacobian(masked, tensor({0.0})), {0, 0}));
 }
 
+TEST(ForwardMode, AFlatSlopeAbsorbsAnInfiniteTangentAsInReverseMode) {
+  const Tensor t = tensor({0.0, 1.0, 2.0});
+  const Tensor x = tensor({2.0});
+  const std::vector<Function> curves = {[&](const Tensor& p) { return exp(-p / t); },
+                                        [&](const Tensor& p) { return 1 / (1 + pow(p / t, 2.5)); },
+                                        [&](const Tensor& p) { return sigmoid(p * (log(t) - 1)); }};
+  for (const Function& f : curves) {
+    std::vector<Tensor> rows(3);
+    for (int k = 0; k < 3; ++k) rows[k] = vjp(f, x, select(eye(3), 0, k)).derivative;
+    const Tensor expected = cat(rows);
+    ASSERT_TRUE(has_values(select(expected, 0, 0), {0}));
+    const auto tangent = [&](const Tensor& v) { return jvp(f, x, v).derivative; };
+    for (const Tensor& found :
+         {tangent(x / 2), vmap(tangent, ones({1, 1})), jacobian(f, x),
+          sparse_jacobian(f, x)(x).values(), taylor(f, x, x / 2, 3)[1], laplacian(f, x).gradient})
+      EXPECT_TRUE(is_close(flatten(found), expected, 1e-14));
+  }
+}
+
 TEST(Jacobian, PassesThroughNestedCheckpointsEitherWay) {
   const auto inner = [](const Tensor& x) { return sin(x) * x; };
   // A sparse plan takes other ops while something is being recorded.

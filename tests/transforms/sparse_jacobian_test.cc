@@ -5,7 +5,7 @@ namespace {
 
 Tensor chain_residual(const Tensor& u) {
   const Tensor p = pad(u, {1, 1});
-  return narrow(p, 0, 0, u.numel()) * narrow(p, 0, 2, u.numel()) + exp(u);
+  return sin(narrow(p, 0, 0, u.numel())) + narrow(p, 0, 2, u.numel()) + exp(u);
 }
 
 // At a random point no entry of these functions vanishes, so the dense matrix shows the pattern.
@@ -24,7 +24,7 @@ TEST(SparseJacobian, FindsTheExactPatternOfEachKindOfOp) {
   const SparseTensor s = sparse_coo(tensor({{0, 1, 3}, {1, 3, 3}}), uniform({3}), {4, 4});
   const std::vector<Function> functions = {
       [](const Tensor& x) {
-        return tril(transpose(x, 0, 1)) * roll(flip(transpose(x, 0, 1), {0}), 1, 1);
+        return tril(transpose(x, 0, 1)) + roll(flip(transpose(x, 0, 1), {0}), 1, 1);
       },
       [](const Tensor& x) {
         return cat({sum(x, 0), prod(x, 1), flatten(x * x.detach())});
@@ -123,6 +123,40 @@ TEST(SparseJacobian, AGivenPatternAllowsBranchesAndIsChecked) {
   const SparseJacobian narrow_plan = sparse_jacobian(chain_residual, x, {.pattern = diagonal});
   const auto entries = [&](const Tensor& at) { return narrow_plan(at).values(); };
   EXPECT_TRUE(has_values(vmap(entries, unsqueeze(x, 0)), {kNan, kNan, kNan}));
+}
+
+TEST(SparseJacobian, ALargeOrInfiniteEntryHidesNoMissingOneInOtherRows) {
+  const Tensor from = tensor({0, 2, 4});
+  Tensor to = tensor({1, 3, 5});
+  const Tensor stiffness = tensor({1e12F, 1.0F, 1.0F});
+  const auto energy = [&](const Tensor& x) {
+    return sum(stiffness * square(index_select(x, 0, from) - index_select(x, 0, to)));
+  };
+  const Tensor x = uniform({6}, kFloat32);
+  const SparseJacobian plan = sparse_hessian(energy, x);
+  to = tensor({1, 5, 3});
+  EXPECT_TRUE(is_close(to_dense(plan(x)), hessian(energy, x), 1e-6));
+
+  const auto coupled = [](const Tensor& at) { return sqrt(at) + roll(at, 1, 0); };
+  const Tensor point = tensor({0.0, 1.0, 4.0});
+  EXPECT_FAILS(sparse_jacobian(coupled, point, {.pattern = to_sparse_coo(eye(3)).pattern()})(point),
+               kInvalidArgument, "sparse_jacobian", "outside the pattern");
+}
+
+TEST(SparseJacobian, CancellationRaisesNoAlarm) {
+  const std::vector<Function> functions = {
+      [](const Tensor& x) { return softmax(x * 12, 1); },
+      [](const Tensor& x) { return (x + 3e4) / (x + 30001); },
+      [](const Tensor& x) { return exp(-x - 100) * roll(x, 1, 0); },
+      [](const Tensor& x) { return square(sin(x)) + square(cos(x)); }};
+  const Tensor x = uniform({20, 3}, kFloat32);
+  for (const Function& f : functions) {
+    const SparseJacobian found = sparse_jacobian(f, x, {.check_pattern = false});
+    const SparseJacobian given = sparse_jacobian(f, x, {.pattern = found.pattern()});
+    EXPECT_TRUE(is_close(given(x).values(), found(x).values()));
+    const auto entries = [&](const Tensor& at) { return given(at).values(); };
+    EXPECT_FALSE(any(isnan(vmap(entries, unsqueeze(x, 0)))).item<bool>());
+  }
 }
 
 TEST(SparseJacobian, TakesRowsFromACustomBackwardAndAPatternFromItsComposite) {

@@ -109,6 +109,10 @@ TEST(Vmap, LoopsOverNoOpButThoseThatTheTableMarks) {
   }
 }
 
+TEST(Vmap, GivesNoMatrixToAKernelForAnEmptyBatch) {
+  EXPECT_EQ(vmap(inv, zeros({0, 2, 2})).shape(), Shape({0, 2, 2}));
+}
+
 TEST(Vmap, PassesNoGradientThroughContiguousUnderAGuard) {
   const auto f = [](const Tensor& x) {
     const Tensor constant = [&] {
