@@ -48,6 +48,7 @@ void note_use(const Tensor& x) {
 
 void note_read(const char* call, const Tensor& x) {
   note_escape(x);
+  const CallScope scope(call);
   require_visible(x);
   if (capture() == nullptr || !x.defined()) return;
   capture()->read(x, call);

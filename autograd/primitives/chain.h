@@ -14,6 +14,8 @@ Tensor chain_mul(const Tensor& g, const Tensor& slope);
 Tensor chain_div(const Tensor& g, const Tensor& y);
 /// u g, for two cotangents, of which either may be the 0.
 Tensor chain_both(const Tensor& u, const Tensor& g);
+/// `product`, or 0 where that is NaN and the slope that made it is 0.
+Tensor chain_flat(const Tensor& product, const Tensor& slope);
 /// g aᵇ, even where aᵇ alone would leave the range.
 Tensor chain_pow(const Tensor& g, const Tensor& a, const Operand& b);
 

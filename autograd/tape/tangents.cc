@@ -67,7 +67,7 @@ Tensors by_slopes(const HeldNode& held, const Tensors& tangents) {
       Tensor term = times_slope(held, i, k, tangents[i]);
       if (term.defined() && thread_state.checks_slopes.value_or(false) && held.node.has_saved) {
         const Tensor slope = times_slope(held, i, k, ones({}, {term.dtype(), term.device()}));
-        term = where(logical_and(isnan(term), slope == 0), 0, term);
+        term = slope.defined() ? chain_flat(term, as_constant(slope)) : term;
       }
       add_term(sum, term);
     }

@@ -16,6 +16,10 @@ void chain_div_rule(RuleCall& r) {
   r.give(0, q);
 }
 
+void chain_flat_rule(RuleCall& r) {
+  if (r.wants(0)) r.give(0, where(logical_and(isnan(r.input(0)), r.input(1) == 0), 0, r.grad()));
+}
+
 InputMask save_for_quotient(InputMask required) {
   return input_bit(1) | ((required & input_bit(1)) != 0 ? kOutputsBit : 0);
 }
@@ -30,6 +34,8 @@ Ops chain_ops() {
                   kNeutralFirst | kBilinear),
       elementwise("chain_both", {"u, g", invoke_directly}, kInexact, product,
                   kNeutralFirst | kBilinear),
+      elementwise("chain_flat", {"product, slope", invoke_directly}, kFloats,
+                  {.saves = save_inputs, .backward = chain_flat_rule}),
       elementwise("chain_div", {"g, y", invoke_directly}, kInexact,
                   {.saves = save_for_quotient, .backward = chain_div_rule, .neutral = 1.0}),
   };

@@ -48,6 +48,13 @@ struct ChainDiv : Formula<"chain_div", kInexact> {
   template <class T> TG_DEVICE static T value(T g, T y) { return chain_div(g, y); }
 };
 
+struct ChainFlat : Formula<"chain_flat", kFloats> {
+  template <class T> TG_DEVICE static T value(T product, T slope) {
+    const T unless_nan = where(abs(product) >= 0, product, slope);
+    return where(abs(slope) <= 0, unless_nan, product);
+  }
+};
+
 // Where the power is near the ends of the range, g takes it in two halves. Those of a whole
 // exponent are whole, since the base may be negative.
 struct ChainPow : Formula<"chain_pow", kInexact> {
@@ -186,7 +193,7 @@ struct LessEqual : Formula<"le", kOrdered> {
 };
 
 using BinaryFormulas = FormulaList<Add, AddScaled, Sub, Mul, Div, ChainMul, ChainBoth, ChainDiv,
-                                   ChainPow, DivGrad, DivDoubleGrad, Remainder, DivFloor, DivTrunc,
-                                   Pow, Maximum, Minimum, Atan2, LogAddExp>;
+                                   ChainFlat, ChainPow, DivGrad, DivDoubleGrad, Remainder, DivFloor,
+                                   DivTrunc, Pow, Maximum, Minimum, Atan2, LogAddExp>;
 
 using MixedBinaryFormulas = FormulaList<Complex, Where, Equal, NotEqual, Less, LessEqual>;

@@ -53,7 +53,7 @@ void add_unary_grad_samples(SampleTable& table) {
 
 void add_binary_samples(SampleTable& table) {
   add(table,
-      "mul div chain_mul chain_both chain_div atan2 logaddexp complex eq ne lt le gt ge "
+      "mul div chain_mul chain_both chain_div chain_flat atan2 logaddexp complex eq ne lt le gt ge "
       "logical_and logical_or",
       two_operands);
   add(table, "add sub", [](Maker& m) {
