@@ -48,8 +48,10 @@ void note_use(const Tensor& x) {
 
 void note_read(const char* call, const Tensor& x) {
   note_escape(x);
-  const CallScope scope(call);
-  require_visible(x);
+  if (thread_state.blind_capture != nullptr) {
+    const CallScope scope(call);
+    require_visible(x);
+  }
   if (capture() == nullptr || !x.defined()) return;
   capture()->read(x, call);
 }

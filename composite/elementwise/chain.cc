@@ -17,7 +17,8 @@ void chain_div_rule(RuleCall& r) {
 }
 
 void chain_flat_rule(RuleCall& r) {
-  if (r.wants(0)) r.give(0, where(logical_and(isnan(r.input(0)), r.input(1) == 0), 0, r.grad()));
+  if (r.wants(0))
+    r.give(0, where(logical_and(isnan(r.input(0)), typed_input(r, 1) == 0), 0, r.grad()));
 }
 
 InputMask save_for_quotient(InputMask required) {
