@@ -1,4 +1,4 @@
-"""The workloads of single ops and whole models, on any engine. Each gives its step and first state."""
+"""Workloads of ops and whole models, on any engine. Each gives its step and first state."""
 
 import math
 from collections.abc import Callable, Sequence
