@@ -8,7 +8,11 @@ target_link_libraries(twingrad_mutants PUBLIC twingrad::twingrad absl::function_
 
 twingrad_executable(twingrad_mutation main.cc)
 target_link_libraries(twingrad_mutation PRIVATE twingrad_mutants absl::flags_parse Threads::Threads)
-add_test(NAME mutation_sample COMMAND twingrad_mutation --small=0.2 --medium=0.03 --large=0.001)
+# Sanitized, one large case would take minutes.
+add_test(NAME mutation_sample
+         COMMAND twingrad_mutation
+                 "$<IF:$<CONFIG:Release>,--small=0.2;--medium=0.03;--large=0.001,--small=0.03;--medium=0;--large=0>"
+         COMMAND_EXPAND_LISTS)
 set_tests_properties(mutation_sample PROPERTIES LABELS thorough PROCESSORS 2)
 
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
