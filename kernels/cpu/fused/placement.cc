@@ -61,6 +61,20 @@ std::int64_t place_all(TileProgram& program, Register::Kind kind, std::int64_t r
   return end;
 }
 
+// The mean, over the instructions, of the widest row that each one writes or else reads.
+std::int64_t usual_row_bytes(const TileProgram& program) {
+  std::int64_t total = 0;
+  for (const Instruction& instruction : program.body) {
+    std::int64_t widest = 0;
+    for (const RegisterId id : instruction.writes)
+      widest = std::max(widest, program.registers[id].row_bytes);
+    for (const RegisterId id : instruction.reads)
+      widest = widest > 0 ? widest : program.registers[id].row_bytes;
+    total += widest;
+  }
+  return std::max<std::int64_t>(total / std::max<std::int64_t>(std::ssize(program.body), 1), 1);
+}
+
 std::int64_t tile_height(TileProgram& program) {
   constexpr std::int64_t kProbe = 64;
   std::int64_t widest = 1;
@@ -69,8 +83,10 @@ std::int64_t tile_height(TileProgram& program) {
     widest = std::max(widest, r.row_bytes);
     if (r.kind != Register::kTile) row_bytes += r.row_bytes;
   }
-  const std::int64_t rows = std::clamp(kBytesInL1 / std::max(row_bytes, widest),
-                                       kSmallestBuffer / widest, kLargestBuffer / widest);
+  // A few wide rows, as when slices are joined, must not leave all the other calls one row each.
+  const std::int64_t rows = std::max(std::clamp(kBytesInL1 / std::max(row_bytes, widest),
+                                                kSmallestBuffer / widest, kLargestBuffer / widest),
+                                     kSmallestBuffer / usual_row_bytes(program));
   if (program.has_products)
     return std::max(rows / kRowsInProducts, std::int64_t{2}) * kRowsInProducts;
   return rows < kRowsInPacks ? std::max(rows, std::int64_t{1}) : rows / kRowsInPacks * kRowsInPacks;
