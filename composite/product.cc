@@ -3,6 +3,7 @@
 #include "twingrad/composite/product.h"
 
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/shape.h"
 #include "twingrad/composite/statistics.h"
 
 namespace twingrad::detail {

@@ -5,6 +5,7 @@
 
 #include "twingrad/autograd/grad.h"
 #include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tape/forward_sweep.h"
 

@@ -6,6 +6,7 @@
 #include "twingrad/autograd/transforms/evaluation.h"
 #include "twingrad/autograd/transforms/jacobian.h"
 #include "twingrad/autograd/transforms/stacked_passes.h"
+#include "twingrad/core/dtype_traits.h"
 
 namespace twingrad {
 
