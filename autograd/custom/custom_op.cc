@@ -125,12 +125,6 @@ std::vector<Value> run_part(const CustomPart& part, CustomFrame& frame) {
   return part(call);
 }
 
-Tensors as_tensors(const TensorVector& values) {
-  Tensors tensors;
-  tensors.append(values.begin(), values.end());
-  return tensors;
-}
-
 void make_plain(TensorVector& tensors) {
   for (Tensor& x : tensors) x = x.defined() ? contiguous(x.detach()) : x;
 }

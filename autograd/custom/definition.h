@@ -90,7 +90,6 @@ class HiddenRun {
 // custom_op.cc
 
 std::vector<Value> run_part(const CustomPart& part, CustomFrame& frame);
-Tensors as_tensors(const TensorVector& values);
 /// Makes each contiguous, and takes it off the tape.
 void make_plain(TensorVector& tensors);
 TensorVector composite_outputs(const Invocation& invocation, const TensorVector& inputs);

@@ -7,6 +7,7 @@
 #include "twingrad/autograd/graph/recorder.h"
 #include "twingrad/autograd/op/checks.h"
 #include "twingrad/autograd/op/dispatch.h"
+#include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
@@ -145,7 +146,6 @@ class Interpreter {
   }
 
   void require_batches(const Equation& equation, const Tensors& outputs) const {
-    const CallScope scope(equation.op->name);
     if (outputs.size() != equation.outputs.size()) {
       fail(ErrorCode::kInvalidArgument, "the batch rule of ", equation.op->name, " returned ",
            outputs.size(), " outputs, but the op has ", equation.outputs.size());
@@ -188,11 +188,8 @@ class Interpreter {
       const Tensors outputs = run_composite(b.op, borrow_all(inputs), b.attrs, samples[0].device());
       return std::vector<Tensor>(outputs.begin(), outputs.end());
     };
-    const std::vector<Tensor> results =
-        run_batched(record(composite, examples, Recording::kDependents), batches, b.size);
-    Tensors outputs;
-    outputs.append(results.begin(), results.end());
-    return outputs;
+    return as_tensors(
+        run_batched(record(composite, examples, Recording::kDependents), batches, b.size));
   }
 
   Tensors looped(const Equation& equation, const BatchCall& b) {

@@ -227,6 +227,19 @@ Equations record(const Function& f, const std::vector<Tensor>& examples, Recordi
   return equations;
 }
 
+std::optional<Equations> try_record(const Function& f, const std::vector<Tensor>& examples,
+                                    Recording recording) {
+  const bool needs_values =
+      thread_state.observer != nullptr || thread_state.path == Backward::kBoth;
+  if (recording == Recording::kDryPass && needs_values) return std::nullopt;
+  try {
+    return record(f, examples, recording);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNotCompilable) throw;
+    return std::nullopt;
+  }
+}
+
 // A stand-in is a leaf, so those gradients miss any path through the argument that it stands for.
 void require_independent(const Equations& equations, const std::vector<Tensor>& arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {

@@ -2,6 +2,7 @@
 // rules and modules work as they always do, and so do the observers around it.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "twingrad/autograd/function.h"
@@ -27,6 +28,10 @@ enum class Recording {
 /// `f` gets a copy of each example, which requires gradients if that does. Throws
 /// `ErrorCode::kNotCompilable` if `f` does something that the equations would not repeat.
 Equations record(const Function& f, const std::vector<Tensor>& examples, Recording recording);
+
+/// Empty where `record` would throw that, and for `kDryPass` while something else needs the values.
+std::optional<Equations> try_record(const Function& f, const std::vector<Tensor>& examples,
+                                    Recording recording);
 
 /// Refuses arguments that depend on something for which the function takes a gradient.
 void require_independent(const Equations& equations, const std::vector<Tensor>& arguments);

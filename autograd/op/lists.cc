@@ -35,6 +35,12 @@ std::vector<Value> Forms::storing(const TensorVector& stored) const {
   return values;
 }
 
+Tensors as_tensors(const TensorVector& values) {
+  Tensors tensors;
+  tensors.append(values.begin(), values.end());
+  return tensors;
+}
+
 Tensor only_output(const TensorVector& outputs) {
   if (outputs.size() == 1) return outputs[0];
   fail(ErrorCode::kInvalidArgument, "expected one output, got ", outputs.size(),

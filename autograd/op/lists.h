@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "twingrad/autograd/sparse_tensor.h"
+#include "twingrad/autograd/tensor_impl.h"
 
 namespace twingrad::detail {
 
@@ -29,6 +30,8 @@ class Forms {
   std::vector<std::pair<SparsePattern, Layout>> forms_;
 };
 
+/// The same tensors, in the kind of list that ops return.
+Tensors as_tensors(const TensorVector& values);
 /// The result of a function that must have just one.
 Tensor only_output(const TensorVector& outputs);
 

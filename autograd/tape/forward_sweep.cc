@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "twingrad/autograd/observe/capture.h"
-#include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/tape/recompute.h"
 
@@ -21,7 +20,7 @@ class ForwardSweep {
 
   void seed(const Tensor& x, const Tensor& tangent) {
     const std::int32_t slot = plan_.slot_of(x);
-    if (slot != Plan::kNoSlot) add_to(seeds_[slot], tangent);
+    if (slot != Plan::kNoSlot) add_term(seeds_[slot], tangent);
   }
 
   std::vector<Series> run(const TensorVector& outputs) {
@@ -40,8 +39,6 @@ class ForwardSweep {
   }
 
  private:
-  static void add_to(Tensor& sum, const Tensor& term) { sum = sum.defined() ? sum + term : term; }
-
   void expect_read(std::int32_t slot) {
     if (slot != Plan::kNoSlot) ++reads_[slot];
   }
@@ -67,7 +64,7 @@ class ForwardSweep {
     for (std::int32_t slot = visit.first_slot; slot < visit.end_slot; ++slot) {
       if (!seeds_[slot].defined()) continue;
       series_[slot].resize(order_);
-      add_to(series_[slot][0], seeds_[slot]);
+      add_term(series_[slot][0], seeds_[slot]);
     }
   }
 

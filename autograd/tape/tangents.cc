@@ -37,10 +37,6 @@ struct LoneCall {
   RuleCall rule;
 };
 
-void add_term(Tensor& sum, const Tensor& term) {
-  if (term.defined()) sum = sum.defined() ? add(sum, term) : term;
-}
-
 // As in a backward pass, a factor that is 0 absorbs an infinite tangent of the other.
 Tensors by_leibniz(const RuleCall& r, Inputs tangents) {
   Tensor sum;
@@ -90,12 +86,8 @@ Tensors by_transposing(const HeldNode& held, const Tensors& tangents) {
     for (std::size_t i = 0; i < tangents.size(); ++i)
       gradients.push_back(lone.sums.take(static_cast<std::int32_t>(i)));
   }
-  const TensorVector found =
-      pull_back(gradients, {cotangents.begin(), cotangents.end()},
-                {tangents.begin(), tangents.end()}, is_grad_enabled(), Hooks::kSkip);
-  Tensors results;
-  results.append(found.begin(), found.end());
-  return results;
+  return as_tensors(pull_back(gradients, {cotangents.begin(), cotangents.end()},
+                              {tangents.begin(), tangents.end()}, is_grad_enabled(), Hooks::kSkip));
 }
 
 Tensors by_any_rule(const HeldNode& held, const Tensors& tangents) {
@@ -108,6 +100,10 @@ Tensors by_any_rule(const HeldNode& held, const Tensors& tangents) {
 }
 
 }  // namespace
+
+void add_term(Tensor& sum, const Tensor& term) {
+  if (term.defined()) sum = sum.defined() ? add(sum, term) : term;
+}
 
 Tensor like_output(const Node::Output& y, const Tensor& tangent, bool is_wide) {
   if (!tangent.defined()) return tangent;

@@ -28,6 +28,9 @@ Tensors tangents_through(const HeldNode& held, const Tensors& tangents, bool is_
 /// In the output's shape and dtype or, if `is_wide`, in float32 where that is a half type.
 Tensor like_output(const Node::Output& y, const Tensor& tangent, bool is_wide = false);
 
+/// For tangents, of which either may be undefined.
+void add_term(Tensor& sum, const Tensor& term);
+
 /// Whether the node is a real elementwise op.
 bool is_diagonal(const Node& node);
 /// For such a node: `tangent` times the slope of output k in input i, which is not broadcast to the

@@ -7,7 +7,6 @@
 #include "twingrad/autograd/graph/averaging.h"
 #include "twingrad/autograd/graph/interpreter.h"
 #include "twingrad/autograd/graph/recorder.h"
-#include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
@@ -22,17 +21,9 @@ constexpr int64_t kChunkBytes = int64_t{32} << 20;
 
 // Null if the pass must run for each number, as when a hook reads its gradient on the host.
 std::shared_ptr<const Equations> recorded(const Function& pass, const Tensor& first) {
-  const bool needs_values =
-      thread_state.observer != nullptr || thread_state.path == Backward::kBoth;
-  for (const Recording recording : {Recording::kDryPass, Recording::kPass}) {
-    if (recording == Recording::kDryPass && needs_values) continue;
-    try {
-      return std::make_shared<Equations>(record(pass, {first}, recording));
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kNotCompilable) throw;
-    }
-  }
-  return nullptr;
+  std::optional<Equations> found = try_record(pass, {first}, Recording::kDryPass);
+  if (!found) found = try_record(pass, {first}, Recording::kPass);
+  return found ? std::make_shared<Equations>(std::move(*found)) : nullptr;
 }
 
 TensorVector as_batch_of_one(TensorVector results) {

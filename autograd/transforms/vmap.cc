@@ -3,7 +3,6 @@
 #include "twingrad/autograd/graph/interpreter.h"
 #include "twingrad/autograd/graph/recorder.h"
 #include "twingrad/autograd/op/lists.h"
-#include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/core/shape_rules.h"
@@ -32,13 +31,9 @@ Tensor example_of(const Tensor& batch) {
 
 // The zeros of an empty batch might be refused, as by `inv`, so no kernel gets them unless it must.
 Equations record_samples(const Function& f, const TensorVector& examples, bool is_empty) {
-  try {
-    if (is_empty && thread_state.observer == nullptr && thread_state.path != Backward::kBoth)
-      return record(f, examples, Recording::kDryPass);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kNotCompilable) throw;
-  }
-  return record(f, examples, Recording::kSamples);
+  std::optional<Equations> dry =
+      is_empty ? try_record(f, examples, Recording::kDryPass) : std::nullopt;
+  return dry ? std::move(*dry) : record(f, examples, Recording::kSamples);
 }
 
 }  // namespace
