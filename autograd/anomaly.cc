@@ -66,7 +66,7 @@ class AnomalyGuard::Watcher final : public Observer {
 
 AnomalyGuard::AnomalyGuard() : watcher_(std::make_unique<Watcher>()) {
   const CallScope scope("AnomalyGuard");
-  refuse_in_capture("put the guard around the call, which then runs eagerly");
+  refuse_in_capture("put the guard around the call");
 }
 
 AnomalyGuard::~AnomalyGuard() = default;

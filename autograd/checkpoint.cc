@@ -7,6 +7,7 @@
 #include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/outside_reads.h"
+#include "twingrad/autograd/op/deferral.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -78,6 +79,8 @@ class Checkpoint final : public Recomputable {
   // Nothing was being recorded the first time, and some code takes other ops if something is. So a
   // recorder gets only the values, as constants.
   std::vector<Ref<Node>> run(Recomputed& recomputed) const override {
+    // In one program with the first run, the second would be merged with it, or run beside it.
+    if (thread_state.deferral != nullptr) thread_state.deferral->flush();
     if (capture() == nullptr) return twins(recomputed);
     std::vector<Ref<Node>> nodes = [&] {
       const Observer::Pause unseen;
@@ -145,7 +148,7 @@ void drop_saved_values(Node& node, const std::shared_ptr<Checkpoint>& stretch,
 
 std::vector<Tensor> checkpoint(const Function& f, const std::vector<Tensor>& inputs) {
   const CallScope scope("checkpoint");
-  // A compiled function keeps no tape, and plans its own memory.
+  // A graph keeps no tape.
   if (!is_grad_enabled() || capture() != nullptr) return f(inputs);
   const auto stretch = std::make_shared<Checkpoint>(f, inputs);
   std::vector<Tensor> outputs;

@@ -200,6 +200,7 @@ void Tensor::backward(const BackwardOptions& options) const {
     kernel_on(visit.node->device, op<"add">());
     updates.emplace_back(visit.node, owned(std::move(by_slot[visit.first_slot]), *visit.node, 0));
   }
+  for (const auto& [leaf, gradient] : updates) array_of(gradient).settle();
   for (const auto& [leaf, gradient] : updates) accumulate_grad(*leaf, array_of(gradient));
 }
 

@@ -41,7 +41,7 @@ HookHandle add_hook(const Tensor& x, std::function<Tensor(const Tensor&)> hook) 
   checked_array(x);
   if (!on_tape(x)) fail(ErrorCode::kNoGradient, "the tensor does not require gradients");
   if (!hook) fail(ErrorCode::kInvalidArgument, "the hook is empty");
-  if (capture() != nullptr) capture()->uses_hook();
+  refuse_in_capture(kHookOutside);
   const auto added = std::make_shared<Hook>(edge_of(x).output, std::move(hook));
   Node& node = *edge_of(x).node;
   const std::lock_guard lock(node.lock);
@@ -61,7 +61,7 @@ void run_hooks(Node& node, Tensors& grads) {
     Tensor& gradient = grads[hook->output];
     const auto body = hook->body();
     if (!body || !gradient.defined()) continue;
-    if (capture() != nullptr) capture()->uses_hook();
+    refuse_in_capture(kHookOutside);
     Tensor replacement;
     {
       const CallbackScope callback;

@@ -1,6 +1,7 @@
 // The few calls that write to an existing tensor. Each checks everything first, and raises the
 // storage's version so that a backward pass through the old value throws.
 #include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/deferral.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/binary.h"
@@ -17,9 +18,6 @@ namespace {
 void require_writable(const Tensor& target, const Tensor& source) {
   const Array& to = checked_array(target);
   const Array& from = checked_array(source);
-  if (capture() != nullptr) {
-    for (const Tensor* x : {&target, &source}) capture()->watch(*x);
-  }
   if (would_record({target, source})) {
     fail(ErrorCode::kNotWritable, "writing in place is never recorded, but the ",
          on_tape(target) ? "tensor" : "operand",
@@ -38,6 +36,11 @@ void require_writable(const Tensor& target, const Tensor& source) {
 void write(const Op& op, Arrays inputs, const Array& target) {
   const Kernel& kernel = kernel_on(target.device(), op);
   if (capture() != nullptr) capture()->write(op, inputs, target);
+  Deferral* const deferral = thread_state.deferral;
+  if (deferral != nullptr && deferral->takes_write(op, inputs, target))
+    return target.mark_modified();
+  for (const Array& x : inputs) x.settle();
+  target.prepare_write();
   target.mark_modified();
   kernel.run(inputs, {target}, kNoAttrs);
 }

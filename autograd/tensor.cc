@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/deferral.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/autograd/primitives/reduction.h"
@@ -42,10 +43,6 @@ void note_escape(const Tensor& x) {
   if (on_tape(x)) thread_state.escaped = true;
 }
 
-void note_use(const Tensor& x) {
-  if (capture() != nullptr && x.defined()) capture()->watch(x);
-}
-
 void note_read(const char* call, const Tensor& x) {
   note_escape(x);
   if (thread_state.blind_capture != nullptr) {
@@ -59,6 +56,7 @@ void note_read(const char* call, const Tensor& x) {
 std::string printed(const Tensor& x, int digits) {
   if (!x.defined()) return "tensor(undefined)";
   if (capture() != nullptr) capture()->read(x, "printing");
+  const CallScope scope("printing");
   const std::string opening = "tensor(";
   return text(opening, elements_text(array_of(x), digits, static_cast<int>(opening.size())),
               x.numel() == 0 || x.numel() > kMostShownInFull ? text(", shape ", x.shape()) : "",
@@ -76,10 +74,7 @@ DType Tensor::dtype() const { return array_for("dtype", *this).dtype(); }
 Device Tensor::device() const { return array_for("device", *this).device(); }
 bool Tensor::is_contiguous() const { return array_for("is_contiguous", *this).is_contiguous(); }
 void Tensor::mark_modified() const { array_for("mark_modified", *this).mark_modified(); }
-Tensor detail::as_constant(const Tensor& x) {
-  note_use(x);
-  return make_tensor(array_for("detach", x));
-}
+Tensor detail::as_constant(const Tensor& x) { return make_tensor(array_for("detach", x)); }
 
 Tensor Tensor::detach() const {
   note_escape(*this);
@@ -105,10 +100,7 @@ Tensor Tensor::to(Device device) const {
   return checked_array(*this).device() == device ? *this : moved(*this, device);
 }
 
-bool Tensor::requires_grad() const {
-  note_use(*this);
-  return on_tape(*this);
-}
+bool Tensor::requires_grad() const { return on_tape(*this); }
 
 bool Tensor::is_leaf() const {
   array_for("is_leaf", *this);
@@ -123,7 +115,6 @@ Tensor Tensor::requires_grad_(bool required) const {
     fail(ErrorCode::kInvalidArgument, "only a leaf can stop requiring gradients; use detach()");
   }
   if (required && !node) require_dtype(dtype(), kInexact);
-  if (capture() != nullptr && is_leaf()) capture()->set_requires_grad(*this, required);
   if (required && !node) {
     Ref<Node> leaf(new Node(nullptr, device()));
     leaf->outputs.emplace_back(shape(), dtype());
@@ -136,7 +127,7 @@ Tensor Tensor::requires_grad_(bool required) const {
 
 Tensor Tensor::grad() const {
   array_for("grad", *this);
-  note_use(*this);
+  if (capture() != nullptr) capture()->reads_grad();
   Array gradient = impl_->edge.node ? grad_of(*impl_->edge.node) : Array();
   if (!gradient.defined()) return {};
   gradient.mark_as_gradient();
@@ -145,7 +136,6 @@ Tensor Tensor::grad() const {
 
 void Tensor::zero_grad() const {
   array_for("zero_grad", *this);
-  note_use(*this);
   if (impl_->edge.node) assign_grad(*impl_->edge.node, Array());
 }
 
@@ -161,6 +151,7 @@ void Tensor::read(void* to, DType dtype, bool single) const {
          "; ask for std::complex, or take real() first");
   }
   if (numel() == 0) return;
+  const DeferralGuard at_once(nullptr);
   const OwnGradMode no_grad(false);
   if (dtype == kInt32 && this->dtype() == kInt64) {
     for (const Tensor& bound : {amin(*this), amax(*this)}) {

@@ -1,5 +1,6 @@
 // What compiling costs. NAME/first_call times a recording, its passes and one replay, and counts
 // the most host memory that a step holds beyond its inputs. chain/N shows how that time grows.
+// neighbours/N/1 gives each call of a force field another number of edges near N, and /0 the same.
 #include "device_main.h"
 #include "workload.h"
 
@@ -42,6 +43,30 @@ void chain(benchmark::State& state) {
       benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert};
 }
 
+void neighbours(benchmark::State& state) {
+  constexpr std::int64_t kLists = 101;
+  const std::int64_t edges = state.range(0);
+  const std::int64_t atoms = edges / 25;
+  const workloads::Tensors p = workloads::layers({3, 16, 16});
+  const tg::Tensor positions = workloads::uniform(1, {atoms, 3}).requires_grad_();
+  const auto forces = tg::compile([&](const tg::Tensor& source, const tg::Tensor& target) {
+    const tg::Tensor offsets =
+        tg::index_select(positions, 0, source) - tg::index_select(positions, 0, target);
+    const tg::Tensor sums = tg::scatter_sum(workloads::mlp(p, offsets, tg::silu), target,
+                                            {.dim = 0, .dim_size = atoms});
+    return tg::grad(tg::mean(tg::square(sums)), positions);
+  });
+  std::vector<std::pair<tg::Tensor, tg::Tensor>> lists;
+  for (std::int64_t k = 0; k < kLists; ++k) {
+    const std::int64_t length = edges + state.range(1) * (k * 37 % kLists - kLists / 2);
+    lists.emplace_back(tg::randint(atoms, {length}), tg::randint(atoms, {length}));
+  }
+  std::int64_t call = 0;
+  time_steps(state, [&] { return std::apply(forces, lists[call++ % kLists]); });
+  state.counters["recordings"] = static_cast<double>(forces.stats().recordings);
+  state.counters["eager_calls"] = static_cast<double>(forces.stats().eager_calls);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -53,5 +78,9 @@ int main(int argc, char** argv) {
       ->RangeMultiplier(4)
       ->Range(64, 16384)
       ->Unit(benchmark::kMillisecond);
+  benchmark::RegisterBenchmark("neighbours", neighbours)
+      ->ArgsProduct({{1000, 5000, 50000}, {0, 1}})
+      ->Iterations(1000)
+      ->Unit(benchmark::kMicrosecond);
   return run_benchmarks(argc, argv);
 }

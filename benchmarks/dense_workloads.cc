@@ -1,4 +1,5 @@
 #include <numbers>
+#include <span>
 
 #include "workload.h"
 
@@ -7,11 +8,16 @@ namespace {
 
 using tg::Tensor;
 
-void descend(const Tensors& parameters, const Tensors& gradients) {
+void descend(const Tensors& parameters, std::span<const Tensor> gradients) {
   const tg::NoGradGuard no_grad;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     parameters[i].sub_(gradients[i], {.alpha = 0.01});
   }
+}
+
+Step as_graph(const Step& step) {
+  const tg::Graph graph([&](const Tensors& /*none*/) { return step(); }, {});
+  return [graph] { return graph({}); };
 }
 
 // 3,000 scalar operations: the cost of the tape itself.
@@ -24,13 +30,26 @@ Step scalar_chain() {
   };
 }
 
-Step tiny_mlp() {
-  return [x = uniform(1, {32, 2}), target = uniform(2, {32, 1}), p = layers({2, 16, 16, 1})] {
-    const Tensor loss = tg::mse_loss(mlp(p, x, tg::tanh), target);
-    descend(p, tg::grad(loss, p));
-    return Tensors{loss.detach()};
+Step scalar_chain_graph() { return as_graph(scalar_chain()); }
+
+// The gradients come from `evaluation`, which gives the loss first.
+Step tiny_mlp_with(Step (*evaluation)(const Step&)) {
+  const Tensors p = layers({2, 16, 16, 1});
+  const Step evaluate = evaluation([x = uniform(1, {32, 2}), target = uniform(2, {32, 1}), p] {
+    return with_gradients(tg::mse_loss(mlp(p, x, tg::tanh), target), p);
+  });
+  return [evaluate, p] {
+    Tensors results = evaluate();
+    descend(p, std::span(results).subspan(1));
+    results.resize(1);
+    return results;
   };
 }
+
+Step tiny_mlp() {
+  return tiny_mlp_with([](const Step& f) { return f; });
+}
+Step tiny_mlp_graph() { return tiny_mlp_with(as_graph); }
 
 Step cumprod_grad() {
   const tg::Shape shape{2048, 1024};
@@ -97,9 +116,12 @@ Tensors with_gradients(const Tensor& value, const Tensors& inputs) {
 }
 
 std::vector<Workload> dense_workloads() {
-  return {{"scalar_chain", scalar_chain}, {"tiny_mlp", tiny_mlp},
-          {"cumprod_grad", cumprod_grad}, {"divide_double_grad", divide_double_grad},
-          {"mlp_step", mlp_step},         {"pinn_burgers", pinn_burgers}};
+  return {{"scalar_chain", scalar_chain, scalar_chain_graph},
+          {"tiny_mlp", tiny_mlp, tiny_mlp_graph},
+          {"cumprod_grad", cumprod_grad},
+          {"divide_double_grad", divide_double_grad},
+          {"mlp_step", mlp_step},
+          {"pinn_burgers", pinn_burgers}};
 }
 
 }  // namespace workloads

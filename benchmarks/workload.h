@@ -19,6 +19,8 @@ using Step = std::function<Tensors()>;
 struct Workload {
   std::string name;
   Step (*prepare)();
+  /// For a step so small that its C++ dominates: the same with a `Graph`.
+  Step (*prepare_graph)() = nullptr;
 };
 
 std::vector<Workload> dense_workloads();

@@ -37,7 +37,7 @@ twingrad_claim("_simd\\.cc$" -fwrapv
 twingrad_claim("^kernels/" -fwrapv)
 # What every op passes through, which is most of the time of an op on a small tensor. GCC's budget for
 # inlining is by unit, and a whole folder would use it up.
-twingrad_claim("^(core|core/runtime|autograd|autograd/(op|primitives|tape))/[^/]+$"
+twingrad_claim("^(core|core/runtime|autograd|autograd/(op|primitives|tape|compile/record))/[^/]+$"
                $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=100>)
 twingrad_claim("^(verify|train)/" ${twingrad_cold})
 twingrad_claim("." ${twingrad_warm})

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include "twingrad/core/backend.h"
 #include "twingrad/core/fail.h"
+#include "twingrad/core/pending.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {
@@ -13,16 +15,25 @@ namespace {
 
 constinit std::atomic<std::uint32_t> current_epoch{0};
 
-// The addresses of the first byte of a non-empty array, and of the byte after its last.
-std::pair<std::uintptr_t, std::uintptr_t> address_range(const Array& array) {
+// The addresses of the first byte of a non-empty array, and of the byte after its last, if its
+// storage starts at `base`.
+std::pair<std::intptr_t, std::intptr_t> address_range(const Array& array, const std::byte* base) {
   const std::int64_t item = itemsize(array.dtype());
-  auto first = reinterpret_cast<std::uintptr_t>(array.bytes());
-  std::uintptr_t last = first + item;
+  std::intptr_t first = reinterpret_cast<std::intptr_t>(base) + array.offset() * item;
+  std::intptr_t last = first + item;
   for (std::int64_t d = 0; d < array.rank(); ++d) {
     const std::int64_t reach = (array.shape()[d] - 1) * array.strides()[d] * item;
     (reach < 0 ? first : last) += reach;
   }
   return {first, last};
+}
+
+[[gnu::always_inline]] inline ArrayHeader* new_storage(const Shape& shape, DType dtype,
+                                                       Device device) {
+  auto header = std::make_unique<ArrayHeader>(shape, dtype, device);
+  header->epoch = current_epoch.load(std::memory_order_relaxed);
+  if (!shape.empty()) header->strides = contiguous_strides(shape);
+  return header.release();
 }
 
 void require_addressable(const Shape& shape, const Shape& strides, DType dtype) {
@@ -52,25 +63,43 @@ template <>
 void destroy<ArrayHeader>(RefCounted* object) noexcept {
   const std::unique_ptr<ArrayHeader> header(static_cast<ArrayHeader*>(object));
   if (header->release) (*header->release)();
-  const bool has_block = !header->owner && !header->external && header->data != nullptr &&
-                         header->data != header->small;
-  if (!has_block) return;
-  header->device.backend().deallocate(header->data, header->numel * itemsize(header->dtype),
+  std::byte* const data = header->data.load(std::memory_order_relaxed);
+  if (header->owner || header->external || data == nullptr || data == header->small) return;
+  header->device.backend().deallocate(data, header->numel * itemsize(header->dtype),
                                       header->device.index());
 }
 
+Array Array::pending(const Shape& shape, DType dtype, Device device) {
+  return Array(new_storage(shape, dtype, device));
+}
+
 Array Array::empty(const Shape& shape, DType dtype, Device device) {
-  Array array(new ArrayHeader(shape, dtype, device));
-  ArrayHeader& header = *array.header_;
-  header.data = header.small;
-  header.epoch = current_epoch.load(std::memory_order_relaxed);
+  Array array(new_storage(shape, dtype, device));
+  array.point_at(array.header_->small);
   if (shape.empty() && device.is_cpu()) return array;
-  header.strides = contiguous_strides(shape);
-  const auto bytes = static_cast<std::size_t>(header.numel * itemsize(dtype));
-  if (bytes > (device.is_cpu() ? sizeof(header.small) : 0)) {
-    header.data = static_cast<std::byte*>(device.backend().allocate(bytes, device.index()));
-  }
+  const auto bytes = static_cast<std::size_t>(array.numel() * itemsize(dtype));
+  if (bytes > (device.is_cpu() ? sizeof(ArrayHeader::small) : 0))
+    array.point_at(static_cast<std::byte*>(device.backend().allocate(bytes, device.index())));
   return array;
+}
+
+void Array::fill(Array values) const noexcept {
+  std::byte* data = values.bytes();
+  values.point_at(nullptr);
+  if (data == values.header_->small)
+    data = static_cast<std::byte*>(std::memcpy(header_->small, data, sizeof(ArrayHeader::small)));
+  set_slot(0);
+  header_->data.store(data, std::memory_order_release);
+}
+
+void Array::run_pending_work(bool reads_too) const { PendingWork::run_for(*this, reads_too); }
+
+std::byte* Array::settled_bytes() const {
+  if (is_pending()) run_pending_work(false);
+  std::byte* const data =
+      storage().data.load(std::memory_order_acquire) + offset() * itemsize(dtype());
+  header_->data.store(data, std::memory_order_release);
+  return data;
 }
 
 Array Array::number(const Scalar& value) {
@@ -102,7 +131,7 @@ Array Array::borrow(void* data, const Shape& shape, const Shape& strides, DType 
   }
   array.set_strides(strides);
   ArrayHeader& header = *array.header_;
-  header.data = data != nullptr ? static_cast<std::byte*>(data) : header.small;
+  array.point_at(data != nullptr ? static_cast<std::byte*>(data) : header.small);
   header.external = true;
   header.host_may_write = true;
   header.read_only = read_only;
@@ -113,7 +142,9 @@ Array Array::borrow(void* data, const Shape& shape, const Shape& strides, DType 
 Array Array::view(const Shape& shape, const Shape& strides, std::int64_t offset) const {
   Array array(new ArrayHeader(shape, dtype(), device()));
   array.set_strides(strides);
-  array.header_->data = bytes() + (array.numel() > 0 ? offset * itemsize(dtype()) : 0);
+  array.header_->offset = this->offset() + (array.numel() > 0 ? offset : 0);
+  if (std::byte* const base = storage().data.load(std::memory_order_acquire))
+    array.point_at(base + array.header_->offset * itemsize(dtype()));
   array.header_->owner = Ref<ArrayHeader>::share(&storage());
   return array;
 }
@@ -164,8 +195,13 @@ bool Array::may_overlap_itself() const {
 
 bool Array::may_overlap(const Array& other) const {
   if (numel() == 0 || other.numel() == 0 || device() != other.device()) return false;
-  const auto [first, last] = address_range(*this);
-  const auto [other_first, other_last] = address_range(other);
+  const bool is_shared = storage_id() == other.storage_id();
+  if (!is_shared && (is_pending() || other.is_pending())) return false;
+  const auto base_of = [=](const Array& x) {
+    return is_shared ? nullptr : x.storage().data.load();
+  };
+  const auto [first, last] = address_range(*this, base_of(*this));
+  const auto [other_first, other_last] = address_range(other, base_of(other));
   return first < other_last && other_first < last;
 }
 

@@ -25,7 +25,11 @@ void destroy<ArrayHeader>(RefCounted* object) noexcept;
 struct ArrayHeader : RefCounted, Pooled {
   ArrayHeader(const Shape& sizes, DType type, Device place);
 
-  std::byte* data = nullptr;
+  /// While the storage is pending, its slot in the pending work. After that, the number of pending
+  /// reads of it. Only the owner's counts.
+  std::atomic<std::int32_t> pending{0};
+  /// Null while the storage is pending, and in a view of such storage until it is next read.
+  std::atomic<std::byte*> data{nullptr};
   Shape shape;
   Shape strides;  // In elements; they may be zero or negative.
   std::int64_t numel = 1;
@@ -46,7 +50,10 @@ struct ArrayHeader : RefCounted, Pooled {
   std::uint32_t epoch = 0;
   std::unique_ptr<std::function<void()>> release;
   Ref<ArrayHeader> owner;  // Null in the owner itself.
-  alignas(16) std::byte small[16];
+  union {
+    alignas(16) std::byte small[16];  // An owner's elements, if they fit.
+    std::int64_t offset;              // A view's first element in the storage.
+  };
 };
 static_assert(sizeof(ArrayHeader) <= 192, "a larger header slows down long tapes of small tensors");
 
@@ -56,6 +63,8 @@ class Array {
 
   /// Contiguous and uninitialized.
   static Array empty(const Shape& shape, DType dtype, Device device = {});
+  /// Contiguous, and without memory until `fill`. See pending.h.
+  static Array pending(const Shape& shape, DType dtype, Device device);
   /// A weak 0-d array: a C++ number, which takes on the precision of the tensor that it meets.
   static Array number(const Scalar& value);
   /// Memory that the host owns. `release` runs when the last view is gone, unless this throws.
@@ -65,7 +74,7 @@ class Array {
   /// The same storage from element `offset` on. The caller keeps the view inside it.
   Array view(const Shape& shape, const Shape& strides, std::int64_t offset = 0) const;
   /// Makes a borrowed array, which has no views, show other memory.
-  void point_at(std::byte* data) const { header_->data = data; }
+  void point_at(std::byte* data) const { header_->data.store(data, std::memory_order_relaxed); }
   /// Expires with the storage. No other thread may have the array yet.
   std::weak_ptr<const void> watch_storage() const;
 
@@ -79,10 +88,41 @@ class Array {
   bool is_contiguous() const { return header_->contiguous; }
   bool is_weak() const { return header_->weak; }
 
-  std::byte* bytes() const { return header_->data; }
+  /// Runs the pending work that makes the elements, if there is any.
+  std::byte* bytes() const {
+    std::byte* const data = header_->data.load(std::memory_order_acquire);
+    return data != nullptr ? data : settled_bytes();
+  }
   template <class T>
   T* data() const {
-    return reinterpret_cast<T*>(header_->data);
+    return reinterpret_cast<T*>(bytes());
+  }
+
+  /// Of the first element, in the storage.
+  std::int64_t offset() const { return header_->owner ? header_->offset : 0; }
+
+  bool is_pending() const { return storage().data.load(std::memory_order_acquire) == nullptr; }
+  /// Has the elements computed, so that no kernel needs to wait for them.
+  void settle() const {
+    if (defined()) bytes();
+  }
+  /// For the pending work that makes the storage: where it keeps this array.
+  std::int32_t slot() const { return storage().pending.load(std::memory_order_relaxed); }
+  void set_slot(std::int32_t slot) const {
+    storage().pending.store(slot, std::memory_order_relaxed);
+  }
+  /// Gives a pending array the elements of a like one, which nothing else refers to.
+  void fill(Array values) const noexcept;
+  /// For the pending work that is yet to read the storage, and then is done with it.
+  void add_pending_read() const { storage().pending.fetch_add(1, std::memory_order_relaxed); }
+  void end_pending_read() const { storage().pending.fetch_sub(1, std::memory_order_release); }
+  /// Whether pending work makes the storage, or is yet to read it.
+  bool is_in_pending_use() const {
+    return is_pending() || storage().pending.load(std::memory_order_acquire) != 0;
+  }
+  /// Runs that work. It comes before each write, on whatever thread.
+  void prepare_write() const {
+    if (is_in_pending_use()) run_pending_work(true);
   }
 
   /// The same for all copies of this handle, while it lives.
@@ -139,8 +179,10 @@ class Array {
   bool is_sole_handle() const { return header_.unique(); }
   /// Whether this contiguous array is the only way to its storage, so that a write goes unseen.
   bool is_exclusive() const {
-    return header_.unique() && (!header_->owner || header_->owner.unique()) && is_contiguous() &&
-           !storage().external && !is_weak();
+    // Pending work holds what it makes, and lets go only after filling it.
+    const std::int32_t holders = storage().references.load(std::memory_order_acquire);
+    return (!header_->owner || header_.unique()) && holders == (is_pending() ? 2 : 1) &&
+           is_contiguous() && !storage().external && !is_weak();
   }
   /// Whether two positions may be one element, as after broadcasting.
   bool may_overlap_itself() const;
@@ -153,6 +195,8 @@ class Array {
   ArrayHeader& storage() const { return header_->owner ? *header_->owner : *header_; }
   bool is_sole_owner() const { return header_.unique() && !header_->owner; }
   void set_strides(const Shape& strides);
+  std::byte* settled_bytes() const;
+  void run_pending_work(bool reads_too) const;
 
   Ref<ArrayHeader> header_;
 };

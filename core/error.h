@@ -19,12 +19,12 @@ enum class ErrorCode {
   kNoGradient,     ///< The derivative that was asked for is on no tape.
   kFreedTape,      ///< An earlier backward pass freed what this one needs.
   kStaleValue,     ///< A value that the backward pass needs was changed in place.
-  kTwinsDisagree,  ///< Under `Backward::kBoth`, a kernel and its composite differ.
+  kTwinsDisagree,  ///< A kernel and its composite differ, or a program and its kernels.
   kInternal,       ///< A fault in twingrad or in a backward rule.
   kSingular,       ///< A matrix has no inverse, or no Cholesky factor.
   kAnomaly,        ///< Under an `AnomalyGuard`, an op made a NaN.
   kFile,           ///< A file cannot be read or written, or its content is not valid.
-  kNotCompilable,  ///< A function for `compile`, `vmap` or `Graph` does what they could not repeat.
+  kNotCompilable,  ///< A function for `vmap` or `Graph` does what they could not repeat.
 };
 
 /// Every failure throws this. `what()` starts with the function that the caller used.

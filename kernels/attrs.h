@@ -10,7 +10,7 @@
 
 namespace twingrad::detail {
 
-/// A shared, constant object that knows its type, such as a generator or a sparse pattern. Two
+/// A shared, constant object that knows its type, such as a random state or a sparse pattern. Two
 /// payloads are equal if they hold the same object.
 class Payload {
  public:

@@ -84,7 +84,7 @@ std::vector<Tensor> Module::parameters() const {
 
 void Module::train(bool training) {
   const MemberList all(*this);
-  for (Module* module : all.modules) module->training_.set(training);
+  for (Module* module : all.modules) module->training_ = training;
 }
 
 void Module::freeze(bool frozen) const {

@@ -18,7 +18,6 @@
 #include <utility>
 #include <vector>
 
-#include "twingrad/autograd/flag.h"
 #include "twingrad/train/state.h"
 
 namespace twingrad {
@@ -59,7 +58,7 @@ class Module : public Stateful {
   std::vector<Tensor> parameters() const;
 
   /// A new module is in training mode. These reach the modules inside it too.
-  bool is_training() const { return training_.get(); }
+  bool is_training() const { return training_; }
   void train(bool training = true);
   void eval() { train(false); }
 
@@ -78,7 +77,7 @@ class Module : public Stateful {
  private:
   friend class detail::Progress;
 
-  detail::Flag training_{true};
+  bool training_ = true;
 };
 
 /// `state_dict` in a .safetensors file, which PyTorch's `load_state_dict` takes and gives.

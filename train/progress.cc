@@ -18,9 +18,8 @@ void Progress::operator()(StateExchange& state, Stateful& part) {
   auto* const module = dynamic_cast<Module*>(&part);
   if (module == nullptr) return;
   if (state.has("training", true)) {
-    state.on_commit([module, on = is_on(state, "training", module->is_training())] {
-      module->training_.set(on);
-    });
+    state.on_commit(
+        [module, on = is_on(state, "training", module->is_training())] { module->training_ = on; });
   }
   const MemberList all(*module);
   for (const auto& [name, x, inner] : all.own) {

@@ -186,11 +186,8 @@ std::vector<Tensor> CustomOp::operator()(const ValueList& inputs, std::any attri
   if (inputs.size() > kMostInputs) {
     fail(ErrorCode::kInvalidArgument, "takes up to ", kMostInputs, " inputs, got ", inputs.size());
   }
-  // Its callables may refer to whatever lives as long as the op does.
-  if (capture() != nullptr && definition_->forward.primitive.has_kernel())
-    capture()->relies_on(definition_);
-  const auto invocation = std::make_shared<Invocation>(
-      Invocation{definition_->shared_from_this(), std::move(attributes), Forms(inputs)});
+  const auto invocation =
+      std::make_shared<Invocation>(Invocation{definition_, std::move(attributes), Forms(inputs)});
   const TensorVector stored = stored_in(inputs);
   const Tensors outputs =
       call_all(definition_->forward, borrow_all(stored), {.payload = invocation});
@@ -221,8 +218,7 @@ CustomOp custom_op(const std::string& name, const CustomOpParts& parts) {
                               .batch = parts.batch ? batch_custom : nullptr,
                               .renew_payload = fresh_invocation}};
   if (d->has_rule()) add_derivatives(*d);
-  // Handles have a count of their own, which tapes and recordings do not add to.
-  return CustomOp({std::make_shared<std::shared_ptr<CustomDefinition>>(d), d.get()});
+  return CustomOp(d);
 }
 
 CustomPart::CustomPart(Function::Unary f) : body_(on_inputs(f)) {}

@@ -24,7 +24,7 @@ struct CustomDerivative {
   Op opaque;
 };
 
-struct CustomDefinition : std::enable_shared_from_this<CustomDefinition> {
+struct CustomDefinition {
   bool has_rule() const { return parts.backward || parts.jvp; }
 
   std::string name;

@@ -15,7 +15,7 @@ using std::int64_t;
 
 // Where each element of a view lies in its storage.
 std::vector<int64_t> positions_of(const Array& view) {
-  std::vector<int64_t> positions{(view.bytes() - view.whole().bytes()) / itemsize(view.dtype())};
+  std::vector<int64_t> positions{view.offset()};
   for (int64_t d = 0; d < view.rank(); ++d) {
     std::vector<int64_t> longer;
     for (const int64_t first : positions) {

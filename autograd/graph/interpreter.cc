@@ -55,10 +55,7 @@ class Interpreter {
   }
 
   void step(const Equation& equation) {
-    std::optional<Attrs> drawing;
-    if (equation.op->has(kRandom))
-      drawing.emplace(equation.attrs).payload = std::make_shared<Generator>(default_generator());
-    const Attrs& attrs = drawing ? *drawing : equation.attrs;
+    const Attrs& attrs = equation.attrs;
     BatchCall b{*equation.op, attrs == kNoAttrs ? kNoAttrs : attrs, size_.value_or(1)};
     for (const ValueId id : equation.inputs) {
       b.inputs.push_back(id == kNoValue ? Tensor() : values_[id]);

@@ -115,10 +115,9 @@ class GraphRecorder final : public Observer, public Capture {
     if (outer_ != nullptr) outer_->write(op, inputs, target);
   }
 
-  Tensor literal(const Array& values) override {
-    Tensor x = outer_ != nullptr ? outer_->literal(values) : make_tensor(values);
-    if (array_of(x).is_made_since(epoch_)) builder_.add_local(array_of(x));
-    return x;
+  void literal(const Array& values) override {
+    if (values.is_made_since(epoch_)) builder_.add_local(values);
+    if (outer_ != nullptr) outer_->literal(values);
   }
 
   void differentiates_for(std::span<const Tensor> targets) override {
@@ -137,49 +136,15 @@ class GraphRecorder final : public Observer, public Capture {
     if (outer_ != nullptr) outer_->differentiates_for(targets);
   }
 
-  void sweeps(const Plan& plan) override {
-    if (outer_ != nullptr) outer_->sweeps(plan);
-  }
-
   void inlines_backward() override {
     if (recording_ == Recording::kPass || recording_ == Recording::kDryPass)
       refuse("give the custom op a composite");
     if (outer_ != nullptr) outer_->inlines_backward();
   }
 
-  static constexpr const char* kNoLeafGradients =
-      "take gradients with grad or value_and_grad, and step outside";
-
-  void assign_grad(Node& /*leaf*/, const Array& /*gradient*/) override { refuse(kNoLeafGradients); }
-  void accumulate_grad(Node& /*leaf*/, const Array& /*gradient*/) override {
-    refuse(kNoLeafGradients);
-  }
-  void preserve(const Array& /*target*/) override { refuse(kNoLeafGradients); }
-  bool defers(const Lifeline& /*owner*/, const Action& /*again*/, const Action& /*undo*/) override {
-    refuse(kNoLeafGradients);
-  }
-  void uses_hook() override { refuse("a hook would see that run only, so use the hook outside"); }
-
-  Array grad_of(Node& leaf) override {
+  void reads_grad() override {
     if (recording_ == Recording::kEverything) refuse("pass the gradient as an argument");
-    if (outer_ != nullptr) return outer_->grad_of(leaf);
-    const Pause alone;
-    return detail::grad_of(leaf);
-  }
-  void watch(const Tensor& x) override {
-    if (outer_ != nullptr) outer_->watch(x);
-  }
-  void set_requires_grad(const Tensor& x, bool required) override {
-    if (outer_ != nullptr) outer_->set_requires_grad(x, required);
-  }
-  void read_flag(const Flag& flag, bool value) override {
-    if (outer_ != nullptr) outer_->read_flag(flag, value);
-  }
-  void set_flag(Flag& flag, bool old, bool value) override {
-    if (outer_ != nullptr) outer_->set_flag(flag, old, value);
-  }
-  void relies_on(const Lifeline::Watch& life) override {
-    if (outer_ != nullptr) outer_->relies_on(life);
+    if (outer_ != nullptr) outer_->reads_grad();
   }
 
   GraphBuilder& builder_;

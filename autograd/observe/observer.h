@@ -26,12 +26,14 @@ class Observer {
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
 
-  /// Hides what the thread does, for a scope, from its observers and from `escaped`.
+  /// Hides what the thread does, for a scope, from its observers and from `escaped`. Its kernels
+  /// run at once, also in a compiled function.
   class Pause {
    public:
     Pause() = default;
     ~Pause() {
       thread_state.observer = observer_;
+      thread_state.deferral = deferral_;
       thread_state.capture = capture_;
       thread_state.escaped = escaped_;
     }
@@ -40,6 +42,7 @@ class Observer {
 
    private:
     Observer* observer_ = std::exchange(thread_state.observer, nullptr);
+    Deferral* deferral_ = std::exchange(thread_state.deferral, nullptr);
     Capture* capture_ = std::exchange(thread_state.capture, nullptr);
     bool escaped_ = thread_state.escaped;
   };

@@ -9,7 +9,9 @@ namespace {
 bool is_same(const Array& first, const Array& second) {
   if (!second.defined() || first.dtype() != second.dtype() || first.shape() != second.shape())
     return false;
-  if (first.bytes() == second.bytes() && first.strides() == second.strides()) return true;
+  if (first.storage_id() == second.storage_id() && first.offset() == second.offset() &&
+      first.strides() == second.strides())
+    return true;
   return same_bits(first, second);
 }
 

@@ -9,6 +9,7 @@ namespace twingrad::detail {
 
 Array copy_of(const Array& array) {
   if (!array.defined()) return array;
+  array.settle();
   Array result = Array::empty(array.shape(), array.dtype(), array.device());
   kernel_on(array.device(), op<"cast">()).run({array}, {result}, kNoAttrs);
   return result;

@@ -7,11 +7,13 @@
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/autograd/op/checks.h"
+#include "twingrad/autograd/op/deferral.h"
 #include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/op/through_host.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/core/backend.h"
+#include "twingrad/core/random.h"
 #include "twingrad/core/shape_rules.h"
 
 namespace twingrad::detail {
@@ -102,6 +104,14 @@ void record(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found
   if (differentiable(outputs[0])) edge_of(outputs[0]) = {std::move(node), 0};
 }
 
+// With only empty outputs, a kernel's loops could run long over their other dims.
+bool has_work(const Op& op, Arrays outputs) {
+  for (const Array& y : outputs) {
+    if (y.defined() && y.numel() > 0) return true;
+  }
+  return op.has(kRefusing);
+}
+
 Tensors run_view(const Op& op, Inputs inputs, const Attrs& attrs) {
   Tensors outputs;
   outputs.push_back(make_tensor(op.primitive.view(array_of(inputs[0]), attrs)));
@@ -178,15 +188,20 @@ bool is_plain(const Op& op, Inputs inputs) {
          is_kernel_alone(op, inputs);
 }
 
-Tensors run_plain(const Op& op, Inputs inputs) {
+[[gnu::always_inline]] inline Tensors run_plain(const Op& op, Inputs inputs) {
   const Tensor& last = inputs[inputs.size() - 1];
   const Array& a = array_of(inputs[0]);
+  const std::array<Borrowed<Array>, 2> both{a, array_of(last)};
+  const Arrays in(both.data(), inputs.size());
   Tensors outputs;
-  const Array& y = array_of(outputs.emplace_back(make_tensor(Array::empty(a.shape(), a.dtype()))));
-  if (inputs.size() == 1) {
-    op.primitive.kernel->run({a}, {y}, kNoAttrs);
+  if (Deferral* const deferral = thread_state.deferral) [[unlikely]] {
+    outputs.push_back(deferral->map(op, in));
   } else {
-    op.primitive.kernel->run({a, array_of(last)}, {y}, kNoAttrs);
+    a.settle();
+    array_of(last).settle();
+    const Array& y =
+        array_of(outputs.emplace_back(make_tensor(Array::empty(a.shape(), a.dtype()))));
+    op.primitive.kernel->run(in, {y}, kNoAttrs);
   }
   if (!thread_state.grad_enabled) return outputs;
   const InputMask required =
@@ -208,13 +223,15 @@ Tensors call_all(const Op& op, Inputs inputs, const Attrs& attrs) {
 Tensor call_over(const Op& op, Tensor first, const Tensor& second) {
   const Array& x = array_of(first);
   const Array& other = array_of(second);
-  if (!is_exclusive(first) || would_record({second}) || !is_kernel_alone(op, {first, second}) ||
-      other.dtype() != x.dtype() || !op.dtypes.contains(x.dtype()) ||
-      other.device() != x.device() ||
+  if (thread_state.deferral != nullptr || !is_exclusive(first) || would_record({second}) ||
+      !is_kernel_alone(op, {first, second}) || other.dtype() != x.dtype() ||
+      !op.dtypes.contains(x.dtype()) || other.device() != x.device() ||
       (other.shape() != x.shape() && !broadcasts_to(other.shape(), x.shape()))) {
     return call(op, {first, second});
   }
   const CallScope scope(op.name);
+  x.settle();
+  other.settle();
   kernel_on(x.device(), op).run({x, other}, {x}, kNoAttrs);
   return first;
 }
@@ -241,18 +258,30 @@ Tensors run_kernel(const Op& op, Inputs inputs, const Attrs& attrs, Device devic
   const bool is_skipped = capture() != nullptr && capture()->skips(op, inputs);
   if (op.primitive.custom_kernel != nullptr) return op.primitive.custom_kernel(inputs, attrs);
   const Specs specs = op.primitive.check(inputs, attrs);
-  const Kernel& kernel = kernel_on(device, op);
   BorrowedList<Array> in;
   for (const Tensor& x : inputs) in.emplace_back(x.defined() ? array_of(x) : kAbsent);
-  Tensors outputs;
+  if (is_skipped) return outputs_like(specs, attrs, device, Array::empty);
+
+  const auto run_with = [&](const Attrs& all) {
+    Deferral* const deferral = thread_state.deferral;
+    return deferral != nullptr ? deferral->call(op, in, specs, all, device)
+                               : run_now(op, in, specs, all, device);
+  };
+  if (!op.has(kRandom)) return run_with(attrs);
+  Attrs drawing = attrs;
+  drawing.payload =
+      std::make_shared<RandomState>(default_generator().advance(checked_numel(specs[0].shape)));
+  return run_with(drawing);
+}
+
+Tensors run_now(const Op& op, Arrays inputs, const Specs& specs, const Attrs& attrs,
+                Device device) {
+  const Kernel& kernel = kernel_on(device, op);
+  for (const Array& x : inputs) x.settle();
+  Tensors outputs = outputs_like(specs, attrs, device, Array::empty);
   BorrowedList<Array> out;
-  for (std::size_t k = 0; k < specs.size(); ++k) {
-    const Tensor& y = outputs.emplace_back(
-        attrs.wants(k) ? make_tensor(Array::empty(specs[k].shape, specs[k].dtype, device))
-                       : Tensor());
-    out.emplace_back(y.defined() ? array_of(y) : kAbsent);
-  }
-  if (!is_skipped && has_work(op, out)) kernel.run(in, out, attrs);
+  for (const Tensor& y : outputs) out.emplace_back(y.defined() ? array_of(y) : kAbsent);
+  if (has_work(op, out)) kernel.run(inputs, out, attrs);
   return outputs;
 }
 

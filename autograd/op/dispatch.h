@@ -30,13 +30,18 @@ Tensors run_composite(const Op& op, Inputs inputs, const Attrs& attrs, Device de
 /// `x` on no tape, in contiguous storage that nothing else shares.
 Tensor exclusive(Tensor x);
 
-/// Whether a kernel must run. With only empty outputs, its loops could run long over their other
-/// dims.
-inline bool has_work(const Op& op, Arrays outputs) {
-  for (const Array& y : outputs) {
-    if (y.defined() && y.numel() > 0) return true;
+/// Allocates the outputs that `specs` describe, and has the op's kernel fill them.
+Tensors run_now(const Op& op, Arrays inputs, const Specs& specs, const Attrs& attrs, Device device);
+
+/// The outputs that `attrs` wants, on arrays from `make`.
+inline Tensors outputs_like(const Specs& specs, const Attrs& attrs, Device device,
+                            Array (*make)(const Shape&, DType, Device)) {
+  Tensors outputs;
+  for (const Spec& spec : specs) {
+    outputs.push_back(
+        attrs.wants(outputs.size()) ? make_tensor(make(spec.shape, spec.dtype, device)) : Tensor());
   }
-  return op.has(kRefusing);
+  return outputs;
 }
 
 }  // namespace twingrad::detail

@@ -42,13 +42,15 @@ enum Trait : std::uint32_t {
   kConditional = 1U << 1,
   /// A backward kernel: `Backward::kComposite` replaces it by its composite.
   kBackward = 1U << 2,
-  /// Draws from a generator.
+  /// Draws from the default generator, one counter for each element. Dispatch claims them, and
+  /// gives
+  /// the kernel the first as a `RandomState` in its payload.
   kRandom = 1U << 3,
   /// Only copies or selects elements, so that its results can equal its inputs to the bit.
   kExact = 1U << 4,
   /// A backward op that other libraries compute with a cancellation, as in y (1 - y).
   kSaturating = 1U << 5,
-  /// Its kernel checks the values that it gets, so it must run even if its results go unused.
+  /// Its kernel checks the values that it gets, so it runs at once, even if its results go unused.
   /// An elementwise one does so only for integers.
   kRefusing = 1U << 6,
   /// Its two inputs may change places.
@@ -185,6 +187,10 @@ struct Primitive {
 /// op is only a primitive.
 struct Op {
   bool has(Trait trait) const { return (traits & trait) != 0; }
+  /// Whether its kernel may throw on some values, when its result has this dtype.
+  bool may_refuse(DType result) const {
+    return has(kRefusing) && (!has(kElementwise) || is_integer(result));
+  }
 
   const char* name = "";
   PublicFunction function{};

@@ -9,6 +9,7 @@
 namespace twingrad::detail {
 
 class Capture;
+class Deferral;
 class Observer;
 struct Op;
 
@@ -18,7 +19,9 @@ struct ThreadState {
   /// The sequence number of the last node that this thread made.
   std::uint64_t clock = 0;
   Observer* observer = nullptr;
-  /// Set while `compile` records a function, or checks a replay.
+  /// Set while a compiled function runs.
+  Deferral* deferral = nullptr;
+  /// Set while a function is recorded as a graph.
   Capture* capture = nullptr;
   /// The capture from which a custom kernel that is running is hidden.
   const Capture* blind_capture = nullptr;

@@ -38,9 +38,7 @@ Tensor iota(std::int64_t count, const TensorOptions& options) {
 
 Tensor draw(const Op& op, Inputs bounds, const Shape& shape, DType dtype,
             const TensorOptions& options) {
-  Attrs attrs = placement(shape, dtype, options);
-  attrs.payload = std::make_shared<Generator>(default_generator());
-  return call(op, bounds, attrs);
+  return call(op, bounds, placement(shape, dtype, options));
 }
 
 // The real and imaginary parts of a complex number are drawn separately.

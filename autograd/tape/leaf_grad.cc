@@ -9,29 +9,26 @@
 namespace twingrad::detail {
 
 Array grad_of(Node& leaf) {
-  if (capture() != nullptr) return capture()->grad_of(leaf);
   const std::lock_guard lock(leaf.lock);
   return leaf.grad;
 }
 
 void assign_grad(Node& leaf, const Array& gradient) {
-  if (capture() != nullptr) return capture()->assign_grad(leaf, gradient);
+  refuse_in_capture(kStepOutside);
+  gradient.settle();
   const std::lock_guard lock(leaf.lock);
   leaf.grad = gradient;
 }
 
 void accumulate_grad(Node& leaf, const Array& gradient) {
-  if (capture() != nullptr) return capture()->accumulate_grad(leaf, gradient);
+  refuse_in_capture(kStepOutside);
+  gradient.prepare_write();
   const std::lock_guard lock(leaf.lock);
-  accumulate(leaf.grad, gradient);
-}
-
-void accumulate(Array& held, const Array& gradient) {
-  if (held.defined()) {
+  if (leaf.grad.defined()) {
     const ThreadsGuard one_thread(1);
-    kernel_on(held.device(), op<"add">()).run({gradient, held}, {gradient}, kNoAttrs);
+    kernel_on(gradient.device(), op<"add">()).run({gradient, leaf.grad}, {gradient}, kNoAttrs);
   }
-  held = gradient;
+  leaf.grad = gradient;
 }
 
 }  // namespace twingrad::detail

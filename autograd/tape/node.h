@@ -6,11 +6,11 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <thread>
 #include <vector>
 
 #include "twingrad/autograd/tape/saved.h"
 #include "twingrad/core/array.h"
+#include "twingrad/core/runtime/spin_lock.h"
 #include "twingrad/kernels/kernel.h"
 
 namespace twingrad::detail {
@@ -26,18 +26,6 @@ void destroy<Node>(RefCounted* object) noexcept;
 struct Edge {
   Ref<Node> node;
   std::uint32_t output = 0;
-};
-
-/// One byte, for the short sections in which two sweeps may meet at a node.
-class SpinLock {
- public:
-  void lock() {
-    while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  }
-  void unlock() { held_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool> held_{false};
 };
 
 struct Node : RefCounted, Pooled {

@@ -40,6 +40,7 @@ std::uint32_t fingerprint_of(const Array& array) {
 
 // If this is the only way to the storage, then no tape has saved any of it.
 void hand_to_host(const Array& array) {
+  array.prepare_write();
   if (array.host_may_write()) return;
   array.begin_host_access(array.is_exclusive() ? 0 : fingerprint_of(array.whole()));
 }

@@ -3,7 +3,6 @@
 #include <mutex>
 
 #include "absl/cleanup/cleanup.h"
-#include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/op/thread_state.h"
 #include "twingrad/autograd/tape/cotangents.h"
 #include "twingrad/autograd/tape/recompute.h"
@@ -46,7 +45,6 @@ void require_rule(const Op& op) {
 }
 
 void begin_sweep(const Plan& plan) {
-  if (capture() != nullptr) capture()->sweeps(plan);
   FreshStretches fresh;
   for (const Plan::Visit& visit : plan.visits()) {
     prefetch_ahead(plan, visit);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -20,6 +21,11 @@ class IntegerMap {
   void reset(std::size_t expected) {
     slots_.assign(std::bit_ceil(2 * expected + 2), Slot());
     size_ = 0;
+  }
+
+  /// The same without allocating.
+  void shrink_to(std::size_t expected) noexcept {
+    reset(std::min(expected, slots_.size() / 2 - 1));
   }
 
   /// The key's value, which starts as zero, and whether the key is new.

@@ -35,6 +35,7 @@ template <class T>
 class Operands {
  public:
   Operands(std::initializer_list<Borrowed<T>> list) : first_(std::data(list)), size_(list.size()) {}
+  Operands(const Borrowed<T>* first, std::size_t size) : first_(first), size_(size) {}
   Operands(const BorrowedList<T>& list) : first_(list.data()), size_(list.size()) {}
 
   std::size_t size() const { return size_; }

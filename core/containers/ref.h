@@ -8,7 +8,7 @@
 namespace twingrad::detail {
 
 struct RefCounted {
-  std::atomic<std::int64_t> references{1};
+  std::atomic<std::int32_t> references{1};
 };
 
 /// Frees a `T` whose last reference is gone. Each `T` specializes it in its own source file.

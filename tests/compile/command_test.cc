@@ -20,9 +20,10 @@ TEST(CompileCommand, EvalPrintsWhatItWouldEagerly) {
   EXPECT_EQ(compiled.out, eager.out);
 }
 
-TEST(CompileCommand, EvalRefusesAShapeThatDependsOnFloatingValues) {
-  EXPECT_TRUE(is_refused({"eval", "nonzero(x)", "--in", "x=[1,0]", "--compile"},
-                         "nonzero: a compiled function cannot"));
+TEST(CompileCommand, ExplainShowsWhatNeededAValue) {
+  EXPECT_THAT(
+      command({"explain", "sum(x) * sum(nonzero(x * x))", "--in", "x=[1,0]", "--compile"}).out,
+      HasSubstr("-- run early for nonzero"));
 }
 
 TEST(CompileCommand, ExplainShowsTheGroupsAndTheBytesMoved) {
@@ -39,7 +40,7 @@ TEST(CompileCommand, VerifyHasAColumnForIt) {
   EXPECT_THAT(command({"verify", "tanh", "--json"}).out,
               testing::ContainsRegex("\"compiled_vs_eager\": ?[0-9]"));
   EXPECT_THAT(command({"verify", "nonzero", "--json"}).out,
-              testing::ContainsRegex("\"compiled_vs_eager\": ?null"));
+              testing::ContainsRegex("\"compiled_vs_eager\": ?0"));
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
-// What a compiled function returns, when it records, and what it refuses.
+// What a compiled function returns, what makes it run early, and what it costs.
+#include <memory>
+#include <stdexcept>
 #include <thread>
 
 #include "tests/support/support.h"
@@ -8,7 +10,7 @@ namespace {
 
 Tensor integers(const std::vector<std::int64_t>& values) { return tensor(values); }
 
-TEST(Compile, RecordsOnceAndReplaysOnOtherValues) {
+TEST(Compile, RunsTheFunctionInEachCallAndThePassesOnce) {
   int runs = 0;
   const auto f = compile([&](const Tensor& x, const Tensor& y) {
     ++runs;
@@ -16,7 +18,7 @@ TEST(Compile, RecordsOnceAndReplaysOnOtherValues) {
   });
   EXPECT_TRUE(has_values(f(tensor({1.0, 2.0}), tensor({3.0, 4.0})), {13}));
   EXPECT_TRUE(has_values(f(tensor({5.0, 6.0}), tensor({-1.0, 2.0})), {9}));
-  EXPECT_EQ(runs, 1);
+  EXPECT_EQ(runs, 2);
   EXPECT_EQ(f.stats().recordings, 1);
   EXPECT_EQ(f.stats().replays, 2);
 }
@@ -44,6 +46,25 @@ TEST(Compile, TakesAndReturnsWhatTheFunctionDoes) {
   EXPECT_TRUE(has_values(optional(x, x), {6, 8}));
 }
 
+TEST(Compile, TakesAndReturnsAnyType) {
+  struct Pair {
+    Tensor value;
+    int count;
+  };
+  const auto f =
+      compile([](const Linear& layer, Pair& state, std::unique_ptr<double> scale) -> Pair& {
+        state = {layer(state.value) * *scale, state.count + 1};
+        return state;
+      });
+  const Linear layer(2, 2);
+  Pair state{ones({2}), 0};
+  const Tensor expected = layer(layer(state.value) * 2) * 3;
+  for (const double scale : {2, 3})
+    EXPECT_EQ(&f(layer, state, std::make_unique<double>(scale)), &state);
+  EXPECT_TRUE(is_close(state.value, expected, 1e-5, 1e-6));
+  EXPECT_EQ(state.count, 2);
+}
+
 TEST(Compile, ReplaysNestedGradientsOnBothPaths) {
   for (const Backward path : kPaths) {
     const BackwardGuard scope(path);
@@ -58,23 +79,7 @@ TEST(Compile, ReplaysNestedGradientsOnBothPaths) {
   }
 }
 
-TEST(Compile, RecordsAgainForEachNewKindOfArgument) {
-  const auto f = compile([](const Tensor& x) { return x + 1; });
-  const Tensor x = uniform({2, 3});
-  const Values fixed(6, 1.0);
-  std::int64_t expected = 0;
-  for (const Tensor& other :
-       {x, uniform({3, 2}), transpose(uniform({3, 2}), 0, 1), cast(x, kFloat32),
-        clone(x).requires_grad_(), from_blob(fixed.data(), {2, 3})}) {
-    for (int call = 0; call < 2; ++call) EXPECT_TRUE(is_close(f(other), other + 1));
-    EXPECT_EQ(f.stats().recordings, ++expected);
-  }
-  const NoGradGuard no_grad;
-  f(x);
-  EXPECT_EQ(f.stats().recordings, expected + 1);
-}
-
-TEST(Compile, RecordsAgainForANewSparsePattern) {
+TEST(Compile, TakesANewSparsePattern) {
   const auto f = compile([](const SparseTensor& s, const Tensor& x) {
     const Tensor y = matmul(s, x);
     return std::pair(y, grad(sum(y), s));
@@ -85,22 +90,10 @@ TEST(Compile, RecordsAgainForANewSparsePattern) {
   EXPECT_TRUE(has_values(f(matrix(tensor({{2.0, 0.0}, {0.0, 3.0}})), x).first, {2, 30}));
   EXPECT_EQ(f.stats().recordings, 1);
   const auto [y, gradient] = f(matrix(tensor({{0.0, 2.0}, {3.0, 0.0}})), x);
-  EXPECT_EQ(f.stats().recordings, 2);
+  EXPECT_EQ(f.stats().recordings, 1);
   EXPECT_TRUE(has_values(y, {20, 3}));
   EXPECT_EQ(gradient.layout(), Layout::kCsr);
   EXPECT_TRUE(has_values(to_dense(gradient), {0, 10, 1, 0}));
-}
-
-TEST(Compile, EvictsTheRecordingThatWentUnusedLongest) {
-  const auto f = compile([](const Tensor& x) { return -x; }, {.cache_size = 2});
-  for (const std::int64_t size : {1, 2, 1, 3, 1}) f(ones({size}));
-  EXPECT_EQ(f.stats().recordings, 3);
-  EXPECT_EQ(f.stats().cached, 2);
-  EXPECT_EQ(f.stats().evictions, 1);
-  f(ones({2}));
-  EXPECT_EQ(f.stats().recordings, 4);
-  EXPECT_FAILS(compile([] {}, {.cache_size = 0}), kInvalidArgument, "compile", "cache_size");
-  EXPECT_FAILS(compile([] {}, {.check_every = -1}), kInvalidArgument, "compile", "check_every");
 }
 
 TEST(Compile, TakesIndicesAsDataAndChecksThemInEachCall) {
@@ -119,7 +112,19 @@ TEST(Compile, TakesIndicesAsDataAndChecksThemInEachCall) {
     EXPECT_FAILS(f(x, from, integers({1, 0, 2})), kIndex, "scatter_sum", "index[2] is 2");
   }
   EXPECT_TRUE(has_values(f(x, from, integers({1, 0, 1})), {20, 400}));
-  EXPECT_EQ(f.stats().recordings, 1);
+}
+
+TEST(Compile, NoticesOneChangeAmongManyIndices) {
+  const auto eager = [](const Tensor& x, const Tensor& index, std::int64_t size) {
+    return scatter_max(x, index, {.dim_size = size}).values;
+  };
+  const auto f = compile(eager);
+  const Tensor x = arange(1000.0);
+  const Tensor index = arange(1000) % 3;
+  EXPECT_TRUE(has_values(f(x, index, 3), {999, 997, 998}));
+  select(index, 0, 999).fill_(1);
+  EXPECT_TRUE(has_values(f(x, index, 3), {996, 999, 998}));
+  EXPECT_FAILS(f(x, index, 2), kIndex, "scatter_max");
 }
 
 TEST(Compile, ChecksAnIndexWhoseResultGoesUnused) {
@@ -142,24 +147,18 @@ TEST(Compile, NeverOverwritesOrSharesWhatItHasReturned) {
   EXPECT_TRUE(has_values(cat(f(x)), {1, 1, 0, 7, 0, 0}));
 }
 
-TEST(Compile, AllocatesNothingButItsResults) {
+TEST(Compile, KeepsItsIntermediatesInOneWorkspace) {
   const ThreadsGuard one_thread(1);
   const Tensor w = uniform({300, 300}).requires_grad_();
-  const auto f = compile([&](const Tensor& x, const Tensor& index) {
-    const Tensor h = softmax(tanh(linear(index_select(x, 0, index), w)), 1);
-    return grad(sum(cumsum(h * h, 1)), w);
-  });
-  const Tensor x = uniform({50, 300});
-  const Tensor index = randint(50, {200});
-  f(x, index);
-  const auto allocations = [](const std::function<void()>& action) {
-    const std::int64_t before = memory_stats().allocations;
-    action();
-    return memory_stats().allocations - before;
-  };
-  const std::int64_t for_one_tensor = allocations([&] { clone(x); });
-  EXPECT_EQ(allocations([&] { f(x, index); }), for_one_tensor);
-  EXPECT_GT(f.stats().workspace_bytes, 0);
+  const auto f = compile(
+      [&](const Tensor& x) { return grad(sum(square(softmax(tanh(linear(x, w)), 1))), w); });
+  const Tensor x = uniform({2000, 300});
+  f(x);
+  EXPECT_GT(f.stats().workspace_bytes, 8 * x.numel());
+  const std::int64_t before = memory_stats().allocated_bytes;
+  reset_peak_memory();
+  f(x);
+  EXPECT_LT(memory_stats().peak_bytes - before, 2 * 8 * w.numel());
 }
 
 TEST(Compile, NeedsAFractionOfEagerMemoryForANetworkOverRows) {
@@ -172,12 +171,34 @@ TEST(Compile, NeedsAFractionOfEagerMemoryForANetworkOverRows) {
   };
   const std::int64_t inputs = memory_stats().allocated_bytes;
   const auto peak_of = [&](const auto& f) {
-    f();
     reset_peak_memory();
     f();
     return memory_stats().peak_bytes - inputs;
   };
   EXPECT_LT(10 * peak_of(compile(step)), peak_of(step));
+}
+
+TEST(Compile, ACheckpointSavesMemoryInside) {
+  const Linear layer(64, 64);
+  const auto block = [layer](Tensor h) {
+    for (int k = 0; k < 8; ++k) h = cumsum(tanh(layer(h)), 0) / 1000;
+    return h;
+  };
+  const Tensor x = randn({1000, 64});
+  const auto peak_and_gradient = [&](bool checkpoints) {
+    const std::int64_t before = memory_stats().allocated_bytes;
+    reset_peak_memory();
+    const Tensor gradient = compile([&] {
+      Tensor h = x;
+      for (int k = 0; k < 8; ++k) h = checkpoints ? checkpoint(block, h) : block(h);
+      return grad(sum(h), layer.parameters()[0]);
+    })();
+    return std::pair(memory_stats().peak_bytes - before, gradient);
+  };
+  const auto [high, expected] = peak_and_gradient(false);
+  const auto [low, found] = peak_and_gradient(true);
+  EXPECT_LT(2 * low, high);
+  EXPECT_TRUE(is_close(found, expected, 1e-4, 1e-4));
 }
 
 TEST(Compile, ALongLoopNeedsNoMoreMemoryThanAShortOne) {
@@ -212,113 +233,106 @@ TEST(Compile, ChecksAnIntegerDivisorInEachCall) {
   EXPECT_FAILS(in_a_chain(integers({0})), kInvalidArgument, "remainder", "by zero");
 }
 
-TEST(Compile, RefusesToReadAComputedValueOnTheHost) {
-  const Tensor x = tensor({1.0, 0.0});
-  const Tensor index = integers({0, 1});
-  const auto recording = [&](const std::function<void(const Tensor&, const Tensor&)>& f) {
-    compile(f)(x, index);
-  };
-  using T = const Tensor&;
-  EXPECT_FAILS(recording([](T a, T) { sum(a).item<double>(); }), kNotCompilable, "item",
-               "read it outside");
-  EXPECT_FAILS(recording([&](T, T) { x.to_vector<double>(); }), kNotCompilable, "to_vector");
-  EXPECT_FAILS(recording([&](T, T) { amax(index).item<int>(); }), kNotCompilable, "item");
-  EXPECT_FAILS(recording([](T, T) { rand({}).item<double>(); }), kNotCompilable, "item");
-  EXPECT_FAILS(recording([](T a, T) { a.data<const double>(); }), kNotCompilable, "data");
-  EXPECT_FAILS(recording([](T, T) { zeros({1}).data<float>(); }), kNotCompilable, "data",
-               "tensor(values)");
-  EXPECT_FAILS(recording([](T a, T) { to_string(a); }), kNotCompilable, "printing");
-  EXPECT_FAILS(recording([](T a, T) { nonzero(a); }), kNotCompilable, "nonzero", "mask with where");
-  EXPECT_FAILS(recording([](T a, T) { to_sparse_coo(a); }), kNotCompilable, "to_sparse_coo");
-  EXPECT_FAILS(recording([](T a, T i) { scatter_sum(a, i); }), kNotCompilable, "scatter_sum",
-               "dim_size");
-  EXPECT_FAILS(recording([](T a, T i) { sparse_coo(unsqueeze(i, 0), a, {2}); }), kNotCompilable,
-               "sparse_coo");
-  recording([](T, T) { EXPECT_EQ(sum(arange(4) * tensor({1, 1, 1, 2})).item<int>(), 9); });
+TEST(Compile, RunsWhatIsPendingForEachKindOfRead) {
+  compile([] {
+    const auto pending = [] { return tensor({1.0, 0.0, 3.0}) * 2; };
+    EXPECT_EQ(sum(pending()).item<double>(), 8);
+    EXPECT_EQ(pending().to_vector<double>(), Values({2, 0, 6}));
+    EXPECT_EQ(*slice(pending(), 0, 2, 3).data<const double>(), 6);
+    EXPECT_THAT(to_string(pending()), testing::HasSubstr("[2, 0, 6]"));
+    EXPECT_TRUE(has_values(nonzero(pending()), {0, 2}));
+    EXPECT_EQ(to_sparse_coo(pending()).nnz(), 2);
+    EXPECT_EQ(scatter_sum(pending(), cast(pending(), kInt64)).numel(), 7);
+  })();
 }
 
-TEST(Compile, RefusesWhatNoReplayCouldRepeat) {
-  const Tensor w = variable({1});
-  double host = 0;
-  EXPECT_FAILS(compile([&] { from_blob(&host, {1}); })(), kNotCompilable, "from_blob");
-  EXPECT_FAILS(compile([] { manual_seed(3); })(), kNotCompilable, "compile", "manual_seed");
-  EXPECT_FAILS(compile([] {
-                 const GeneratorGuard own{Generator(1)};
-                 rand({1});
-               })(),
-               kNotCompilable, "rand", "GeneratorGuard");
-  EXPECT_FAILS(compile([] { const AnomalyGuard guard; })(), kNotCompilable, "AnomalyGuard");
-  EXPECT_FAILS(compile([&] { grad(sum(exp(w)), w, {.backward = Backward::kBoth}); })(),
-               kNotCompilable, "grad", "twins");
-  EXPECT_FAILS(compile([&] { SGD({w}).step(); })(), kNotCompilable, "compile",
-               "capture it by reference");
-}
-
-TEST(Compile, RefusesAKernelOrATapeThatWouldOutliveItsValues) {
-  const Tensor w = variable({3});
-  const auto with_own_op = [](const Tensor& x) {
-    return custom_op("k", {.kernel = [&](const Tensor& y) { return y * x; }})(x);
-  };
-  EXPECT_FAILS(compile(with_own_op)(ones({1})), kNotCompilable, "compile", "custom kernel");
-  const auto with_static_op = compile([](const Tensor& x) {
-    static const CustomOp kTwice =
-        custom_op("twice", {.kernel = [](const Tensor& y) { return 2 * y; }});
-    return kTwice(x);
+TEST(Compile, ALoopMayRunUntilItConverges) {
+  const auto square_root = compile([](const Tensor& a) {
+    Tensor x = a;
+    while (abs(x * x - a).item<double>() > 1e-12) x = (x + a / x) / 2;
+    return x;
   });
-  EXPECT_TRUE(has_values(with_static_op(ones({1})), {2}));
-
-  const Tensor squared = w * w;
-  const Tensor view = reshape(w, {});
-  EXPECT_FAILS(compile([&] { sum(squared).backward(); })(), kNotCompilable, "backward",
-               "before the call");
-  EXPECT_TRUE(has_values(compile([&] { return grad(square(view), w); })(), {6}));
+  for (const double a : {4.0, 81.0, 2.0})
+    EXPECT_TRUE(has_values(square_root(tensor(a)), {std::sqrt(a)}, 1e-12));
+  EXPECT_LE(square_root.stats().recordings, 3);
+  EXPECT_THAT(square_root.explain(), testing::ContainsRegex("-- run early for item, [0-9] times"));
 }
 
-TEST(Compile, ARefusedRecordingChangesNothing) {
+TEST(Compile, IndicesFromIndicesMakeNothingRunEarly) {
+  const auto f = compile([](const Tensor& x, const Tensor& labels) {
+    const Tensor y = roll(index_select(sin(x), 0, (labels + 1) % 3), 1, 1);
+    return grad(cross_entropy(y, labels, {.ignore_index = 2}), x);
+  });
+  f(uniform({3, 4}).requires_grad_(), integers({0, 2, 1}));
+  EXPECT_THAT(f.explain(), testing::HasSubstr("kernel checked_index, at once"));
+  EXPECT_THAT(f.explain(), testing::Not(testing::HasSubstr("run early")));
+}
+
+TEST(Compile, ACallThatThrowsLeavesWhatEagerCodeWould) {
   const Tensor w = variable({1, 2});
-  Adam adam({w});
-  const RandomState random = default_generator().state();
-  const auto f = compile([&] {
-    sum(w * rand({2})).backward();
-    adam.step();
-    adam.set_lr(5);
-    w.detach().mul_(3);
-    w.requires_grad_(false);
-    sum(w).item<double>();
+  SGD sgd({w}, {.lr = 1});
+  Tensor before;
+  Tensor after;
+  const auto f = compile([&](const Tensor& position) {
+    before = w.detach() * 3;
+    sum(index_select(w * w, 0, cast(position * 2, kInt64))).backward();
+    sgd.step();
+    after = w.detach() * 3;
+    throw std::logic_error("the user's own");
   });
-  EXPECT_FAILS(f(), kNotCompilable, "item");
-  EXPECT_TRUE(has_values(w, {1, 2}));
-  EXPECT_TRUE(w.requires_grad());
-  EXPECT_FALSE(w.grad().defined());
-  EXPECT_EQ(adam.lr(), 1e-3);
-  EXPECT_TRUE(has_values(adam.state_dict().at("state.0.step"), {0}));
-  EXPECT_EQ(default_generator().state(), random);
+  EXPECT_FAILS(f(tensor({1.0})), kIndex, "index_select");
+  EXPECT_TRUE(has_values(cat({before, w}), {3, 6, 1, 2}));
+  EXPECT_FALSE(after.defined());
+  EXPECT_THROW(f(tensor({0.5})), std::logic_error);
+  EXPECT_TRUE(has_values(cat({after, w}), {3, -6, 1, -2}));
 }
 
-TEST(Compile, SaysThatItsResultsCannotBeDifferentiated) {
-  const Tensor w = variable({2});
-  const Tensor h = 3 * w;
-  const Tensor x = variable({5});
-  const Tensor y = compile([&](const Tensor& a) { return sum(a * h); })(x);
-  EXPECT_TRUE(y.requires_grad());
-  EXPECT_FAILS(y.backward(), kNoGradient, "backward", "compiled function");
-  for (const Tensor& input : {x, h, w})
-    EXPECT_FAILS(grad(y + sum(input), input), kNoGradient, "grad", "inside it");
-  const Tensor other = variable({1});
-  EXPECT_TRUE(has_values(grad(y * sum(other), other), {30}));
+TEST(Compile, ATensorThatMemoryWasShortForGetsItsValuesLater) {
+  const Tensor x = ones({1 << 20});
+  Tensor left;
+  const auto f = compile([&](const Tensor& v) { left = v * 2; });
+  empty_cache();
+  const std::int64_t limit = set_memory_limit(memory_stats().allocated_bytes + (1 << 20));
+  EXPECT_FAILS(f(x), kOutOfMemory, "compile");
+  const Tensor large = left;
+  f(ones({1}));
+  set_memory_limit(limit);
+  EXPECT_TRUE(has_values(left, {2}));
+  x.zero_();
+  EXPECT_TRUE(has_values(mean(large), {2}));
 }
 
-TEST(Compile, RefusesAnArgumentThatIsNoSeparateVariable) {
+TEST(Compile, ItsResultsHaveDerivativesOfEveryOrder) {
+  const auto f = compile([](const Tensor& v) { return v * v * v * v; });
+  f(variable({1, 0}));
+  const std::vector<Tensor> found = derivatives(f, variable({2, -3}), 3);
+  EXPECT_TRUE(has_values(found[found.size() - 3], {32, -108}));
+  EXPECT_TRUE(has_values(found.back(), {48, -72}));
+  EXPECT_EQ(f.stats().replays, 2);
+}
+
+TEST(Compile, ArgumentsMayShareAVariableOrHaveATapeBehindThem) {
   const Tensor w = variable({2});
   const auto f = compile([&](const Tensor& a, const Tensor& b) { return grad(sum(a * b * w), a); });
   const Tensor x = variable({3});
   const Tensor y = variable({5});
-  EXPECT_TRUE(has_values(f(x, y), {10}));
-  EXPECT_FAILS(f(x, x), kNotCompilable, "compile", "another argument");
-  EXPECT_FAILS(f(w, y), kNotCompilable, "compile", "captured too");
-  EXPECT_FAILS(f(2 * x, y), kNotCompilable, "compile", "result of an op");
+  EXPECT_TRUE(
+      has_values(cat({f(x, y), f(x, x), f(w, y), f(2 * x, y), f(x, x * x)}), {10, 12, 20, 10, 54}));
   x.register_hook([](const Tensor& g) { return 2 * g; });
-  EXPECT_FAILS(f(x, y), kNotCompilable, "compile", "hooks");
+  EXPECT_TRUE(has_values(f(x, y), {20}));
+}
+
+TEST(Compile, GuardsWorkInside) {
+  const Tensor w = variable({1});
+  EXPECT_FAILS(compile([&] {
+                 const Tensor negative = -w;
+                 const AnomalyGuard guard;
+                 sqrt(negative);
+               })(),
+               kAnomaly, "sqrt");
+  const auto both =
+      compile([&] { return grad(sum(sin(w * 2)), w, {.backward = Backward::kBoth}); });
+  EXPECT_TRUE(has_values(both(), {2 * std::cos(2)}, 1e-14));
 }
 
 TEST(Compile, RunsEagerlyInsideAnotherRecordingOrAGuard) {
@@ -326,7 +340,7 @@ TEST(Compile, RunsEagerlyInsideAnotherRecordingOrAGuard) {
   const auto outer = compile([&](const Tensor& x) { return grad(sum(inner(x)), x); });
   outer(variable({1}));
   EXPECT_TRUE(has_values(outer(variable({4})), {0.25}));
-  EXPECT_EQ(inner.stats().eager_calls, 1);
+  EXPECT_EQ(inner.stats().eager_calls, 2);
   const AnomalyGuard guard;
   EXPECT_FAILS(inner(tensor({-1.0})), kAnomaly, "sqrt");
 }

@@ -15,14 +15,15 @@ testing::AssertionResult fuses_and_agrees(const F& f, double tolerance,
 }
 
 TEST(FusedKernel, KeepsTheBitsOfElementwiseOpsInEveryDtypeAndSize) {
-  const auto f = [](const Tensor& a, const Tensor& b) {
-    return where(a == b, a * 3, a * b + a) + cast(b, kBool);
-  };
   for (const DType dtype :
        {kBool, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64, kComplex64, kComplex128}) {
+    const auto f = [dtype](const Tensor& x) {
+      const Tensor a = cast(9 * x, dtype);
+      const Tensor b = cast(a + 2, dtype);
+      return where(a == b, a * 3, a * b + a) + cast(b, kBool);
+    };
     for (const Shape& shape : {Shape{}, Shape{1, 1}, Shape{3}, Shape{70, 33}, Shape{2, 2500}}) {
-      const Tensor a = cast(9 * uniform(shape), dtype);
-      EXPECT_TRUE(fuses_and_agrees(f, 0, a, cast(a + 2, dtype))) << dtype << shape;
+      EXPECT_TRUE(fuses_and_agrees(f, 0, uniform(shape))) << dtype << shape;
     }
   }
 }
@@ -68,6 +69,17 @@ TEST(FusedKernel, ReadsOperandsOfAnyLayout) {
     EXPECT_TRUE(fuses_and_agrees([](const Tensor& a, const Tensor& b) { return sin(a * b) + b; }, 0,
                                  x, other))
         << other.shape();
+  }
+}
+
+TEST(FusedKernel, BroadcastsAlongAndAcrossVeryLongRows) {
+  const auto f = [](const Tensor& column, const Tensor& row) {
+    return sin(column * row) * row + column;
+  };
+  for (const std::int64_t length : {2049, 4096, 70'001}) {
+    EXPECT_TRUE(fuses_and_agrees(f, 0, uniform({5, 1}), uniform({length})));
+    EXPECT_TRUE(fuses_and_agrees(f, 0, uniform({2, 3, 1}, kFloat32),
+                                 slice(uniform({3, length + 3}, kFloat32), 1, 2, length + 2)));
   }
 }
 

@@ -1,5 +1,6 @@
-// Each pass by itself: what it leaves of a trace, and that the trace still does the same.
+// Each pass by itself: what it leaves of a trace, and that the function still does the same.
 #include "twingrad/autograd/compile/passes/passes.h"
+#include "twingrad/autograd/compile/record/recorder.h"
 
 #include "tests/support/support.h"
 #include "twingrad/autograd/compile/record/recorder.h"
@@ -13,36 +14,35 @@ using namespace detail::compiler;
 using List = std::vector<Tensor>;
 using Body = std::function<Tensor(const List&)>;
 
+Transcript transcript_of(const Body& f, const List& arguments) {
+  return transcribe([&] { return List{f(arguments).detach()}; }).value();
+}
+
 // The statements after `pass`, as "sin [mul add] sum" with each group in brackets.
-std::string after(const std::function<void(Trace&)>& pass, const Body& f, const List& arguments,
-                  double rtol = 0) {
-  const ValueList values(arguments);
-  Trace trace =
-      record([&](const auto& given) { return ValueList(f(detail::stored_in(given))); }, values)
-          .trace;
-  pass(trace);
-  std::string names;
-  for (const Statement& s : trace.statements) {
-    if (&s - trace.statements.data() == static_cast<std::ptrdiff_t>(trace.prelude) &&
-        trace.prelude > 0)
-      names += " |";
-    if (s.kind != Statement::kFused) {
-      names += detail::text(" ", s.op->name, s.kind == Statement::kWrite ? "_" : "");
-      continue;
-    }
-    const char* opening = " [";
-    for (const auto& step : s.attrs.payload.as<detail::FusedGroup>().steps)
-      names += detail::text(std::exchange(opening, " "), step.op);
-    names += "]";
-  }
-  const auto seeded = [](const auto& g) {
+template <class Pass>
+std::string after(const Pass& pass, const Body& f, const List& arguments, double rtol = 0) {
+  const auto seeded = [&](const auto& g) {
     const GeneratorGuard stream{Generator(1)};
-    return g();
+    return g(arguments);
   };
-  Workspace workspace;
-  const Program program(std::move(trace));
-  EXPECT_TRUE(is_close(seeded([&] { return program.run(values, workspace)[0].dense(); }),
-                       seeded([&] { return f(arguments); }), rtol, rtol));
+  EXPECT_TRUE(is_close(seeded(compile(f)), seeded(f), rtol, rtol));
+
+  const auto [record, given, results] = transcript_of(f, arguments);
+  Trace trace = decoded(record, {record.sizes, {}}, {given.numbers, {}});
+  std::vector<Group> groups;
+  if constexpr (std::is_void_v<decltype(pass(trace))>) {
+    pass(trace);
+    for (const Statement& s : trace.statements) groups.push_back({{s, {}}});
+  } else {
+    groups = pass(trace);
+  }
+  std::string names;
+  for (const Group& group : groups) {
+    const char* opening = group.size() > 1 ? " [" : " ";
+    for (const Member& member : group)
+      names += detail::text(std::exchange(opening, " "), member.statement.op->name);
+    names += group.size() > 1 ? "]" : "";
+  }
   return names.substr(names.empty() ? 0 : 1);
 }
 
@@ -57,43 +57,25 @@ TEST(DeadCode, DropsChainsThatNothingNeeds) {
             "cos");
 }
 
-TEST(DeadCode, KeepsChecksDrawsAndWhatAWriteReads) {
+TEST(DeadCode, KeepsChecksAndWhatAWriteReads) {
   const Body f = [](const List& x) {
     index_select(x[0], 0, x[1]);
     rand({2});
     const Tensor y = sin(x[0]);
     return y.add_(cos(x[0]));
   };
-  EXPECT_EQ(after(remove_dead_code, f, {uniform({3}), tensor({1})}),
-            "checked_index rand sin cos add_");
+  EXPECT_EQ(after(remove_dead_code, f, {uniform({3}), tensor({1})}), "checked_index sin cos add");
 }
 
-TEST(Constants, AreComputedOnce) {
-  EXPECT_EQ(after(fold_constants, [](const List& x) { return x[0] * exp(linspace(0, 1, 3)); },
-                  {rand({3})}),
-            "mul");
-}
-
-TEST(Constants, AFilledArrayStaysOneNumber) {
+TEST(UniformArrays, AreComputedAsOneNumber) {
   const auto pass = [](Trace& trace) {
-    fold_constants(trace);
+    shrink_uniform_arrays(trace);
     remove_dead_code(trace);
-    for (const Buffer& buffer : trace.buffers)
-      EXPECT_TRUE(!buffer.array.defined() || buffer.array.numel() == 1);
+    for (const Statement& s : trace.statements)
+      EXPECT_EQ(s.output()->numel(), &s == &trace.statements.back() ? 100 : 1);
   };
   EXPECT_EQ(after(pass, [](const List& x) { return x[0] * exp(ones({100}) / 3); }, {rand({100})}),
-            "mul");
-}
-
-TEST(Constants, LeaveAloneWhatIsCapturedDrawnOrOverwritten) {
-  const Tensor w = rand({2});
-  const Body f = [&](const List& x) {
-    const Tensor own = ones({2});
-    own.add_(x[0]);
-    const Tensor drawn = rand({2});
-    return own * drawn * w;
-  };
-  EXPECT_EQ(after(fold_constants, f, {rand({2})}), "cast add_ rand mul mul");
+            "full div exp mul");
 }
 
 TEST(Algebra, DropsWhatChangesNoValue) {
@@ -119,7 +101,7 @@ TEST(Algebra, KeepsWhatNanInfOrASignedZeroWouldShow) {
             "mul imag");
 }
 
-TEST(Algebra, KeepsACopyOfWhatChangesBeforeItIsRead) {
+TEST(Algebra, TakesTheValueFromBeforeAWrite) {
   const Body f = [](const List& x) {
     const Tensor y = sin(x[0]);
     const Tensor old = clone(y);
@@ -127,7 +109,7 @@ TEST(Algebra, KeepsACopyOfWhatChangesBeforeItIsRead) {
     y.mul_(2);
     return old + negated;
   };
-  EXPECT_EQ(after(simplify_algebra, f, {uniform({3})}), "sin cast neg mul_ add");
+  EXPECT_EQ(after(simplify_algebra, f, {uniform({3})}), "sin neg mul sub");
 }
 
 TEST(CommonSubexpressions, AreComputedOnceInEitherOrder) {
@@ -161,7 +143,7 @@ TEST(CommonSubexpressions, DifferInOrderAttributesDrawsAndTime) {
     return before - exp(y);
   };
   EXPECT_EQ(after(merge_common_subexpressions, around_a_write, {uniform({2})}),
-            "sin exp add_ exp sub");
+            "sin exp add exp sub");
 }
 
 TEST(Twins, AKernelGivesWayToACompositeWhoseCostlyPartIsThere) {
@@ -177,24 +159,6 @@ TEST(Twins, AKernelGivesWayToACompositeWhoseCostlyPartIsThere) {
   };
   EXPECT_THAT(after(pass, with_cos, arguments, 1e-15),
               testing::StartsWith("cos sin chain_mul cast"));
-}
-
-TEST(Hoisting, MovesWorkOnGivenIndicesIntoThePrelude) {
-  const Body f = [](const List& x) { return scatter_mean(sin(x[0]), x[1], {.dim_size = 2}); };
-  const std::string names = after(hoist_index_work, f, {uniform({3}), tensor({1, 0, 1})});
-  EXPECT_THAT(names, "group_by | sin group_mean");
-}
-
-TEST(Hoisting, LeavesIndicesThatAreComputedOrMayHaveBeenWrittenTo) {
-  const List arguments{uniform({3}), tensor({1})};
-  EXPECT_EQ(after(
-                hoist_index_work, [](const List& x) { return index_select(x[0], 0, x[1] + 1); },
-                arguments),
-            "add checked_index index_select");
-  EXPECT_EQ(after(
-                hoist_index_work,
-                [](const List& x) { return index_select(x[0], 0, x[1].fill_(2)); }, arguments),
-            "cast_ checked_index index_select");
 }
 
 TEST(Fusion, JoinsAChainWithItsBroadcastsAndItsReduction) {
@@ -265,24 +229,25 @@ TEST(Repeating, TakesAGatherWhoseSortedGroupsHaveNoOrder) {
             "group_by_sorted [group_spread add sum] [group_spread div exp]");
 }
 
-TEST(Repeating, NeverReadsASourceAgainAfterAWrite) {
+TEST(Repeating, ReadsTheValueFromBeforeAWrite) {
   const Body f = [](const List& x) {
     const Tensor source = sin(x[0]);
     const Tensor rows = index_select(source, 0, x[1]);
     source.add_(1);
-    return exp(rows) / sum(source);
+    return exp(rows) / sum(source) + rows / sum(rows + 3);
   };
-  EXPECT_EQ(after(fuse, f, {uniform({9, 16}), randint(9, {10'000})}, 1e-13),
-            "sin checked_index index_select add_ sum [exp div]");
+  EXPECT_THAT(after(fuse, f, {uniform({9, 16}), randint(9, {10'000})}, 1e-13),
+              testing::ContainsRegex("index_select.*index_select"));
 }
 
 TEST(MemoryPlan, ReusesTheBuffersOfALongChain) {
-  const auto f = [](const std::vector<Value>& x) {
+  const Body f = [](const List& x) {
     Tensor y = x[0];
     for (int i = 0; i < 20; ++i) y = cumsum(y, 0);
-    return ValueList(y);
+    return y;
   };
-  const MemoryPlan plan(record(f, {uniform({1000})}).trace);
+  const auto [record, given, results] = transcript_of(f, {uniform({1000})});
+  const MemoryPlan plan(Schedule(record, given.numbers, nullptr));
   EXPECT_EQ(plan.slots.size(), 19);
   EXPECT_EQ(plan.arena_bytes, 2 * 8000);
 }

@@ -1,4 +1,5 @@
-// Seeded random programs, recorded on one set of inputs and replayed on others.
+// Seeded random programs, whose values, sizes, numbers, branches and bindings change from call to
+// call.
 #include <cstdlib>
 #include <random>
 
@@ -26,11 +27,19 @@ List inputs_for(const Sizes& s) {
           randint(s.nodes, {s.rows}), randint(s.rows, {s.rows})};
 }
 
+// What a program has besides its arguments.
+struct Host {
+  double number = 1;
+  int64_t calls = 0;
+  Tensor carried = tensor(0.5);  // Rebound in the call.
+  Tensor written = tensor(0.25);
+};
+
 // Every value is [rows, width], and stays moderate. The same seed makes the same program.
 class RandomProgram {
  public:
-  RandomProgram(std::uint64_t seed, const List& inputs)
-      : choices_(seed), in_(inputs), pool_{inputs[0], inputs[1]} {}
+  RandomProgram(std::uint64_t seed, const List& inputs, Host& host)
+      : choices_(seed), in_(inputs), host_(host), pool_{inputs[0], inputs[1]} {}
 
   List run() {
     for (int64_t steps = 3 + below(14); steps > 0; --steps) pool_.push_back(step());
@@ -43,6 +52,7 @@ class RandomProgram {
       results.insert(results.end(), gradients.begin(), gradients.end());
       loss = mean(sin(gradients[below(6)])) + mean(gradients[0] * in_[1]);
     }
+    results.push_back(host_.carried + host_.written);
     return results;
   }
 
@@ -53,8 +63,9 @@ class RandomProgram {
   Tensor step() {
     const Tensor a = any();
     const Tensor b = any();
-    const int64_t kind = below(5);
+    const int64_t kind = below(6);
     const int64_t pick = below(10);
+    if (kind == 5) return with_host(a, b, pick);
     if (kind < 2) return elementwise(a, b, pick + 10 * kind);
     return kind == 2   ? along_a_dim(a, b, pick)
            : kind == 3 ? indexed(a, b, pick)
@@ -84,6 +95,25 @@ class RandomProgram {
       case 17: return atan2(a, 1 + b * b);
       case 18: return clone(a) + gelu(b);
       default: return a + clone(detach(b)).mul_(0.5).add_(detach(in_[2]));
+    }
+    // clang-format on
+  }
+
+  Tensor with_host(const Tensor& a, const Tensor& b, int64_t pick) {
+    const int64_t row = host_.calls % a.size(0);
+    const Tensor plain = detach(tanh(b));
+    // clang-format off
+    switch (pick) {
+      case 0: return a * host_.number - b * 0.5;
+      case 1: return (a - host_.number) * (host_.number - 0.5);
+      case 2: return host_.calls % 3 == 0 ? sin(a) : a + b;
+      case 3: return mean(in_[0]).item<double>() > 0 ? -a : cos(b);
+      case 4: return a * (host_.carried = 0.5 * host_.carried + mean(plain));
+      case 5: return a + clone(host_.written.mul_(0.5).add_(mean(plain)));
+      case 6: return sin(select(a, 0, row)) + sin(select(a, 0, a.size(0) / 2)) * b;
+      case 7: return select(plain, 0, row).fill_(host_.number), a * plain;
+      case 8: return checkpoint([n = host_.number](const Tensor& v) { return n * sin(dropout(v)); }, a);
+      default: return a + exp(full_like(b, host_.number)) * mean(sin(b) * ones_like(b));
     }
     // clang-format on
   }
@@ -142,40 +172,53 @@ class RandomProgram {
 
   std::mt19937_64 choices_;
   List in_;
+  Host& host_;
   List pool_;
 };
 
-void expect_replays_agree(std::uint64_t seed) {
-  constexpr Sizes kSizes[] = {{1, 1, 1},  {1, 4, 2},     {5, 1, 3},   {6, 6, 6},
-                              {50, 3, 7}, {130, 17, 40}, {700, 8, 20}};
-  const Sizes& sizes = kSizes[seed % std::size(kSizes)];
+void expect_calls_agree(std::uint64_t seed) {
+  constexpr Sizes kSizes[] = {{1, 1, 1},  {1, 4, 2},     {5, 1, 3},    {6, 6, 6},  {2, 2, 2},
+                              {50, 3, 7}, {130, 17, 40}, {700, 8, 20}, {300, 3, 3}};
+  constexpr double kNumbers[] = {1, 0, 0.5, -0.0, 0.75, 1.25};
   const BackwardGuard path(seed % 2 == 0 ? Backward::kKernel : Backward::kComposite);
-  const auto eager = [seed](const List& inputs) { return RandomProgram(seed, inputs).run(); };
-  const auto compiled = compile(eager);
+  const auto eager = [seed](const List& inputs, Host& host) {
+    return RandomProgram(seed, inputs, host).run();
+  };
+  const auto compiled = compile(eager, {.cache_size = 1000});
+  Host eager_host;
+  Host compiled_host;
+
   manual_seed(seed);
-  for (std::uint64_t call = 0; call < 3; ++call) {
+  std::mt19937_64 changes(~seed);
+  Sizes sizes = kSizes[seed % std::size(kSizes)];
+  for (int64_t call = 0; call < 6; ++call) {
     const List inputs = inputs_for(sizes);
-    const auto results_of = [&](const auto& f) {
+    const double number = kNumbers[changes() % std::size(kNumbers)];
+    const auto results_of = [&](const auto& f, Host& host) {
       const GeneratorGuard same_draws{Generator(call)};
-      return f(inputs);
+      host.number = number;
+      host.calls = call;
+      return f(inputs, host);
     };
-    const List expected = results_of(eager);
-    const List found = results_of(compiled);
+    const List expected = results_of(eager, eager_host);
+    const List found = results_of(compiled, compiled_host);
     ASSERT_EQ(found.size(), expected.size());
     for (std::size_t k = 0; k < found.size(); ++k) {
       const double scale = 1 + amax(abs(expected[k])).item<double>();
       ASSERT_TRUE(is_close(found[k], expected[k], 0, 1e-10 * scale))
           << "seed " << seed << ", call " << call << ", result " << k;
     }
+    for (int64_t* size : {&sizes.rows, &sizes.width, &sizes.nodes})
+      *size = std::max<int64_t>(*size + std::array{0, 0, 1, 2, -1}[changes() % 5], 1);
   }
-  EXPECT_EQ(compiled.stats().recordings, 1) << "seed " << seed;
+  EXPECT_EQ(compiled.stats().replays, 6) << "seed " << seed;
 }
 
 // TWINGRAD_RANDOM_PROGRAMS asks for a longer run.
-TEST(RandomPrograms, AgreeWithEagerExecutionOnOtherValuesZerosAndIndices) {
+TEST(RandomPrograms, AgreeWithEagerExecutionWhateverChangesBetweenCalls) {
   const char* const asked = std::getenv("TWINGRAD_RANDOM_PROGRAMS");
   const std::uint64_t count = asked != nullptr ? std::stoull(asked) : 280;
-  for (std::uint64_t seed = 0; seed < count; ++seed) expect_replays_agree(seed);
+  for (std::uint64_t seed = 0; seed < count; ++seed) expect_calls_agree(seed);
 }
 
 }  // namespace

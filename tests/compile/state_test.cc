@@ -1,5 +1,6 @@
-// What a replay takes from, and does to, the state outside the function.
+// What a compiled function takes from, and does to, the state outside the function.
 #include <map>
+#include <thread>
 
 #include "tests/support/support.h"
 
@@ -36,7 +37,6 @@ TEST(CompiledState, KeepsTheOrderOfReadsAndWritesWhateverOverlaps) {
   EXPECT_TRUE(has_values(f(zeros({2}, {kFloat64}), ones({2}, {kFloat64})), {1, 2, 3, 6, 6}));
   EXPECT_TRUE(has_values(f(slice(w, 0, 1, 3), slice(w, 0, 0, 2)), {1, 2, 3, 6, 9}));
   EXPECT_TRUE(has_values(w, {1, 3, 5}));
-  EXPECT_EQ(f.stats().recordings, 1);
 }
 
 TEST(CompiledState, StartsItsOwnTensorsAnewInEachCall) {
@@ -89,7 +89,6 @@ TEST(CompiledState, AccumulatesReadsAndClearsGradients) {
   add(tensor({10.0, 20.0}));
   EXPECT_TRUE(has_values(read(), {22, 44}));
   EXPECT_TRUE(has_values(first, {1, 2}));
-  EXPECT_EQ(add.stats().recordings, 1);
   compile([&] { w.zero_grad(); })();
   EXPECT_FALSE(w.grad().defined());
 }
@@ -105,7 +104,6 @@ TEST(CompiledState, GivesGradientsToArgumentsAndToItsOwnLeaves) {
   for (const Tensor& x : {a, b, b}) EXPECT_TRUE(is_close(f(x), 2 * x));
   EXPECT_TRUE(has_values(a.grad(), {4}));
   EXPECT_TRUE(has_values(b.grad(), {24}));
-  EXPECT_EQ(f.stats().recordings, 1);
 }
 
 template <class MakeOptimizer>
@@ -132,7 +130,6 @@ void expect_same_training(const MakeOptimizer& make) {
       compiles ? compiled() : eager();
     }
     EXPECT_EQ(schedule.steps(), 10);
-    EXPECT_EQ(compiled.stats().recordings, compiles ? 1 : 0);
     return cat({flatten(network.parameters()[0]), network.parameters()[1]}).detach();
   };
   EXPECT_TRUE(is_close(trained(true), trained(false), 1e-10));
@@ -160,7 +157,6 @@ TEST(CompiledState, FollowsTheModeFreezingAndDtypeOfAModule) {
   EXPECT_TRUE(has_values(f(), {64}));
   model.train();
   EXPECT_TRUE(f().requires_grad());
-  EXPECT_EQ(f.stats().recordings, 2);
   model.freeze();
   EXPECT_FALSE(f().requires_grad());
   model.to(kFloat64);
@@ -175,10 +171,9 @@ TEST(CompiledState, FollowsTheModeFreezingAndDtypeOfAModule) {
     EXPECT_TRUE(has_values(evaluate(), {64}));
     EXPECT_FALSE(model.is_training());
   }
-  EXPECT_EQ(evaluate.stats().recordings, 1);
 }
 
-TEST(CompiledState, RecordsAgainWhenCapturedIndicesChangeAShape) {
+TEST(CompiledState, CapturedIndicesMayChangeAShape) {
   const Tensor index = tensor({0, 1, 1});
   const auto f = compile([&](const Tensor& x) {
     return std::pair(scatter_sum(x, index), to_dense(sparse_coo(unsqueeze(index, 0), x, {3})));
@@ -186,14 +181,13 @@ TEST(CompiledState, RecordsAgainWhenCapturedIndicesChangeAShape) {
   const Tensor x = tensor({1.0, 2.0, 4.0});
   f(x);
   EXPECT_TRUE(has_values(f(2 * x).first, {2, 12}));
-  EXPECT_EQ(f.stats().recordings, 1);
   index.copy_(tensor({2, 0, 0}));
   const auto [sums, dense] = f(x);
   EXPECT_TRUE(has_values(sums, {6, 0, 1}));
   EXPECT_TRUE(has_values(dense, {6, 0, 1}));
 }
 
-TEST(CompiledState, RecordsAgainAfterALazySetUp) {
+TEST(CompiledState, MaySetItselfUpInTheFirstCall) {
   Tensor total;
   const auto f = compile([&](const Tensor& x) {
     if (!total.defined()) total = zeros_like(x);
@@ -201,7 +195,6 @@ TEST(CompiledState, RecordsAgainAfterALazySetUp) {
   });
   for (const double expected : {2, 4, 6, 8}) EXPECT_TRUE(has_values(f(tensor({2.0})), {expected}));
   EXPECT_TRUE(has_values(total, {8}));
-  EXPECT_EQ(f.stats().recordings, 2);
 }
 
 TEST(CompiledState, ALazySetUpMayHappenForEachShapeAndMayTrain) {
@@ -218,7 +211,6 @@ TEST(CompiledState, ALazySetUpMayHappenForEachShapeAndMayTrain) {
   for (const double expected : {0.75, 0.5, 0.25}) {
     for (const std::int64_t size : {1, 2}) EXPECT_TRUE(has_values(f(ones({size})), {expected}));
   }
-  EXPECT_EQ(f.stats().recordings, 4);
 }
 
 TEST(CompiledState, FreezesAndThawsInEveryCall) {
@@ -240,7 +232,6 @@ TEST(CompiledState, FreezesAndThawsInEveryCall) {
   // (a, b) goes to (1/2, 3/4), (1/8, 11/16) and (-7/32, 51/64).
   EXPECT_TRUE(has_values(cat({a, b}), {-7.0 / 32, 51.0 / 64}));
   EXPECT_FALSE(a.requires_grad());
-  EXPECT_EQ(f.stats().recordings, 2);
 }
 
 TEST(CompiledState, FollowsANewGroupAndTheModeOfACopiedModule) {
@@ -272,64 +263,74 @@ TEST(CompiledState, AnArgumentKeepsItsKindOfPlaceOnTheTape) {
       has_values(compile([](const Tensor& frozen) { return 2 * frozen.grad(); })(x), {2, 2}));
 }
 
-TEST(CompiledState, ACheckSeesWhatOnlyTheReplayDoes) {
-  const Tensor w = variable({0});
-  SGD sgd({w}, {.lr = 1, .momentum = 0.5});
-  bool steps = true;
-  const auto f = compile(
-      [&](const Tensor& p) {
-        sum(p).backward();
-        if (steps) sgd.step();
-        p.zero_grad();
-      },
-      {.check_every = 1});
-  f(w);
-  f(w);
-  steps = false;
-  EXPECT_FAILS(f(w), kStaleValue, "compile", "changed in place");
-  EXPECT_TRUE(has_values(w, {-2.5}));
-}
-
-TEST(CompiledState, FreezesOtherHostStateUntilACheckFindsIt) {
+TEST(CompiledState, FollowsNumbersHandlesBranchesAndHooks) {
   double scale = 2;
-  const auto f = compile([&](const Tensor& x) { return scale * x; }, {.check_every = 3});
-  const Tensor x = tensor({0.0, 1.0});
-  f(x);
+  int calls = 0;
+  Tensor batch = tensor({1.0});
+  Tensor total = tensor({0.0});
+  const Tensor w = variable({1});
+  const auto f = compile([&] {
+    if (++calls % 2 == 0) total = total + grad(sum(scale * batch * w), w);
+  });
+  const auto twice = [&] { return f(), f(), total; };
+  EXPECT_TRUE(has_values(twice(), {2}));
   scale = 3;
-  EXPECT_TRUE(has_values(f(x), {0, 2}));
-  EXPECT_FAILS(f(x), kStaleValue, "compile", "result 0 is 2 at [1] in the replay, but 3 eagerly");
-  EXPECT_TRUE(has_values(f(x), {0, 3}));
-  EXPECT_EQ(f.stats().checks, 1);
+  EXPECT_TRUE(has_values(twice(), {5}));
+  batch = tensor({10.0});
+  EXPECT_TRUE(has_values(twice(), {35}));
+  w.register_hook([](const Tensor& g) { return -g; });
+  EXPECT_TRUE(has_values(twice(), {5}));
 }
 
-TEST(CompiledState, ACheckSeesGradientsAndWritesAndTakesThemBack) {
-  double rate = 1;
-  double weight = 1;
-  const Tensor w = variable({10});
-  const auto f = compile(
-      [&] {
-        sum(weight * w).backward();
-        w.detach().sub_(rate);
-      },
-      {.check_every = 1});
-  f();
-  weight = 2;
-  EXPECT_FAILS(f(), kStaleValue, "compile", "gradient");
-  f();
-  rate = 2;
-  EXPECT_FAILS(f(), kStaleValue, "compile", "changed in place");
-  EXPECT_TRUE(has_values(w, {8}));
-  EXPECT_TRUE(has_values(w.grad(), {3}));
+TEST(CompiledState, NeverLeavesTheHostsMemoryForLater) {
+  for (const std::int64_t size : {2, 100'000}) {
+    const Tensor owned = ones({size}, {kFloat64});
+    const Tensor total = compile([&] {
+      Values host(size, 1.0);
+      const Tensor first = from_blob(host.data(), {size}) * 2;
+      const Tensor second = owned * 10;
+      double* const pointer = owned.data<double>();
+      host[0] = pointer[0] = 100;
+      const Tensor third = owned + from_blob(host.data(), {size});
+      host[0] = pointer[0] = 0;
+      return select(first + second + third, 0, 0);
+    })();
+    EXPECT_TRUE(has_values(total, {212}));
+  }
+}
+
+TEST(CompiledState, AnotherThreadMayReadWhatIsPendingAndWriteToWhatItReads) {
+  const auto f = compile([](const Tensor& x) {
+    const Tensor doubled = x * 2;
+    Tensor y;
+    std::thread([&] { y = compile([&] { return doubled + 1; })(); }).join();
+    const Tensor old = x * y;
+    std::thread([&] { x.add_(100); }).join();
+    const Tensor own = old + x;
+    std::thread([&] { own.mul_(2); }).join();
+    return own + 1;
+  });
+  for (int call = 0; call < 2; ++call) EXPECT_TRUE(has_values(f(tensor({5.0})), {321}));
+}
+
+TEST(CompiledState, MaySeedAndChooseItsOwnRandomNumbers) {
+  const auto noisy = [] {
+    const GeneratorGuard own{Generator(7)};
+    const Tensor first = rand({4});
+    manual_seed(3);
+    return first - 2 * randn({4});
+  };
+  EXPECT_TRUE(is_close(compile(noisy)(), noisy()));
 }
 
 TEST(CompiledState, ACheckAllowsForSumsThatCancel) {
   const auto f =
       compile([](const Tensor& x) { return sum(sin(x) - mean(sin(x))); }, {.check_every = 1});
   for (int call = 0; call < 5; ++call) EXPECT_TRUE(has_values(f(rand({30'000})), {0}, 0, 0.05));
-  EXPECT_EQ(f.stats().checks, 4);
+  EXPECT_EQ(f.stats().checks, 5);
 }
 
-TEST(CompiledState, ReplaysACustomKernelAndItsSavedState) {
+TEST(CompiledState, RunsACustomKernelAndItsSavedState) {
   const CustomOp scaled = custom_op(
       "scaled", {.kernel =
                      [](CustomCall& call) {
@@ -344,21 +345,17 @@ TEST(CompiledState, ReplaysACustomKernelAndItsSavedState) {
   });
   f(variable({1, 2}));
   EXPECT_TRUE(has_values(f(variable({4, 5})), {25, 30, 5, 5}));
-  EXPECT_EQ(f.stats().recordings, 1);
-  const auto second_order =
-      compile([&](const Tensor& x) { grad(sum(scaled(x)), x, {.create_graph = true}); });
-  EXPECT_FAILS(second_order(variable({1})), kNotCompilable, "grad", "needs a composite");
 }
 
-TEST(CompiledState, RefusesACustomKernelWhoseShapesChange) {
+TEST(CompiledState, ACustomKernelsShapesMayChange) {
   const CustomOp kept = custom_op("kept", {.kernel = [](const Tensor& x) { return nonzero(x); }});
   const auto f = compile([&](const Tensor& x) { return sum(kept(x)); });
   EXPECT_TRUE(has_values(f(tensor({0.0, 1.0})), {1}));
   EXPECT_TRUE(has_values(f(tensor({1.0, 0.0})), {0}));
-  EXPECT_FAILS(f(tensor({1.0, 1.0})), kNotCompilable, "kept", "other shapes");
+  EXPECT_TRUE(has_values(f(tensor({0.0, 1.0, 1.0})), {3}));
 }
 
-TEST(CompiledState, ReplaysHooksAndCheckpointedCode) {
+TEST(CompiledState, RunsHooksAndCheckpointedCode) {
   const Tensor w = variable({1});
   w.register_hook([](const Tensor& g) { return -g; });
   const auto f = compile([&](const Tensor& x) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/deferral.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/tensor_impl.h"
@@ -122,6 +123,7 @@ class Buckets {
 bool broadcast_named(const std::function<Named()>& list, MPI_Comm comm, int root) {
   const CallScope scope("broadcast");
   refuse_in_capture(kTalkOutside);
+  const DeferralGuard at_once(nullptr);
   const NoGradGuard no_grad;
   std::vector<Tensor> tensors;
   Buckets buckets;
@@ -178,6 +180,7 @@ void broadcast(Module& module, MPI_Comm comm, const BroadcastOptions& options) {
 void average_gradients(const TensorList& parameters, MPI_Comm comm, const AverageOptions& options) {
   const CallScope scope("average_gradients");
   refuse_in_capture(kTalkOutside);
+  const DeferralGuard at_once(nullptr);
   const NoGradGuard no_grad;
   std::vector<Tensor> trained;
   std::vector<int> used;
@@ -209,6 +212,7 @@ void average_gradients(const TensorList& parameters, MPI_Comm comm, const Averag
 Tensor average(const Tensor& x, MPI_Comm comm, const AverageOptions& options) {
   const CallScope scope("average");
   refuse_in_capture(kTalkOutside);
+  const DeferralGuard at_once(nullptr);
   const NoGradGuard no_grad;
   Buckets buckets;
   const double total = agree(comm, [&] {

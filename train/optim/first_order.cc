@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/deferral.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/primitives/binary.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -175,11 +176,8 @@ template <class Options>
 void FirstOrder<Options>::step() {
   using F = Formula<Options>;
   const CallScope scope("step");
-  if (capture() != nullptr &&
-      capture()->defers(
-          lifeline_, [this] { step(); }, [this, old = slots_] { slots_ = old; })) {
-    return;
-  }
+  refuse_in_capture(kStepOutside);
+  const DeferralGuard at_once(nullptr);
   const NoGradGuard no_grad;
   for (const Options& options : options_) check_options(options);
   std::vector<std::vector<Tensor>> made(slots_.size());
@@ -189,10 +187,8 @@ void FirstOrder<Options>::step() {
     if (!live_grad(x).defined()) continue;
     gradients[i] = cast(x.grad(), compute_type(x.dtype()));
     slots_[i].master = has_master(x) ? next_master(x, slots_[i].master) : Tensor();
-    if (capture() != nullptr) {
-      capture()->preserve(array_of(x));
-      for (const Tensor& buffer : slots_[i].buffers) capture()->preserve(array_of(buffer));
-    }
+    array_of(x).prepare_write();
+    for (const Tensor& buffer : slots_[i].buffers) array_of(buffer).prepare_write();
     for (Tensor& buffer : slots_[i].buffers) buffer = cast(buffer, buffer_type(x)).to(x.device());
     while (slots_[i].buffers.size() + made[i].size() < F::buffer_count(options_[group_of(i)])) {
       made[i].push_back(zeros(buffer_shape(x), {buffer_type(x), x.device()}));

@@ -33,7 +33,6 @@ void Optimizer::add_parameters(const TensorList& parameters) {
       fail(ErrorCode::kInvalidArgument, "parameter ", i, " was given before");
     }
   }
-  lifeline_ = {};
   scheduled_.resize(group_ends_.size() + 1);
   group_ends_.reserve(group_ends_.size() + 1);
   parameters_.insert(parameters_.end(), parameters.begin(), parameters.end());
@@ -51,7 +50,6 @@ std::size_t Optimizer::checked_group(std::size_t group) const {
 }
 
 void Optimizer::zero_grad() const {
-  if (capture() != nullptr) capture()->relies_on(lifeline_.watch());
   for (const Tensor& x : parameters_) x.zero_grad();
 }
 
@@ -62,13 +60,8 @@ double Optimizer::lr(std::size_t group) const {
 void Optimizer::set_lr(double lr, std::size_t group) {
   const CallScope scope("set_lr");
   require_nonnegative("lr", lr);
-  const double old = lr_of(checked_group(group));
-  if (capture() != nullptr &&
-      capture()->defers(
-          lifeline_, [=, this] { set_lr(lr, group); }, [=, this] { lr_of(group) = old; })) {
-    return;
-  }
-  lr_of(group) = lr;
+  refuse_in_capture(kStepOutside);
+  lr_of(checked_group(group)) = lr;
 }
 
 void Optimizer::set_lr(double lr) {

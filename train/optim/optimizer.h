@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "twingrad/autograd/grad.h"
-#include "twingrad/core/runtime/lifeline.h"
 #include "twingrad/train/state.h"
 
 namespace twingrad {
@@ -58,8 +57,6 @@ class Optimizer : public Stateful {
   std::vector<Tensor> parameters_;
   std::vector<std::size_t> group_ends_;
   std::vector<Rate> scheduled_;  // What a schedule last gave each group.
-  /// For compiled functions, which keep the optimizer's address. A new group ends it.
-  detail::Lifeline lifeline_;
 };
 
 }  // namespace twingrad

@@ -67,14 +67,7 @@ LRSchedule::LRSchedule(Optimizer& optimizer, LRCurve curve)
 
 void LRSchedule::step() {
   const CallScope scope("step");
-  const auto undo = [this, bases = bases_, steps = steps_, rates = optimizer_->scheduled_] {
-    bases_ = bases;
-    steps_ = steps;
-    std::copy(rates.begin(), rates.end(), optimizer_->scheduled_.begin());
-  };
-  if (capture() != nullptr && capture()->defers(
-                                  lifeline_, [this] { step(); }, undo))
-    return;
+  refuse_in_capture(kStepOutside);
   move_to(steps_ + 1);
 }
 

@@ -64,7 +64,6 @@ class LRSchedule final : public Stateful {
   LRCurve curve_;
   std::vector<double> bases_;
   std::int64_t steps_ = 0;
-  detail::Lifeline lifeline_;
 };
 
 }  // namespace twingrad

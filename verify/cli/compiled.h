@@ -14,8 +14,7 @@ struct Replayed {
   std::string listing;
 };
 
-/// Compiles `f` and calls it once. The floating and complex variables are its arguments, and it
-/// captures the others.
+/// Compiles `f`, and calls it once.
 Replayed replayed(const std::function<Argument(Variables&)>& f, const Variables& variables);
 
 }  // namespace twingrad::cli

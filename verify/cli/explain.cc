@@ -219,7 +219,8 @@ std::string compiled_listing(const Program& program, const Variables& inputs) {
     std::vector<Tensor> leaves;
     for (const auto& [name, x] : variables) leaves.push_back(x.as_value().stored());
     std::vector<Tensor> outputs = detail::stored_in(program.run(variables).tensors());
-    Argument::List results(outputs.begin(), outputs.end());
+    Argument::List results;
+    for (const Tensor& y : outputs) results.emplace_back(y.detach());
     std::erase_if(outputs, [](const Tensor& y) { return !y.requires_grad(); });
     if (outputs.empty()) return results;
     std::vector<Tensor> cotangents;

@@ -11,12 +11,8 @@ CrossCheck check_compiled(const Function& f, const std::vector<Value>& inputs,
   const auto eager = [&](const Point& at) { return derivatives(f, inputs, at, options.order); };
   const auto replayed = [&](const Point& at) -> Point { return compile(eager)(at); };
   CrossCheck check{"compiled vs eager"};
-  try {
-    compare(check, variables_in(inputs), {"when compiled", replayed}, {"eagerly", eager},
-            options.seed);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kNotCompilable) throw;
-  }
+  compare(check, variables_in(inputs), {"when compiled", replayed}, {"eagerly", eager},
+          options.seed);
   return check;
 }
 

@@ -7,65 +7,53 @@
 namespace twingrad::detail::compiler {
 namespace {
 
-// For each buffer, how many effects have begun by the time of its last reader.
-std::vector<std::size_t> effects_by_last_read(const Trace& trace) {
-  std::vector<std::size_t> counts(trace.buffers.size());
-  std::size_t effects = 0;
-  for (const Statement& s : trace.statements) {
-    if (s.is_effect()) ++effects;
-    for (const View& x : s.inputs) {
-      if (x.defined()) counts[x.buffer] = effects;
-    }
-  }
-  return counts;
-}
-
 class Simplifier {
  public:
-  explicit Simplifier(Trace& trace) : trace_(trace), last_read_(effects_by_last_read(trace)) {}
+  explicit Simplifier(Trace& trace) : trace_(trace) {}
 
   // Returns whether the statement is still needed.
   bool simplify(Statement& s) {
     renames_.apply(s);
-    if (s.is_effect()) ++effects_;
     // A complex product with 1 turns an infinite part into NaN.
     if (s.is_elementwise() && s.outputs.size() == 1 && !is_complex(trace_[s.output()].dtype)) {
       absorb_negation(s);
       if (const std::optional<View> same = unchanged_operand(s))
-        s = copy_statement(s, *same, s.output());
+        s = copy_statement(*same, s.output());
     }
     if (s.is_copy() && can_skip_copy(s.inputs[0], s.output())) {
       renames_.add(s.output(), s.inputs[0]);
       return false;
     }
-    if (s.has(kNegation) && trace_[s.output()].is_steady())
-      negations_[s.output().buffer] = {s.inputs[0], effects_};
+    if (s.has(kNegation)) negations_[s.output().buffer] = s.inputs[0];
+    if (s.is_copy() && is_floating(trace_[s.output()].dtype)) {
+      if (const double value = value_of(s.inputs[0]); value == 0 || value == 1)
+        values_[s.output().buffer] = value;
+    }
     return true;
   }
 
  private:
+  // That of all its elements, or NaN if that is not known.
+  double value_of(const View& x) const {
+    const Array& constant = trace_[x].constant;
+    if (constant.defined()) return is_complex(constant.dtype()) ? NAN : number_in(constant).real();
+    const auto found = values_.find(x.buffer);
+    return found != values_.end() ? found->second : NAN;
+  }
+
   // With the sign of a zero.
   bool is_number(const View& x, double wanted) const {
-    const Buffer& buffer = trace_[x];
-    if (buffer.source != Buffer::kConstant || buffer.array.rank() > 0 || !buffer.device.is_cpu())
-      return false;
-    const double value = buffer.dtype == kFloat64   ? *buffer.array.data<double>()
-                         : buffer.dtype == kFloat32 ? *buffer.array.data<float>()
-                         : buffer.dtype == kInt64
-                             ? static_cast<double>(*buffer.array.data<std::int64_t>())
-                             : NAN;
+    const double value = value_of(x);
     return value == wanted && std::signbit(value) == std::signbit(wanted);
   }
 
   // What `x` is the negative of.
   std::optional<View> negated(const View& x) const {
     const auto found = negations_.find(x.buffer);
-    if (found == negations_.end() || !trace_.is_whole(x)) return {};
-    const auto& [source, effects] = found->second;
-    if (trace_[source].dtype != trace_[x].dtype ||
-        !(trace_[source].is_steady() || effects == effects_))
+    if (found == negations_.end() || !trace_.is_whole(x) ||
+        trace_[found->second].dtype != trace_[x].dtype)
       return {};
-    return source;
+    return found->second;
   }
 
   void absorb_negation(Statement& s) const {
@@ -90,16 +78,13 @@ class Simplifier {
 
   bool can_skip_copy(const View& x, const View& y) const {
     return trace_[y].is_replaceable() && trace_[x].dtype == trace_[y].dtype &&
-           !trace_[x].is_weak() && x.numel() == y.numel() && x.is_contiguous() &&
-           (trace_[x].is_steady() || last_read_[y.buffer] <= effects_);
+           !trace_[x].is_weak() && x->numel() == y->numel() && x->is_dense;
   }
 
   Trace& trace_;
-  const std::vector<std::size_t> last_read_;
-  std::size_t effects_ = 0;
   Renames renames_;
-  // For the output of each `neg`, its input and the effects before it.
-  HashMap<BufferId, std::pair<View, std::size_t>> negations_;
+  HashMap<BufferId, View> negations_;  // For the output of each `neg`, its input.
+  HashMap<BufferId, double> values_;   // For the arrays that are all 0 or all 1.
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "absl/hash/hash.h"
 #include "twingrad/autograd/compile/passes/passes.h"
 #include "twingrad/autograd/compile/passes/rewrite.h"
+#include "twingrad/autograd/compile/record/decode.h"
 #include "twingrad/autograd/compile/record/recorder.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/lists.h"
@@ -38,17 +39,43 @@ bool has_a_choice(const Statement& s, const Trace& trace) {
                      [&](const View& x) { return x.defined() && !trace[x].is_weak(); });
 }
 
-Trace recipe_for(const Statement& s, DType dtype) {
-  const NoGradGuard no_grad;
-  const auto composite = [&](const std::vector<Value>& arguments) {
-    const std::vector<Tensor> inputs = stored_in(arguments);
-    return std::vector<Value>{run_composite(*s.op, borrow_all(inputs), s.attrs, Device::cpu())[0]};
+// The composite's statements. An input's `index` tells which of the op's it is.
+struct Recipe {
+  Trace trace;
+  View result;
+};
+
+// Empty unless the composite is all elementwise.
+std::optional<Recipe> recipe_for(const Statement& s, DType dtype) {
+  const OwnGradMode no_grad(false);
+  const BackwardGuard path(Backward::kKernel);
+  std::vector<Tensor> inputs(s.inputs.size());
+  for (Tensor& x : inputs) x = ones({}, {dtype, Device::cpu()});
+  const std::optional<Transcript> found = transcribe([&] {
+    return std::vector{run_composite(*s.op, borrow_all(inputs), kNoAttrs, Device::cpu())[0]};
+  });
+  if (!found) return {};
+
+  const auto& [record, given, results] = *found;
+  Recipe recipe{decoded(record, {record.sizes, {}}, {given.numbers, {}}),
+                {static_cast<BufferId>(record.kept[results[0]->kept])}};
+  for (std::size_t id = 0; id < recipe.trace.buffers.size(); ++id) {
+    Buffer& buffer = recipe.trace.buffers[id];
+    if (buffer.source == Buffer::kNumber) buffer.constant = number_at(buffer, given.numbers);
+    if (buffer.source != Buffer::kInput) continue;
+    const auto input = std::find_if(inputs.begin(), inputs.end(), [&](const Tensor& x) {
+      return array_of(x).id() == given.arrays[id].storage_id();
+    });
+    if (input == inputs.end()) return {};
+    buffer.index = static_cast<std::int32_t>(input - inputs.begin());
+  }
+  merge_common_subexpressions(recipe.trace);
+  remove_dead_code(recipe.trace);
+  const std::vector<Statement>& parts = recipe.trace.statements;
+  const auto is_plain = [](const Statement& part) {
+    return part.is_elementwise() && part.outputs.size() == 1;
   };
-  Trace recipe =
-      record(composite, std::vector<Value>(s.inputs.size(), ones({}, {dtype, Device::cpu()})))
-          .trace;
-  fold_constants(recipe);
-  merge_common_subexpressions(recipe);
+  if (!std::all_of(parts.begin(), parts.end(), is_plain)) return {};
   return recipe;
 }
 
@@ -57,7 +84,7 @@ class Chooser {
   explicit Chooser(Trace& trace) : trace_(trace) {
     for (const Statement& s : trace.statements) {
       if (!s.is_elementwise() || s.outputs.size() != 1) continue;
-      if (has_a_choice(s, trace)) {
+      if (has_a_recipe(s)) {
         for (const Hash part : parts_of(s)) ++demand_[part];
       }
       computed_.insert(hashes_[s.output().buffer] =
@@ -65,7 +92,7 @@ class Chooser {
     }
   }
 
-  bool expands(const Statement& s) { return has_a_choice(s, trace_) && composite_is_cheaper(s); }
+  bool expands(const Statement& s) { return has_a_recipe(s) && composite_is_cheaper(s); }
 
   void add(Statement s) {
     if (expands(s)) return expand(s);
@@ -73,11 +100,16 @@ class Chooser {
   }
 
  private:
-  const Trace& recipe(const Statement& s) {
+  bool has_a_recipe(const Statement& s) {
+    if (!has_a_choice(s, trace_)) return false;
     const DType dtype = trace_[s.output()].dtype;
-    std::optional<Trace>& known = recipes_[{s.op, dtype}];
-    if (!known) known = recipe_for(s, dtype);
-    return *known;
+    const auto [entry, is_new] = recipes_.try_emplace({s.op, dtype});
+    if (is_new) entry->second = recipe_for(s, dtype);
+    return entry->second.has_value();
+  }
+
+  const Recipe& recipe(const Statement& s) const {
+    return *recipes_.at({s.op, trace_[s.output()].dtype});
   }
 
   Hash hash_of(const View& x) const {
@@ -96,16 +128,16 @@ class Chooser {
   // The recipe's view in this trace. `made` has the recipe's own results.
   View translated(const View& x, const Statement& s, const std::map<BufferId, View>& made) {
     if (!x.defined()) return x;
-    const Buffer& buffer = recipe(s)[x];
-    if (buffer.source == Buffer::kArgument) return s.inputs[buffer.index];
-    return buffer.is_computed() ? made.at(x.buffer) : trace_.add_constant(buffer.array);
+    const Buffer& buffer = recipe(s).trace[x];
+    if (buffer.source == Buffer::kInput) return s.inputs[buffer.index];
+    return buffer.is_computed() ? made.at(x.buffer) : trace_.add_constant(buffer.constant);
   }
 
   // The hash of each statement of the composite.
   std::vector<Hash> parts_of(const Statement& s) {
     std::vector<Hash> parts;
     std::map<BufferId, Hash> made;
-    for (const Statement& part : recipe(s).statements) {
+    for (const Statement& part : recipe(s).trace.statements) {
       parts.push_back(hash_of(part, [&](const View& x) {
         return made.contains(x.buffer) ? made[x.buffer] : hash_of(translated(x, s, {}));
       }));
@@ -115,7 +147,7 @@ class Chooser {
   }
 
   bool composite_is_cheaper(const Statement& s) {
-    const std::vector<Statement>& statements = recipe(s).statements;
+    const std::vector<Statement>& statements = recipe(s).trace.statements;
     const std::vector<Hash> parts = parts_of(s);
     double kernel = 1;
     double composite = 0;
@@ -128,30 +160,32 @@ class Chooser {
         composite += std::max(1.0, cost_of(statements[k]) / demand_[parts[k]]);
     }
     // On single numbers, a costly part that does not wait for the cotangent can share a SIMD pack.
-    const double slack = s.output().numel() == 1 ? kScalarSlack : 0;
+    const double slack = s.output()->numel() == 1 ? kScalarSlack : 0;
     return kernel > 1 && composite < kernel + slack;
   }
 
-  // Each part has the shape that its own inputs broadcast to, so that it can equal another's.
+  // A part has the shape that its own inputs broadcast to, so that it can equal another's, if one
+  // of them has that geometry to lend.
   void expand(const Statement& s) {
     std::map<BufferId, View> made;
-    for (Statement part : recipe(s).statements) {
+    for (Statement part : recipe(s).trace.statements) {
       Shape shape;
       for (View& x : part.inputs) {
         x = translated(x, s, made);
-        shape = broadcast_shapes(shape, x.shape);
+        shape = broadcast_shapes(shape, x->shape);
       }
+      const Geometry* geometry = s.output().geometry;
+      for (const View& x : part.inputs)
+        geometry = x->is_dense && x->shape == shape ? x.geometry : geometry;
       View& y = part.outputs[0];
-      y = made[y.buffer] = trace_.add_computed(shape, recipe(s)[y].dtype, Device::cpu());
-      part.call = s.call;
+      y = made[y.buffer] = trace_.add({.dtype = recipe(s).trace[y].dtype, .geometry = geometry});
       trace_.statements.push_back(std::move(part));
     }
-    trace_.statements.push_back(
-        copy_statement(s, translated(recipe(s).results[0].view, s, made), s.output()));
+    trace_.statements.push_back(copy_statement(made.at(recipe(s).result.buffer), s.output()));
   }
 
   Trace& trace_;
-  std::map<std::pair<const Op*, DType>, std::optional<Trace>> recipes_;
+  std::map<std::pair<const Op*, DType>, std::optional<Recipe>> recipes_;
   HashMap<BufferId, Hash> hashes_;
   HashSet<Hash> computed_;
   HashMap<Hash, int> demand_;  // How many composites have each part.

@@ -7,42 +7,29 @@
 namespace twingrad::detail::compiler {
 namespace {
 
-// A statement can stand for one that wants fewer outputs, so the outputs are compared one by one.
-Attrs wanting_all(Attrs attrs) {
-  attrs.wanted = kNoAttrs.wanted;
-  return attrs;
-}
-
 bool same_inputs(const Statement& a, const Statement& b) {
   return a.inputs == b.inputs ||
          (a.has(kCommutative) && a.inputs[0] == b.inputs[1] && a.inputs[1] == b.inputs[0]);
 }
 
+// A statement can stand for one that wants fewer outputs.
 bool can_stand_for(const Statement& earlier, const Statement& later, const Trace& trace) {
   const auto can_replace = [&](const View& kept, const View& dropped) {
     if (!dropped.defined()) return true;
-    return kept.defined() && kept.shape == dropped.shape &&
+    return kept.defined() && kept.geometry == dropped.geometry &&
            trace[kept].dtype == trace[dropped].dtype &&
-           trace[kept].device == trace[dropped].device && trace[kept].is_steady() &&
-           trace[dropped].is_replaceable();
+           trace[kept].device == trace[dropped].device && trace[dropped].is_replaceable();
   };
-  return earlier.op == later.op && same_inputs(earlier, later) &&
-         wanting_all(earlier.attrs) == wanting_all(later.attrs) &&
+  return earlier.op == later.op && same_inputs(earlier, later) && earlier.attrs == later.attrs &&
          std::equal(earlier.outputs.begin(), earlier.outputs.end(), later.outputs.begin(),
                     later.outputs.end(), can_replace);
 }
 
-// A hash of the op, its attributes and its inputs in any order, and the count of effects if those
-// matter.
-std::pair<std::size_t, std::size_t> key_of(const Statement& s, std::size_t effects,
-                                           const Trace& trace) {
-  std::size_t hash = absl::Hash<const Op*>()(s.op) + hash_of(wanting_all(s.attrs));
-  bool is_steady = true;
-  for (const View& x : s.inputs) {
-    hash += absl::Hash<View>()(x);
-    is_steady = is_steady && (!x.defined() || trace[x].is_steady());
-  }
-  return {hash, is_steady ? 0 : effects + 1};
+// A hash of the op, its attributes and its inputs in any order.
+std::size_t key_of(const Statement& s) {
+  std::size_t hash = absl::HashOf(s.op, s.attrs, s.is_copy() ? s.output().geometry : nullptr);
+  for (const View& x : s.inputs) hash += absl::Hash<View>()(x);
+  return hash;
 }
 
 }  // namespace
@@ -51,14 +38,12 @@ void merge_common_subexpressions(Trace& trace) {
   // Only the latest few statements with one key are tried, which keeps the pass linear.
   constexpr std::size_t kMostTried = 8;
   Renames renames;
-  HashMap<std::pair<std::size_t, std::size_t>, SmallVector<std::size_t, 1>> seen;
+  HashMap<std::size_t, SmallVector<std::size_t, 1>> seen;
   seen.reserve(trace.statements.size());
-  std::size_t effects = 0;
   filter_statements(trace, [&](Statement& s, std::size_t position) {
     renames.apply(s);
-    if (s.is_effect()) ++effects;
-    if (!s.is_pure()) return true;
-    auto& alike = seen[key_of(s, effects, trace)];
+    if (s.payload >= 0) return true;
+    auto& alike = seen[key_of(s)];
     for (const std::size_t earlier : alike) {
       if (!can_stand_for(trace.statements[earlier], s, trace)) continue;
       for (std::size_t k = 0; k < s.outputs.size(); ++k) {

@@ -23,11 +23,11 @@ constexpr int64_t kMostSums = 1 << 16;
 // element, or the other dims do not step through memory evenly.
 std::optional<FusedOperand> as_rows(const View& x, const Shape& shape, int64_t split) {
   if (!x.defined()) return FusedOperand{};
-  if (x.numel() == 0) return {};
+  if (x->numel() == 0) return {};
   const auto merge = [&](int64_t first, int64_t last, Shape& sizes, Shape& strides) {
     for (int64_t d = first; d < last; ++d) {
       if (shape[d] == 1) continue;
-      const int64_t stride = broadcast_stride(x.shape, x.strides, d, rank(shape));
+      const int64_t stride = broadcast_stride(x->shape, x->strides, d, rank(shape));
       if (sizes.empty() || strides.back() != stride * shape[d]) {
         sizes.push_back(1);
         strides.push_back(0);
@@ -36,9 +36,9 @@ std::optional<FusedOperand> as_rows(const View& x, const Shape& shape, int64_t s
       strides.back() = stride;
     }
   };
-  FusedOperand operand{x.buffer, x.offset};
+  FusedOperand operand{x.buffer, x->offset};
   merge(0, split, operand.row_sizes, operand.row_strides);
-  if (operand.row_sizes.empty()) operand = {x.buffer, x.offset, {1}, {0}};
+  if (operand.row_sizes.empty()) operand = {x.buffer, x->offset, {1}, {0}};
   Shape sizes;
   Shape strides;
   merge(split, rank(shape), sizes, strides);
@@ -49,40 +49,34 @@ std::optional<FusedOperand> as_rows(const View& x, const Shape& shape, int64_t s
 }
 
 std::optional<FusedOperand> as_rows(const View& x, int64_t split) {
-  return as_rows(x, x.shape, split);
+  return as_rows(x, x->shape, split);
 }
 
-View transposed(View x) {
-  std::swap(x.shape[0], x.shape[1]);
-  std::swap(x.strides[0], x.strides[1]);
-  return x;
-}
-
-// The last dim alone is the likeliest row, as in a matrix product.
-Shape splits_of(const Shape& shape) {
-  Shape splits;
-  for (int64_t split = rank(shape) - 1; split > 0; --split) splits.push_back(split);
-  splits.push_back(rank(shape));
-  if (rank(shape) == 1) splits.push_back(0);
-  return splits;
+Geometry transposed(const View& x) {
+  return {x->offset, {x->shape[1], x->shape[0]}, {x->strides[1], x->strides[0]}};
 }
 
 class Finder {
  public:
-  Finder(const Statement& statement, const Trace& trace)
-      : s_(statement), trace_(trace), y_(statement.output()), dtype_(trace[y_].dtype) {}
+  /// With `only`, it finds no form of another kind or split.
+  Finder(const Statement& statement, const Trace& trace, const Form* only = nullptr)
+      : s_(statement),
+        trace_(trace),
+        only_(only),
+        y_(statement.output()),
+        dtype_(trace[y_].dtype) {}
 
   std::vector<Form> find() && {
     const Fusion fusion = trace_[y_].device.backend().fusion();
     if (fusion == Fusion::kElementwise && s_.is_elementwise() && !has_complex())
-      maps({rank(y_.shape)});
+      maps({rank(y_->shape)});
     if (fusion != Fusion::kRows) return std::move(forms_);
     const Fusing& fusing = s_.op->primitive.fusing;
     const bool is_real = dtype_ == kFloat32 || dtype_ == kFloat64;
     switch (fusing.kind) {
       case Fusing::kNone:
       case Fusing::kCopy:
-        if (s_.is_elementwise()) maps(splits_of(y_.shape));
+        if (s_.is_elementwise()) maps(splits_of(y_->shape));
         break;
       case Fusing::kJoin:
         joins(FusedStep::kJoin);
@@ -94,13 +88,13 @@ class Finder {
         if (is_real) reductions(fusing);
         break;
       case Fusing::kProduct:
-        if (is_real && rank(y_.shape) == 2) products(fusing.transposes);
+        if (is_real && rank(y_->shape) == 2) products(fusing.transposes);
         break;
       case Fusing::kGather:
-        gather(fusing.dim.value_or(s_.attrs.dim));
+        gather(fusing.dim.value_or(s_.attrs->dim));
         break;
       case Fusing::kScatter:
-        if (is_real) scatter(fusing.dim.value_or(s_.attrs.dim));
+        if (is_real) scatter(fusing.dim.value_or(s_.attrs->dim));
         break;
     }
     return std::move(forms_);
@@ -109,15 +103,28 @@ class Finder {
  private:
   using Operands = SmallVector<std::optional<FusedOperand>, 3>;
 
+  // The last dim alone is the likeliest row, as in a matrix product.
+  Shape splits_of(const Shape& shape) const {
+    if (only_ != nullptr) return {only_->split};
+    Shape splits;
+    for (int64_t split = rank(shape) - 1; split > 0; --split) splits.push_back(split);
+    splits.push_back(rank(shape));
+    if (rank(shape) == 1) splits.push_back(0);
+    return splits;
+  }
+
   // Adds a form, unless an operand has no rows of its own or they are too wide.
-  void offer(FusedStep step, const Operands& operands, int64_t rows, int64_t output_rows) {
-    const int64_t width = y_.numel() / output_rows;
+  void offer(FusedStep step, const Operands& operands, int64_t rows, int64_t output_rows,
+             int64_t split = 0) {
+    if (only_ != nullptr && only_->step.kind != step.kind) return;
+    step.inputs.reserve(operands.size());
+    const int64_t width = y_->numel() / output_rows;
     for (const std::optional<FusedOperand>& x : operands) {
       if (!x || std::max(x->width, width) > kWidestRow) return;
       step.inputs.push_back(*x);
     }
     for (const View& y : s_.outputs) step.outputs.push_back(y.buffer);
-    forms_.push_back({std::move(step), rows, output_rows, width});
+    forms_.push_back({std::move(step), rows, output_rows, width, split});
   }
 
   DType computed_in() const {
@@ -135,61 +142,63 @@ class Finder {
   void maps(const Shape& splits) {
     for (const int64_t split : splits) {
       Operands operands;
-      for (const View& x : s_.inputs) operands.push_back(as_rows(x, y_.shape, split));
-      const int64_t rows = extent(y_.shape, 0, split);
+      for (const View& x : s_.inputs) operands.push_back(as_rows(x, y_->shape, split));
+      const int64_t rows = extent(y_->shape, 0, split);
       offer({s_.is_copy() ? FusedStep::kConvert : FusedStep::kMap, s_.op->name, computed_in()},
-            operands, rows, rows);
+            operands, rows, rows, split);
     }
   }
 
   void joins(FusedStep::Kind kind) {
     FusedStep step{kind, s_.op->name, dtype_};
     Operands operands;
-    const int64_t dim = s_.attrs.windows[0].dim;
-    for (const Window& window : s_.attrs.windows) {
+    const int64_t dim = s_.attrs->windows[0].dim;
+    for (const Window& window : s_.attrs->windows) {
       if (dim == 0 || window.dim != dim || window.step != 1) return;
-      step.starts.push_back(window.start * extent(y_.shape, dim + 1, rank(y_.shape)));
+      step.starts.push_back(window.start * extent(y_->shape, dim + 1, rank(y_->shape)));
       operands.push_back(as_rows(s_.inputs[operands.size()], dim));
     }
-    const int64_t rows = extent(y_.shape, 0, dim);
+    const int64_t rows = extent(y_->shape, 0, dim);
     offer(step, operands, rows, rows);
   }
 
   void reductions(const Fusing& fusing) {
     const View& x = s_.inputs[0];
-    const Dims& dims = s_.attrs.dims;
+    const Dims& dims = s_.attrs->dims;
     const auto all_are = [&](bool reduced, int64_t first, int64_t last) {
       for (int64_t d = first; d < last; ++d) {
-        if (x.shape[d] != 1 && contains(dims, d) != reduced) return false;
+        if (x->shape[d] != 1 && contains(dims, d) != reduced) return false;
       }
       return true;
     };
     FusedStep step{.op = s_.op->name,
                    .dtype = dtype_,
                    .fold = fusing.fold,
-                   .divisor = fusing.averages ? s_.attrs.size : 1,
+                   .divisor = fusing.averages ? s_.attrs->size : 1,
                    .squares = fusing.squares};
-    for (const int64_t split : splits_of(x.shape)) {
-      const int64_t rows = extent(x.shape, 0, split);
-      const bool whole_rows = all_are(true, split, rank(x.shape));
+    for (const int64_t split : splits_of(x->shape)) {
+      const int64_t rows = extent(x->shape, 0, split);
+      const bool whole_rows = all_are(true, split, rank(x->shape));
       if (whole_rows && all_are(false, 0, split) && !fusing.squares) {
         step.kind = FusedStep::kFold;
-        offer(step, {as_rows(x, split)}, rows, rows);
+        offer(step, {as_rows(x, split)}, rows, rows, split);
       } else if (fusing.fold == Fold::kSum && all_are(true, 0, split) &&
-                 (whole_rows || all_are(false, split, rank(x.shape)))) {
+                 (whole_rows || all_are(false, split, rank(x->shape)))) {
         step.kind = FusedStep::kSumRows;
-        offer(step, {as_rows(x, split)}, rows, 1);
+        offer(step, {as_rows(x, split)}, rows, 1, split);
       }
     }
   }
 
   void products(bool transposes) {
     const View& a = s_.inputs[0];
-    const View b = transposes ? transposed(s_.inputs[1]) : s_.inputs[1];
+    const Geometry a_transposed = transposed(a);
+    const Geometry b_transposed = transposed(s_.inputs[1]);
+    const View b{s_.inputs[1].buffer, transposes ? &b_transposed : s_.inputs[1].geometry};
     const View bias = s_.inputs.size() > 2 ? s_.inputs[2] : View();
-    const int64_t m = a.shape[0];
-    const int64_t k = a.shape[1];
-    const int64_t n = b.shape[1];
+    const int64_t m = a->shape[0];
+    const int64_t k = a->shape[1];
+    const int64_t n = b->shape[1];
     const auto is_small = [n](int64_t size) {
       return std::max(size, n) <= kWidestFactor && size * n <= kLargestFactor;
     };
@@ -198,31 +207,32 @@ class Finder {
             {as_rows(a, 1), as_rows(b, 1), as_rows(bias, 0)}, m, m);
     }
     if (is_small(m) && !bias.defined()) {
-      offer({FusedStep::kOuterSum, s_.op->name, dtype_}, {as_rows(transposed(a), 1), as_rows(b, 1)},
-            k, m);
+      offer({FusedStep::kOuterSum, s_.op->name, dtype_},
+            {as_rows({a.buffer, &a_transposed}, 1), as_rows(b, 1)}, k, m);
       if (k > m) std::reverse(forms_.begin(), forms_.end());
     }
   }
 
   // The index is the second input, and runs along `dim`.
   void gather(int64_t dim) {
-    if (extent(y_.shape, 0, dim) != 1) return;
+    if (extent(y_->shape, 0, dim) != 1) return;
     const View& index = s_.inputs[1];
     offer({FusedStep::kGather, s_.op->name, dtype_},
-          {as_rows(s_.inputs[0], dim + 1), as_rows(index, rank(index.shape))}, y_.shape[dim],
-          y_.shape[dim]);
+          {as_rows(s_.inputs[0], dim + 1), as_rows(index, rank(index->shape))}, y_->shape[dim],
+          y_->shape[dim]);
   }
 
   void scatter(int64_t dim) {
     const View& x = s_.inputs[0];
-    if (extent(y_.shape, 0, dim) != 1 || y_.numel() > kMostSums) return;
+    if (extent(y_->shape, 0, dim) != 1 || y_->numel() > kMostSums) return;
     const View& index = s_.inputs[1];
     offer({FusedStep::kScatter, s_.op->name, dtype_},
-          {as_rows(x, dim + 1), as_rows(index, rank(index.shape))}, x.shape[dim], y_.shape[dim]);
+          {as_rows(x, dim + 1), as_rows(index, rank(index->shape))}, x->shape[dim], y_->shape[dim]);
   }
 
   const Statement& s_;
   const Trace& trace_;
+  const Form* only_;
   const View& y_;
   DType dtype_;
   std::vector<Form> forms_;
@@ -245,12 +255,14 @@ bool Form::follows(const Form& maker, BufferId buffer) const {
 }
 
 std::vector<Form> forms_of(const Statement& s, const Trace& trace) {
-  if (!s.is_pure() || trace.may_refuse(s) ||
-      std::none_of(s.outputs.begin(), s.outputs.end(), std::mem_fn(&View::defined)) ||
-      s.output().numel() == 0) {
-    return {};
-  }
+  if (trace.may_refuse(s) || s.output()->numel() == 0) return {};
   return Finder(s, trace).find();
+}
+
+bool refit(Form& form, const Statement& s, const Trace& trace) {
+  std::vector<Form> found = Finder(s, trace, &form).find();
+  if (!found.empty()) form = std::move(found[0]);
+  return !found.empty();
 }
 
 }  // namespace twingrad::detail::compiler

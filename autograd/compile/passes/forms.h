@@ -19,9 +19,14 @@ struct Form {
   /// Of each output. Only a total has other rows than the step.
   std::int64_t output_rows = 0;
   std::int64_t output_width = 0;
+  /// Where a statement has the choice: how many of its dims number the rows.
+  std::int64_t split = 0;
 };
 
 /// The most natural one first. A statement with none runs as its own kernel.
 std::vector<Form> forms_of(const Statement& statement, const Trace& trace);
+
+/// Gives a form the sizes that its statement has now. Returns false if they do not allow it.
+bool refit(Form& form, const Statement& statement, const Trace& trace);
 
 }  // namespace twingrad::detail::compiler

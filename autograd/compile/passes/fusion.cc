@@ -25,18 +25,14 @@ constexpr int64_t kLeastBytesPerCut = 1 << 20;
 
 using LastUses = std::vector<SmallVector<BufferId, 2>>;
 
-int64_t bytes_of(const Buffer& buffer) {
-  return buffer.is_computed() ? checked_numel(buffer.shape) * itemsize(buffer.dtype) : 0;
-}
-
 int64_t peak_bytes(const Trace& trace, const LastUses& last_uses) {
   int64_t live = 0;
   int64_t peak = 0;
   for (std::size_t i = 0; i < last_uses.size(); ++i) {
     const Statement& s = trace.statements[i];
-    for (const View& y : s.outputs) live += s.kind == Statement::kWrite ? 0 : trace.bytes_of(y);
+    for (const View& y : s.outputs) live += trace.bytes_of(y);
     peak = std::max(peak, live);
-    for (const BufferId id : last_uses[i]) live -= bytes_of(trace.buffers[id]);
+    for (const BufferId id : last_uses[i]) live -= trace.bytes_of(id);
   }
   return peak;
 }
@@ -72,10 +68,11 @@ class Fuser {
   };
 
   Index count() const { return static_cast<Index>(items_.size()); }
-  bool is_fixed(Index i) const {
-    return statements_[i].is_effect() || static_cast<std::size_t>(i) < trace_.prelude;
+  // Such as the seed of a backward pass. It goes ahead of all arrays, or those that read it would
+  // have to wait for a later phase than the others.
+  bool is_single(Index i) const {
+    return statements_[i].is_elementwise() && statements_[i].output()->numel() == 1;
   }
-  bool is_random(Index i) const { return !is_fixed(i) && !statements_[i].is_pure(); }
 
   // Calls `f(maker, input)` for the inputs that a statement makes.
   template <class F>
@@ -91,13 +88,13 @@ class Fuser {
 
   // The form with the earliest phase wins, and then the one that follows most.
   void place_early() {
-    int64_t floor = 0;
+    int64_t floor = 1;
     int64_t highest = 0;
     int64_t overdue = 0;
     for (Index i = 0; i < count(); ++i) {
       Item& item = items_[i];
       const auto rating = [&](const std::optional<Form>& form) {
-        std::pair<int64_t, int64_t> phase_and_strangers{floor, 0};
+        std::pair<int64_t, int64_t> phase_and_strangers{is_single(i) ? 0 : floor, 0};
         for_each_maker(i, [&](const Item& maker, const View& x) {
           const int64_t wait = follows(form, maker, x) ? 0 : 1;
           phase_and_strangers = {std::max(phase_and_strangers.first, maker.phase + wait),
@@ -105,12 +102,10 @@ class Fuser {
         });
         return phase_and_strangers;
       };
-      for (std::optional<Form> form :
-           is_fixed(i) ? std::vector<Form>() : forms_of(statements_[i], trace_)) {
+      for (std::optional<Form> form : forms_of(statements_[i], trace_)) {
         if (!item.form || rating(form) < rating(item.form)) item.form = std::move(form);
       }
-      item.phase = is_fixed(i) ? highest + 1 : rating(item.form).first;
-      if (is_fixed(i)) floor = item.phase + 1;
+      item.phase = rating(item.form).first;
       highest = std::max(highest, item.phase);
       for_each_maker(i, [&](Item& maker, const View&) {
         maker.last_read = std::max(maker.last_read, item.phase);
@@ -118,11 +113,10 @@ class Fuser {
       for (const BufferId id : last_uses_[i]) {
         const bool waits =
             makers_[id] != kNone && items_[makers_[id]].last_read > items_[makers_[id]].phase;
-        overdue += waits ? bytes_of(trace_.buffers[id]) : 0;
+        overdue += waits ? trace_.bytes_of(id) : 0;
       }
       if (overdue > bytes_per_cut_) item.cut = floor = std::max(floor, highest);
-      if (item.cut || is_fixed(i)) overdue = 0;
-      if (statements_[i].kind == Statement::kWrite) continue;
+      if (item.cut) overdue = 0;
       for (const View& y : statements_[i].outputs) {
         if (y.defined()) makers_[y.buffer] = i;
       }
@@ -134,7 +128,7 @@ class Fuser {
     const Item& item = items_[i];
     int64_t gain = 0;
     for (const View& y : statements_[i].outputs)
-      gain += y.defined() && !trace_[y].escapes ? trace_.bytes_of(y) : 0;
+      gain += y.defined() && !trace_[y].is_kept ? trace_.bytes_of(y) : 0;
     bool leaves_a_group = false;
     for_each_maker(i, [&](const Item& maker, const View& x) {
       if (maker.last_read <= item.phase) gain -= trace_.bytes_of(x);
@@ -143,19 +137,13 @@ class Fuser {
     return gain >= 0 && (item.meets_a_follower || !leaves_a_group);
   }
 
-  // Random draws keep their order.
   void sink() {
     int64_t ceiling = std::numeric_limits<int64_t>::max();
-    int64_t next_draw = ceiling;
     for (Index i = count() - 1; i >= 0; --i) {
       Item& item = items_[i];
       ceiling = std::min(ceiling, item.cut.value_or(ceiling));
-      const int64_t bound = is_random(i) ? std::min(ceiling, next_draw) : ceiling;
-      if (!is_fixed(i) && item.last_read > item.phase && item.latest <= bound &&
-          gains_by_waiting(i))
+      if (item.last_read > item.phase && item.latest <= ceiling && gains_by_waiting(i))
         item.phase = item.latest;
-      if (is_fixed(i)) ceiling = item.phase - 1;
-      if (is_random(i)) next_draw = item.phase;
       for_each_maker(i, [&](Item& maker, const View& x) {
         const bool is_follower = follows(item.form, maker, x);
         const int64_t latest = item.phase - (is_follower ? 0 : 1);
@@ -227,10 +215,10 @@ class Fuser {
 
 }  // namespace
 
-void fuse(Trace& trace) {
+std::vector<Group> fuse(Trace& trace) {
   std::vector<Group> groups = Fuser(trace).run();
   rematerialize(groups, trace);
-  emit_groups(std::move(groups), trace);
+  return groups;
 }
 
 }  // namespace twingrad::detail::compiler

@@ -1,4 +1,4 @@
-// The step between choosing the fused groups and writing them out.
+// Statements in fused groups.
 #pragma once
 
 #include <optional>
@@ -20,8 +20,5 @@ using Group = std::vector<Member>;
 /// Has a group work out again what costs less than reading it from memory, such as a gather from a
 /// small array. Defined in rematerialize.cc.
 void rematerialize(std::vector<Group>& groups, Trace& trace);
-
-/// Appends one statement to the trace for each group. Defined in emit.cc.
-void emit_groups(std::vector<Group> groups, Trace& trace);
 
 }  // namespace twingrad::detail::compiler

@@ -4,7 +4,7 @@ namespace twingrad::detail::compiler {
 namespace {
 
 void clean(Trace& trace) {
-  fold_constants(trace);
+  shrink_uniform_arrays(trace);
   simplify_algebra(trace);
   merge_common_subexpressions(trace);
   remove_dead_code(trace);
@@ -12,11 +12,10 @@ void clean(Trace& trace) {
 
 }  // namespace
 
-void optimize(Trace& trace) {
+std::vector<Group> optimize(Trace& trace) {
   clean(trace);
   if (choose_twins(trace)) clean(trace);
-  hoist_index_work(trace);
-  fuse(trace);
+  return fuse(trace);
 }
 
 }  // namespace twingrad::detail::compiler

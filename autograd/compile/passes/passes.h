@@ -2,19 +2,18 @@
 // same. Only `choose_twins` and `fuse` may change how a result is rounded.
 #pragma once
 
-#include "twingrad/autograd/compile/trace.h"
+#include "twingrad/autograd/compile/passes/groups.h"
 
 namespace twingrad::detail::compiler {
 
-/// Drops the statements whose results nothing needs. Checks and random draws stay.
+/// Drops the statements whose results nothing needs. Checks stay.
 void remove_dead_code(Trace& trace);
 
-/// Runs the statements whose inputs are all constant, up to a few MB of results. A filled array
-/// stays one number.
-void fold_constants(Trace& trace);
+/// Computes one element of an array whose elements are all the same, such as `ones(n) / 3`.
+void shrink_uniform_arrays(Trace& trace);
 
 /// Applies the identities that hold for every value, NaN, inf and -0 too: x 1, x / 1, x - 0, -(-x),
-/// a + (-b), a - (-b), and a copy of what nothing changes. So x 0, x + 0 and x - x all stay.
+/// a + (-b), a - (-b), and a plain copy. So x 0, x + 0 and x - x all stay.
 void simplify_algebra(Trace& trace);
 
 /// Computes only once what several statements compute from the same values.
@@ -24,13 +23,10 @@ void merge_common_subexpressions(Trace& trace);
 /// its costly parts anyway. Returns whether it replaced any.
 bool choose_twins(Trace& trace);
 
-/// Moves the checks and groupings of indices from outside, and what follows from them alone, into
-/// the prelude.
-void hoist_index_work(Trace& trace);
-
 /// Gathers the statements that can share a pass over their rows into groups; see kernels/fused.h.
-void fuse(Trace& trace);
+/// The statements move from the trace to the groups.
+std::vector<Group> fuse(Trace& trace);
 
-void optimize(Trace& trace);
+std::vector<Group> optimize(Trace& trace);
 
 }  // namespace twingrad::detail::compiler

@@ -31,19 +31,11 @@ class Rematerializer {
   }
 
  private:
-  struct Maker {
-    Member member;
-    std::size_t effects;  // Before it.
-  };
-
   void note(const Member& member) {
     const Statement& s = member.statement;
-    if (s.is_effect()) ++effects_;
-    if (!member.form || s.outputs.size() != 1 || !trace_[s.output()].is_steady() ||
-        trace_.bytes_of(s.output()) <= kCachedBytes || cost_per_byte(member) == 0) {
-      return;
-    }
-    makers_.emplace(s.output().buffer, Maker{member, effects_});
+    if (member.form && s.outputs.size() == 1 && trace_.bytes_of(s.output()) > kCachedBytes &&
+        cost_per_byte(member) != 0)
+      makers_.emplace(s.output().buffer, member);
   }
 
   // 0 for a step that is never worth repeating.
@@ -54,21 +46,16 @@ class Rematerializer {
     return s.op->primitive.cost == Cost::kTrivial ? kMapCost : 0;
   }
 
-  // Null unless the reader could follow it, and it would give the same values now.
+  // Null unless the reader could follow it.
   const Member* maker_for(const Member& reader, const View& x) const {
     const auto found = makers_.find(x.buffer);
-    if (found == makers_.end()) return nullptr;
-    const auto& [maker, effects] = found->second;
-    const std::vector<View>& inputs = maker.statement.inputs;
-    const bool is_current =
-        effects == effects_ || std::all_of(inputs.begin(), inputs.end(), [&](const View& input) {
-          return !input.defined() || trace_[input].is_steady();
-        });
-    return is_current && reader.form->follows(*maker.form, x.buffer) ? &maker : nullptr;
+    const bool follows =
+        found != makers_.end() && reader.form->follows(*found->second.form, x.buffer);
+    return follows ? &found->second : nullptr;
   }
 
   double cost_to_read(const View& x) const {
-    const std::int64_t bytes = x.distinct_elements() * itemsize(trace_[x].dtype);
+    const std::int64_t bytes = trace_.bytes_of(x);
     return at_hand_.contains(x.buffer) || bytes <= kCachedBytes ? 0 : static_cast<double>(bytes);
   }
 
@@ -123,22 +110,22 @@ class Rematerializer {
 
   Member copy_of(Member maker) {
     View& y = maker.statement.outputs[0];
-    const Buffer like = trace_[y];
-    const BufferId fresh = trace_.add_computed(like.shape, like.dtype, like.device).buffer;
+    const BufferId fresh =
+        trace_.add({.dtype = trace_[y].dtype, .device = trace_[y].device, .geometry = y.geometry})
+            .buffer;
     y.buffer = maker.form->step.outputs[0] = copies_[y.buffer] = fresh;
     return maker;
   }
 
   std::vector<Group>& groups_;
   Trace& trace_;
-  HashMap<BufferId, Maker> makers_;
-  std::size_t effects_ = 0;
+  HashMap<BufferId, Member> makers_;
   // For the group at hand: the buffers that it reads, and those that it makes again.
   HashSet<BufferId> at_hand_;
   HashMap<BufferId, BufferId> copies_;
 };
 
-// Of the members that have a form, and so are pure and cannot refuse.
+// Of the members that have a form, and so cannot refuse.
 void drop_unread(std::vector<Group>& groups, const Trace& trace) {
   Liveness live(trace);
   for (std::size_t k = groups.size(); k-- > 0;) {

@@ -12,22 +12,17 @@ namespace twingrad::detail::compiler {
 /// Sends the readers of some buffers to others.
 class Renames {
  public:
-  /// `source` is contiguous, and has the elements of the whole buffer `dropped`.
-  void add(const View& dropped, const View& source) {
-    to_[dropped.buffer] = {source.buffer, source.offset};
-  }
+  /// `source` is dense, and has the elements of the whole buffer `dropped`.
+  void add(const View& dropped, const View& source) { to_[dropped.buffer] = source.buffer; }
 
   void apply(Statement& statement) const {
     for (View& x : statement.inputs) {
-      const auto found = to_.find(x.buffer);
-      if (found == to_.end()) continue;
-      x.buffer = found->second.first;
-      x.offset += found->second.second;
+      if (const auto found = to_.find(x.buffer); found != to_.end()) x.buffer = found->second;
     }
   }
 
  private:
-  HashMap<BufferId, std::pair<BufferId, std::int64_t>> to_;
+  HashMap<BufferId, BufferId> to_;
 };
 
 /// Shows `keeps` each statement in order, to change if it likes, with the position that it gets if
@@ -44,7 +39,7 @@ void filter_statements(Trace& trace, const Keeps& keeps) {
 
 /// Whether something holds for all the views that are there.
 template <class Predicate>
-bool all_defined(const std::vector<View>& views, const Predicate& holds) {
+bool all_defined(const Views& views, const Predicate& holds) {
   return std::all_of(views.begin(), views.end(),
                      [&](const View& v) { return !v.defined() || holds(v); });
 }
@@ -56,12 +51,9 @@ inline std::vector<Statement> take_statements(Trace& trace) {
   return statements;
 }
 
-/// A statement that broadcasts `source` into `target`, in place of `old`.
-inline Statement copy_statement(const Statement& old, View source, View target) {
-  return {.op = &op<"cast">(),
-          .inputs = {std::move(source)},
-          .outputs = {std::move(target)},
-          .call = old.call};
+/// A statement that broadcasts `source` into `target`.
+inline Statement copy_statement(View source, View target) {
+  return {&op<"cast">(), {source}, {target}};
 }
 
 /// For a walk from the last statement to the first: which buffers the statements that stay read.
@@ -69,7 +61,6 @@ class Liveness {
  public:
   explicit Liveness(const Trace& trace) : trace_(trace), is_read_(trace.buffers.size()) {}
 
-  bool is_read(std::size_t buffer) const { return is_read_[buffer]; }
   bool needs_outputs_of(const Statement& s) const {
     return std::any_of(s.outputs.begin(), s.outputs.end(), [this](const View& y) {
       return y.defined() && (is_read_[y.buffer] || !trace_[y].is_replaceable());

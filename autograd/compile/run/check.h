@@ -1,20 +1,16 @@
-// The twin check of `compile`: a compiled program against the function that it was recorded from.
+// The twin check of `compile`: a program against the kernels that were recorded, run one by one.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "twingrad/autograd/compile/compile.h"
-#include "twingrad/autograd/compile/run/program.h"
+#include "twingrad/autograd/compile/record/log.h"
 
 namespace twingrad::detail::compiler {
 
-/// Runs `f` and the program from the same state, and compares their results, the tensors that they
-/// write to and the gradients that they leave. Says how the first of those differs by more than
-/// rounding explains, if any does. Both runs are taken back.
-std::optional<std::string> difference_from_eager(const Program& program, const FlatFunction& f,
-                                                 const std::vector<Value>& arguments,
-                                                 Workspace& workspace);
+/// Empty, unless one of the program's `results` differs by more than rounding explains. Then it
+/// says how, and the results are replaced by the unfused ones.
+std::string compare_with_unfused(const Record& record, const Given& given,
+                                 std::vector<Array>& results);
 
 }  // namespace twingrad::detail::compiler

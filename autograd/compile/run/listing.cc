@@ -3,76 +3,99 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "twingrad/core/fail.h"
 
 namespace twingrad::detail::compiler {
+
 namespace {
+
+struct Traffic {
+  void add(std::int64_t count, std::int64_t each) {
+    steps += count;
+    bytes += count * each;
+  }
+  std::string line(const char* title) const {
+    return text(title, steps, steps == 1 ? " step moves " : " steps move ", bytes, " bytes\n");
+  }
+
+  std::int64_t steps = 0;
+  std::int64_t bytes = 0;
+};
+
+std::int64_t bytes_read(const View& x, const Trace& trace) {
+  return x.defined() && trace[x].is_weak() ? 0 : trace.bytes_of(x);
+}
 
 std::int64_t bytes_moved(const Statement& s, const Trace& trace) {
   std::int64_t bytes = 0;
-  for (const View& x : s.inputs) bytes += x.defined() && trace[x].is_weak() ? 0 : trace.bytes_of(x);
+  for (const View& x : s.inputs) bytes += bytes_read(x, trace);
   for (const View& y : s.outputs) bytes += trace.bytes_of(y);
-  return s.kind == Statement::kAssign ? 0 : bytes;
+  return bytes;
+}
+
+std::int64_t bytes_moved(const Group& group, const Schedule::Turnover& turnover,
+                         const Trace& trace) {
+  std::int64_t bytes = 0;
+  HashSet<BufferId> made;
+  HashSet<View> read;
+  for (const Member& member : group) {
+    for (const View& x : member.statement.inputs)
+      bytes += !made.contains(x.buffer) && read.insert(x).second ? bytes_read(x, trace) : 0;
+    for (const View& y : member.statement.outputs) made.insert(y.buffer);
+  }
+  for (const BufferId id : turnover.stored) bytes += trace.bytes_of(id);
+  return bytes;
 }
 
 // "sin, mul x2, sum", in the order in which each first appears.
-std::string ops_in(const FusedGroup& group) {
-  std::vector<std::pair<std::string_view, int>> counts;
-  for (const FusedStep& step : group.steps) {
+std::string ops_in(const Group& group) {
+  std::vector<std::pair<const Op*, int>> counts;
+  for (const Member& member : group) {
+    const Op* const op = member.statement.op;
     const auto found = std::find_if(counts.begin(), counts.end(),
-                                    [&](const auto& entry) { return entry.first == step.op; });
-    ++(found != counts.end() ? *found : counts.emplace_back(step.op, 0)).second;
+                                    [&](const auto& entry) { return entry.first == op; });
+    ++(found != counts.end() ? *found : counts.emplace_back(op, 0)).second;
   }
   return absl::StrJoin(counts, ", ", [](std::string* out, const auto& entry) {
-    *out += text(entry.first, entry.second > 1 ? text(" x", entry.second) : "");
+    *out += text(entry.first->name, entry.second > 1 ? text(" x", entry.second) : "");
   });
 }
 
-std::string description(const Statement& s) {
-  switch (s.kind) {
-    case Statement::kFused: {
-      const auto& group = s.attrs.payload.as<FusedGroup>();
-      return text("group over ", group.rows, group.rows == 1 ? " row: " : " rows: ", ops_in(group));
-    }
-    case Statement::kKernel:
-      return text("kernel ", s.op->name, " to ", s.output().shape);
-    case Statement::kWrite:
-      return text("kernel ", s.op->name, " in place, over ", s.output().shape);
-    case Statement::kCustom:
-      return text("custom kernel ", s.op->name);
-    case Statement::kAccumulate:
-      return "adds to a gradient";
-    case Statement::kAssign:
-      return s.inputs[0].defined() ? "sets a gradient" : "clears a gradient";
-    case Statement::kHost:
-      break;
-  }
-  return text(s.call != nullptr ? s.call : "a change of mode or of requires_grad", " on the host");
+std::string description(const Group& group) {
+  const Statement& first = group[0].statement;
+  if (group.size() == 1) return text("kernel ", first.op->name, " to ", first.output()->shape);
+  const std::int64_t rows = group[0].form->rows;
+  return text("group over ", rows, rows == 1 ? " row: " : " rows: ", ops_in(group));
 }
 
 }  // namespace
 
-Traffic::Traffic(const Trace& trace) {
-  for (std::size_t i = trace.prelude; i < trace.statements.size(); ++i) {
-    ++statements;
-    bytes += bytes_moved(trace.statements[i], trace);
-  }
-}
-
-std::string listing(const Program& program, const Traffic& recorded) {
-  const Trace& trace = program.trace();
+std::string listing(const std::vector<ProgramCache::Event>& events) {
   std::string lines;
-  for (std::size_t i = 0; i < trace.statements.size(); ++i) {
-    const Statement& s = trace.statements[i];
-    const std::int64_t bytes = bytes_moved(s, trace);
-    lines += text(description(s), i < trace.prelude ? ", if the indices have changed" : "",
-                  bytes > 0 ? text(" (", bytes, " bytes)") : "", "\n");
+  Traffic recorded;
+  Traffic compiled;
+  std::int64_t arena_bytes = 0;
+  for (const auto& [op, entry, cause, count] : events) {
+    const std::string times = count > 1 ? text(", ", count, " times") : "";
+    if (op != nullptr) {
+      lines += text("kernel ", op->name, ", at once", times, "\n");
+      continue;
+    }
+    Schedule& schedule = *entry->schedule;
+    schedule.resize_to(entry->sizes);
+    const Trace trace = schedule.recorded();
+    for (const Statement& s : trace.statements) recorded.add(count, bytes_moved(s, trace));
+    for (std::size_t g = 0; g < schedule.groups().size(); ++g) {
+      const Group& group = schedule.groups()[g];
+      const std::int64_t bytes = bytes_moved(group, schedule.turnovers()[g], schedule.trace());
+      compiled.add(count, bytes);
+      lines += text(description(group), " (", bytes, " bytes)\n");
+    }
+    if (!cause.empty()) lines += text("-- run early for ", cause, times, "\n");
+    arena_bytes = std::max(arena_bytes, MemoryPlan(schedule).arena_bytes);
   }
-  const auto line = [](const char* title, const Traffic& t) {
-    return text(title, t.statements, t.statements == 1 ? " step moves " : " steps move ", t.bytes,
-                " bytes\n");
-  };
-  return text(lines, line("as recorded: ", recorded), line("as compiled: ", Traffic(trace)),
-              "intermediates share ", program.arena_bytes(), " bytes\n");
+  return text(lines, recorded.line("as recorded: "), compiled.line("as compiled: "),
+              "intermediates share ", arena_bytes, " bytes\n");
 }
 
 }  // namespace twingrad::detail::compiler

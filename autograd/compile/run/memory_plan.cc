@@ -7,6 +7,7 @@
 #include "twingrad/core/runtime/allocator.h"
 
 namespace twingrad::detail::compiler {
+
 namespace {
 
 using std::int64_t;
@@ -61,31 +62,20 @@ class Arena {
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(const Trace& trace) : turnovers(trace.statements.size()) {
-  const auto ends = trace.last_uses();
-  const auto is_made_anew = [](const Buffer& b) {
-    return b.is_computed() && (b.escapes || !b.device.is_cpu());
+MemoryPlan::MemoryPlan(const Schedule& schedule) {
+  const Trace& trace = schedule.trace();
+  const auto bytes_of = [&](BufferId id) {
+    return aligned_size(std::max<int64_t>(trace.bytes_of(id), 1));
   };
   Arena arena;
-  HashMap<BufferId, std::pair<int64_t, int64_t>> taken;  // Offset and bytes.
-  for (std::size_t i = 0; i < trace.statements.size(); ++i) {
-    const Statement& s = trace.statements[i];
-    for (const View& y : s.outputs) {
-      if (!y.defined() || s.is_effect()) continue;
-      if (i < trace.prelude) {
-        kept.push_back(y.buffer);
-      } else if (is_made_anew(trace[y])) {
-        turnovers[i].made.push_back(y.buffer);
-      } else {
-        const int64_t bytes = aligned_size(std::max<int64_t>(trace.bytes_of(y), 1));
-        slots.push_back({y.buffer, arena.take(bytes)});
-        taken[y.buffer] = {slots.back().offset, bytes};
-      }
+  std::vector<int64_t> offsets(trace.buffers.size());
+  for (const auto& [stored, ended] : schedule.turnovers()) {
+    for (const BufferId id : stored) {
+      if (is_in_arena(trace.buffers[id]))
+        slots.push_back({id, offsets[id] = arena.take(bytes_of(id))});
     }
-    for (const BufferId id : ends[i]) {
-      if (const auto slot = taken.extract(id))
-        arena.give_back(slot.mapped().first, slot.mapped().second);
-      if (is_made_anew(trace.buffers[id])) turnovers[i].dropped.push_back(id);
+    for (const BufferId id : ended) {
+      if (is_in_arena(trace.buffers[id])) arena.give_back(offsets[id], bytes_of(id));
     }
   }
   arena_bytes = arena.size();

@@ -1,34 +1,25 @@
-// Where each computed buffer lives during a replay.
+// Where the intermediates of a program lie: in one arena, in which no two that are needed at the
+// same time overlap.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
-#include "twingrad/autograd/compile/trace.h"
+#include "twingrad/autograd/compile/run/schedule.h"
 
 namespace twingrad::detail::compiler {
 
-struct MemoryPlan {
-  explicit MemoryPlan(const Trace& trace);
+/// The others are arrays of their own: results, and what is on another device.
+inline bool is_in_arena(const Buffer& buffer) { return !buffer.is_kept && buffer.device.is_cpu(); }
 
-  /// Buffers share one arena, in which no two that are needed at the same time overlap.
+struct MemoryPlan {
+  explicit MemoryPlan(const Schedule& schedule);
+
   struct Slot {
     BufferId buffer;
     std::int64_t offset;
   };
   std::vector<Slot> slots;
   std::int64_t arena_bytes = 0;
-
-  /// The prelude's outputs, which last from call to call.
-  std::vector<BufferId> kept;
-
-  /// For each statement: the buffers that get new arrays before it, because they escape or are on
-  /// another device; and those of them that nothing needs after it.
-  struct Turnover {
-    SmallVector<BufferId, 2> made;
-    SmallVector<BufferId, 2> dropped;
-  };
-  std::vector<Turnover> turnovers;
 };
 
 }  // namespace twingrad::detail::compiler

@@ -1,20 +1,16 @@
-// An optimized trace with its kernels and its memory plan, ready to replay.
+// A schedule at one set of sizes, with its kernels and its memory plan, ready to run.
 #pragma once
 
 #include <memory>
-#include <mutex>
-#include <string>
 #include <vector>
 
 #include "twingrad/autograd/compile/run/memory_plan.h"
-#include "twingrad/autograd/compile/run/pool.h"
-#include "twingrad/autograd/compile/trace.h"
 #include "twingrad/core/runtime/scratch.h"
 #include "twingrad/kernels/fused.h"
 
 namespace twingrad::detail::compiler {
 
-/// The memory of one replay. All the programs of a function share it, so it grows to the largest.
+/// The memory of one run. Programs that take turns share it, so it grows to the largest.
 struct Workspace {
   std::int64_t bytes() const;
 
@@ -22,27 +18,56 @@ struct Workspace {
   ScratchStack scratch;
 };
 
+/// One thread at a time may run it.
 class Program {
  public:
-  explicit Program(Trace trace);
-  ~Program();
+  explicit Program(const Schedule& schedule);
 
-  const Trace& trace() const { return trace_; }
-  std::int64_t arena_bytes() const { return plan_.arena_bytes; }
-
-  /// The results are on no tape. Any number of threads may call this, each with its own workspace.
-  std::vector<Value> run(const std::vector<Value>& arguments, Workspace& workspace) const;
+  /// Appends a new array for each of the schedule's kept buffers to `results`.
+  void run(const Given& given, Workspace& workspace, std::vector<Array>& results);
 
  private:
-  class Frame;
+  /// An array that a kernel is shown. It is made once, and pointed at its buffer in each run.
+  struct Shown {
+    Array array;
+    BufferId buffer = -1;
+    std::int64_t offset_bytes = 0;
+  };
+  struct LoneKernel {
+    const Kernel* kernel;
+    Attrs attrs;
+    std::int32_t payload;
+    SmallVector<Shown, 2> inputs{};
+    SmallVector<Shown, 1> outputs{};
+  };
+  struct NewArray {
+    BufferId buffer;
+    Shape shape;
+    DType dtype;
+    Device device;
+  };
+  struct Step {
+    std::shared_ptr<const FusedKernel> fused;
+    std::unique_ptr<LoneKernel> lone;
+    std::vector<NewArray> made;
+    std::vector<BufferId> dropped;
+  };
 
-  Trace trace_;
+  void hold(BufferId id, Array array);
+  Shown shown_for(const View& view, const Trace& trace) const;
+  std::unique_ptr<LoneKernel> lone_kernel(const Statement& s, const Trace& trace) const;
+  void bind(const Given& given, Workspace& workspace);
+  void run(LoneKernel& lone, const Given& given) const;
+
   MemoryPlan plan_;
-  std::vector<std::shared_ptr<const FusedKernel>> groups_;  // For each statement, or null.
-  mutable Pool<Frame> frames_;
-  /// A user's kernel keeps its saved state in one place, and so does an optimizer.
-  bool takes_turns_ = false;
-  mutable std::mutex turn_;
+  std::vector<Step> steps_;
+  Words kept_;
+  std::vector<BufferId> inputs_;
+  std::vector<std::pair<BufferId, std::int32_t>> numbers_;  // And their positions.
+  // For each buffer. Only numbers, and what is computed outside the arena, have an array.
+  std::vector<std::byte*> addresses_;
+  std::vector<Array> arrays_;
+  std::byte* arena_ = nullptr;
 };
 
 }  // namespace twingrad::detail::compiler

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "twingrad/core/philox.h"
+#include "twingrad/core/random.h"
 #include "twingrad/core/runtime/parallel.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
-#include "twingrad/kernels/draws.h"
 
 namespace twingrad::detail::cpu {
 namespace {
@@ -14,7 +14,7 @@ constexpr std::int64_t kWorkPerDraw = 32;
 
 template <class T, class Draw>
 void fill_random(const Array& out, const Attrs& attrs, const Draw& draw) {
-  const RandomState state = claim_draws(attrs, out.numel());
+  const RandomState state = attrs.payload.as<RandomState>();
   T* const y = out.data<T>();
   parallel_for(out.numel(), kWorkPerDraw, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
@@ -51,7 +51,7 @@ void randint_kernel(Arrays in, Arrays out, const Attrs& attrs) {
 // Fisher and Yates's shuffle.
 void randperm_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   iota_kernel(in, out, attrs);
-  const RandomState state = claim_draws(attrs, out[0].numel());
+  const RandomState state = attrs.payload.as<RandomState>();
   auto* const y = out[0].data<std::int64_t>();
   for (std::int64_t i = 1; i < out[0].numel(); ++i) {
     std::swap(y[i], y[below(philox(state.seed, state.counter + i), i + 1)]);

@@ -14,6 +14,20 @@ bool is_dense(const FusedOperand& x) {
          (x.width == 1 || x.column_stride == 1);
 }
 
+// As when a long row is broadcast, or an element along one.
+bool has_long_runs(const FusedOperand& x) {
+  constexpr int64_t kLongRun = 2048;
+  return x.width == 1 && x.row_sizes.back() >= kLongRun &&
+         (x.row_strides.back() == 0 || x.row_strides.back() == 1);
+}
+
+int64_t offset_of_row(const FusedOperand& x, int64_t row) {
+  int64_t offset = 0;
+  for (int64_t d = std::ssize(x.row_sizes) - 1; d >= 0; row /= x.row_sizes[d--])
+    offset += row % x.row_sizes[d] * x.row_strides[d];
+  return offset;
+}
+
 // Narrow rows go faster as long columns.
 void convert_patch(Converter convert, const Patch& from, std::byte* to, int64_t rows,
                    int64_t width) {
@@ -54,8 +68,32 @@ RegisterId Lowering::stage(const FusedOperand& operand, DType dtype) {
     program.setup.push_back(copier(operand, same_rows, dtype).first);
     return same_rows;
   }
+  if (!source.is_made && source.dtype == dtype && is_floating(dtype) && has_long_runs(operand))
+    return stage_by_runs(operand, dtype);
   const RegisterId tile = new_tile(operand.width, dtype);
   emit_copy(operand, tile, dtype);
+  return tile;
+}
+
+// Within a run, the tile is read where it lies or, if that is one element, stays what it was.
+RegisterId Lowering::stage_by_runs(const FusedOperand& x, DType dtype) {
+  const RegisterId buffer = program.add({Register::kOwnTile, itemsize(dtype)});
+  const auto [copy, origin] = copier(x, buffer, dtype);
+  const RegisterId tile = origin_of(x);
+  const auto run = [=, copy = copy, origin = origin](const Rows& rows) {
+    const int64_t length = x.row_sizes.back();
+    const int64_t in_run = rows.first % length;
+    if (in_run + rows.count <= length) {
+      if (x.row_strides.back() == 1) {
+        rows.registers[tile] = rows.at(origin) + offset_of_row(x, rows.first) * itemsize(dtype);
+        return;
+      }
+      if (rows.at(tile) == rows.at(buffer) && in_run >= rows.height) return;
+    }
+    copy(rows);
+    rows.registers[tile] = rows.at(buffer);
+  };
+  emit({run, {origin}, {buffer}}, 1);
   return tile;
 }
 
@@ -113,11 +151,7 @@ std::pair<RowsFunction, RegisterId> Lowering::copier(const FusedOperand& x, Regi
   return {[=](const Rows& rows) {
             for (int64_t done = 0, run = 0; done < rows.count; done += run) {
               const int64_t row = rows.first + done;
-              int64_t offset = 0;
-              for (int64_t d = std::ssize(x.row_sizes) - 1, rest = row; d >= 0;
-                   rest /= x.row_sizes[d--]) {
-                offset += rest % x.row_sizes[d] * x.row_strides[d];
-              }
+              const int64_t offset = offset_of_row(x, row);
               run = std::min(rows.count - done, x.row_sizes.back() - row % x.row_sizes.back());
               convert_patch(convert,
                             {rows.at(from) + offset * item, x.row_strides.back(), x.column_stride},

@@ -44,6 +44,7 @@ class Lowering {
   };
 
   RegisterId stage(const FusedOperand& operand, DType dtype);
+  RegisterId stage_by_runs(const FusedOperand& x, DType dtype);
   /// The copy, and the register that it reads.
   std::pair<RowsFunction, RegisterId> copier(const FusedOperand& x, RegisterId to, DType dtype);
 

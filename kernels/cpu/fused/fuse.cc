@@ -101,9 +101,9 @@ class TiledKernel final : public FusedKernel {
     for (const Register& r : program_.registers) {
       std::byte* const base = r.kind == Register::kArray
                                   ? memory.addresses[r.address] + row * r.row_bytes
-                              : r.kind == Register::kTile   ? memory.tiles
-                              : r.kind == Register::kShared ? memory.shared
-                                                            : memory.partials;
+                              : r.kind <= Register::kOwnTile ? memory.tiles
+                              : r.kind == Register::kShared  ? memory.shared
+                                                             : memory.partials;
       *registers++ = base == nullptr ? nullptr : base + r.offset;
     }
   }
@@ -115,7 +115,7 @@ class TiledKernel final : public FusedKernel {
     std::memset(memory.partials, 0, sizes_.partial_bytes);
     const Scratch<Lookahead::Range> ranges(moving_.size());
     Lookahead next;
-    for (Rows rows{registers.data(), begin, 0, &next, shrink}; rows.first < end;
+    for (Rows rows{registers.data(), begin, 0, &next, shrink, sizes_.tile_rows}; rows.first < end;
          rows.first += rows.count) {
       rows.count = std::min(sizes_.tile_rows, end - rows.first);
       if (looks_ahead_) next = tile_after(rows, ranges.data());

@@ -19,6 +19,14 @@ constexpr std::int64_t kRowsInProducts = 48;
 // A product may read this far beyond a buffer.
 constexpr std::int64_t kWidestPack = 64;
 
+std::int64_t place_all(TileProgram& program, Register::Kind kind, std::int64_t rows) {
+  std::int64_t end = 0;
+  for (Register& r : program.registers) {
+    if (r.kind == kind) r.offset = std::exchange(end, end + aligned_size(r.bytes(rows)));
+  }
+  return end;
+}
+
 // Gives each tile register the buffer of its size that was freed last. Returns the bytes of all.
 std::int64_t place_tiles(TileProgram& program, std::int64_t rows) {
   std::vector<std::size_t> last_use(program.registers.size());
@@ -27,7 +35,7 @@ std::int64_t place_tiles(TileProgram& program, std::int64_t rows) {
     for (const RegisterId id : program.body[i].writes) last_use[id] = i;
   }
   HashMap<std::int64_t, std::vector<std::int64_t>> freed;
-  std::int64_t end = 0;
+  std::int64_t end = place_all(program, Register::kOwnTile, rows);
   for (std::size_t i = 0; i < program.body.size(); ++i) {
     const auto free_the_dead = [&](const auto& ids) {
       for (const RegisterId id : ids) {
@@ -53,14 +61,6 @@ std::int64_t place_tiles(TileProgram& program, std::int64_t rows) {
   return end;
 }
 
-std::int64_t place_all(TileProgram& program, Register::Kind kind, std::int64_t rows) {
-  std::int64_t end = 0;
-  for (Register& r : program.registers) {
-    if (r.kind == kind) r.offset = std::exchange(end, end + aligned_size(r.bytes(rows)));
-  }
-  return end;
-}
-
 // The mean, over the instructions, of the widest row that each one writes or else reads.
 std::int64_t usual_row_bytes(const TileProgram& program) {
   std::int64_t total = 0;
@@ -81,7 +81,7 @@ std::int64_t tile_height(TileProgram& program) {
   std::int64_t row_bytes = place_tiles(program, kProbe) / kProbe;
   for (const Register& r : program.registers) {
     widest = std::max(widest, r.row_bytes);
-    if (r.kind != Register::kTile) row_bytes += r.row_bytes;
+    if (r.kind != Register::kTile && r.kind != Register::kOwnTile) row_bytes += r.row_bytes;
   }
   // A few wide rows, as when slices are joined, must not leave all the other calls one row each.
   const std::int64_t rows = std::max(std::clamp(kBytesInL1 / std::max(row_bytes, widest),

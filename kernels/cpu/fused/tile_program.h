@@ -20,6 +20,7 @@ struct Register {
   enum Kind : std::uint8_t {
     kArray,    ///< In the array at `address`, from `offset` on. It moves `row_bytes` with each row.
     kTile,     ///< Holds one tile, while some instruction still needs it.
+    kOwnTile,  ///< Holds one tile, and keeps it for the next.
     kShared,   ///< Filled before the first tile, and then read by all threads.
     kPartial,  ///< Sums the tiles of one chunk of rows.
   };
@@ -41,13 +42,15 @@ struct Rows {
     return id == kNoRegister ? nullptr : reinterpret_cast<T*>(registers[id]);
   }
 
-  std::byte* const* registers;
+  std::byte** registers;
   std::int64_t first;
   std::int64_t count;
   /// The next tile's part of the arrays. Only the body has it.
   Lookahead* next = nullptr;
   /// What the terms of a total are multiplied by: 1, or a small power of two in a second run.
   double shrink = 1;
+  /// The count of the tile before this one.
+  std::int64_t height = 0;
 };
 
 using RowsFunction = std::function<void(const Rows&)>;

@@ -1,14 +1,14 @@
 // Kernels that make an array from each element's position. They draw what the CPU's do.
 #include "twingrad/core/philox.h"
+#include "twingrad/core/random.h"
 #include "twingrad/kernels/cuda/elements.h"
-#include "twingrad/kernels/draws.h"
 
 namespace twingrad::detail::gpu {
 namespace {
 
 template <class T>
 void draw_floats(const Array& out, const Attrs& attrs, bool is_normal) {
-  const RandomState state = claim_draws(attrs, out.numel());
+  const RandomState state = attrs.payload.as<RandomState>();
   const int digits = fraction_bits(attrs.dtype) + 1;
   T* const y = data<T>(out);
   launch(out.numel(), [=] TG_DEVICE(int64_t i) {
@@ -25,7 +25,7 @@ void draw_kernel(Arrays /*in*/, Arrays out, const Attrs& attrs) {
 void randint_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   const auto low = static_cast<std::uint64_t>(number_in(in[0]).integer());
   const auto high = static_cast<std::uint64_t>(number_in(in[1]).integer());
-  const RandomState state = claim_draws(attrs, out[0].numel());
+  const RandomState state = attrs.payload.as<RandomState>();
   auto* const y = data<std::uint64_t>(out[0]);
   launch(out[0].numel(), [=] TG_DEVICE(int64_t i) {
     y[i] = low + below(philox(state.seed, state.counter + i), high - low);

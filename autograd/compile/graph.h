@@ -5,7 +5,7 @@
 //   std::vector<Tensor> results = graph({other_x, other_y});
 //
 // A call runs none of the function's C++, so numbers and branches stay as they were. Captured
-// tensors are read afresh, and random ops draw afresh.
+// tensors are read afresh, and random ops draw afresh. The ops are fused as by `compile`.
 #pragma once
 
 #include <iosfwd>
@@ -16,10 +16,6 @@
 #include "twingrad/autograd/function.h"
 
 namespace twingrad {
-namespace detail {
-struct Equations;
-}
-
 class Graph {
  public:
   /// Runs `f` once. It may not read a value on the host that depends on its arguments, write to a
@@ -32,7 +28,8 @@ class Graph {
   friend std::string to_string(const Graph& graph);
 
  private:
-  std::shared_ptr<const detail::Equations> equations_;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 /// One line for each op.

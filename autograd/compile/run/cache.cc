@@ -1,0 +1,107 @@
+#include "twingrad/autograd/compile/run/cache.h"
+
+#include <algorithm>
+
+#include "twingrad/autograd/compile/run/check.h"
+#include "twingrad/core/fail.h"
+
+namespace twingrad::detail::compiler {
+
+using std::int64_t;
+
+namespace {
+
+// For each statement, in the units of `work_of`.
+constexpr int64_t kPassesPrice = 6000;
+constexpr int64_t kBindingPrice = 1000;
+// So many programs are free, for each that the cache is asked to keep.
+constexpr int64_t kFreePrograms = 4;
+constexpr int64_t kMostProgramsPerCall = 256;
+constexpr std::size_t kMostEvents = 200;
+
+}  // namespace
+
+void ProgramCache::begin_call(bool checks) {
+  call_ = counters_->calls;
+  checks_ = checks;
+  programs_ = 0;
+  events_.clear();
+  credit_ = std::min(credit_, kMostCredit);
+  is_resting_.store(credit_ < 0, std::memory_order_relaxed);
+}
+
+void ProgramCache::run(Log& log, const char* cause) {
+  const Record& record = log.record();
+  if (record.kept.empty()) return log.clear();
+  const std::shared_ptr<Entry> entry = entry_for(record, log.given().numbers, log.statements());
+  if (std::exchange(entry->last_call, call_) != call_)
+    most_programs_ = std::clamp(++programs_, most_programs_, kMostProgramsPerCall);
+  note(nullptr, entry, cause != nullptr ? cause : "");
+
+  results_.clear();
+  entry->program.run(log.given(), workspace_, results_);
+  const std::string difference = checks_ ? compare_with_unfused(record, log.given(), results_) : "";
+  log.fill(results_);
+  if (!difference.empty()) fail(ErrorCode::kTwinsDisagree, difference);
+}
+
+std::size_t ProgramCache::limit() const {
+  return static_cast<std::size_t>(std::min<int64_t>(size_, 1 << 30) *
+                                  std::max(most_programs_, programs_ + 1));
+}
+
+std::shared_ptr<ProgramCache::Entry> ProgramCache::entry_for(const Record& record,
+                                                             const Words& numbers,
+                                                             int64_t statements) {
+  const std::size_t structure = absl::HashOf(record.structure, record.kept);
+  const std::size_t key = absl::HashOf(structure, record.sizes);
+  if (const auto* const found = entries_.find(key)) {
+    const Entry& entry = **found;
+    if (entry.sizes == record.sizes && entry.schedule->has_structure_of(record) &&
+        entry.schedule->takes_numbers(numbers)) {
+      schedules_.find(structure);
+      return *found;
+    }
+  }
+  const std::shared_ptr<Schedule> schedule = schedule_for(structure, record, numbers, statements);
+  auto entry = std::make_shared<Entry>(Entry{schedule, record.sizes, Program(*schedule)});
+  entries_.put(key, entry, limit());
+  ++made_;
+  pay(kBindingPrice * statements);
+  return entry;
+}
+
+std::shared_ptr<Schedule> ProgramCache::schedule_for(std::size_t key, const Record& record,
+                                                     const Words& numbers, int64_t statements) {
+  const auto* const found = schedules_.find(key);
+  Schedule* const earlier =
+      found != nullptr && (*found)->has_structure_of(record) ? found->get() : nullptr;
+  if (earlier != nullptr && earlier->takes_numbers(numbers) && earlier->resize_to(record.sizes))
+    return *found;
+  auto schedule = std::make_shared<Schedule>(record, numbers, earlier);
+  ++counters_->recordings;
+  counters_->evictions += schedules_.put(key, schedule, limit());
+  pay(kPassesPrice * statements);
+  return schedule;
+}
+
+void ProgramCache::pay(int64_t price) {
+  if (made_ / kFreePrograms < size_) return;
+  credit_ -= price;
+  if (credit_ < 0) is_resting_.store(true, std::memory_order_relaxed);
+}
+
+void ProgramCache::note_at_once(const Op& op) {
+  if (!is_resting()) note(&op, nullptr, "");
+}
+
+void ProgramCache::note(const Op* op, const std::shared_ptr<Entry>& entry, const char* cause) {
+  if (Event* const last = events_.empty() ? nullptr : &events_.back();
+      last != nullptr && last->op == op && last->entry == entry && last->cause == cause) {
+    ++last->count;
+  } else if (events_.size() < kMostEvents) {
+    events_.push_back({op, entry, cause});
+  }
+}
+
+}  // namespace twingrad::detail::compiler

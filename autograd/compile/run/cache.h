@@ -1,0 +1,95 @@
+// Finds the program for a log, and runs it. The whole record finds a program that is ready. Failing
+// that, its structure finds a schedule, which is bound to the new sizes. Failing that, the passes
+// run.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "twingrad/autograd/compile/run/lru.h"
+#include "twingrad/autograd/compile/run/program.h"
+
+namespace twingrad::detail::compiler {
+
+/// What the caches of one function add to. See `CompileStats`.
+struct Counters {
+  std::atomic<std::int64_t> calls{0};
+  std::atomic<std::int64_t> replays{0};
+  std::atomic<std::int64_t> recordings{0};
+  std::atomic<std::int64_t> eager_calls{0};
+  std::atomic<std::int64_t> checks{0};
+  std::atomic<std::int64_t> evictions{0};
+};
+
+/// Roughly the nanoseconds of an eager op that reads and writes so many elements.
+constexpr std::int64_t work_of(std::int64_t elements) { return 100 + elements / 8; }
+
+class ProgramCache {
+ public:
+  struct Entry {
+    std::shared_ptr<Schedule> schedule;
+    Words sizes;
+    Program program;
+    std::int64_t last_call = -1;
+  };
+  /// Something that a call ran, several times in a row perhaps.
+  struct Event {
+    /// A kernel that ran at once, or else a program and the call that needed its values.
+    const Op* op = nullptr;
+    std::shared_ptr<Entry> entry{};
+    std::string cause{};
+    std::int64_t count = 1;
+  };
+
+  ProgramCache(std::int64_t size, std::shared_ptr<Counters> counters)
+      : size_(size), counters_(std::move(counters)) {}
+
+  /// With `checks`, the call's programs are compared with their kernels, run one by one.
+  void begin_call(bool checks);
+  /// Fills the log's arrays, and clears it. `cause` is null at the end of the call.
+  void run(Log& log, const char* cause);
+  void note_at_once(const Op& op);
+
+  /// A function that seldom repeats itself must not spend its time on new programs. So its work
+  /// earns it credit, programs cost credit, and in debt it rests: its kernels run at once.
+  void count_work(std::int64_t work) { credit_ += work / kWorkPerCredit; }
+  bool is_resting() const { return is_resting_.load(std::memory_order_relaxed); }
+
+  /// Of the latest call, up to a limit.
+  const std::vector<Event>& events() const { return events_; }
+  std::int64_t call() const { return call_; }
+  std::int64_t schedules() const { return schedules_.size(); }
+  std::int64_t workspace_bytes() const { return workspace_.bytes(); }
+
+ private:
+  static constexpr std::int64_t kWorkPerCredit = 4;
+  static constexpr std::int64_t kMostCredit = 5'000'000;
+
+  std::shared_ptr<Entry> entry_for(const Record& record, const Words& numbers,
+                                   std::int64_t statements);
+  std::shared_ptr<Schedule> schedule_for(std::size_t key, const Record& record,
+                                         const Words& numbers, std::int64_t statements);
+  std::size_t limit() const;
+  void pay(std::int64_t price);
+  void note(const Op* op, const std::shared_ptr<Entry>& entry, const char* cause);
+
+  const std::int64_t size_;
+  const std::shared_ptr<Counters> counters_;
+  Lru<Schedule> schedules_;
+  Lru<Entry> entries_;
+  Workspace workspace_;
+  std::vector<Array> results_;
+  std::vector<Event> events_;
+  std::int64_t call_ = 0;
+  bool checks_ = false;
+  // How many different programs the call has run, and the most that any has.
+  std::int64_t programs_ = 0;
+  std::int64_t most_programs_ = 1;
+  std::int64_t made_ = 0;
+  std::int64_t credit_ = kMostCredit;
+  std::atomic<bool> is_resting_{false};
+};
+
+}  // namespace twingrad::detail::compiler
