@@ -65,9 +65,9 @@ struct FusedStep {
   Kind kind = kMap;
   std::string_view op{};
   DType dtype = kFloat32;
-  std::vector<FusedOperand> inputs{};
+  SmallVector<FusedOperand, 2> inputs{};
   /// Arrays, or negative for an output that is not wanted.
-  std::vector<std::int32_t> outputs{};
+  SmallVector<std::int32_t, 2> outputs{};
   Shape starts{};
   Fold fold = Fold::kSum;
   std::int64_t divisor = 1;

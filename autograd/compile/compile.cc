@@ -63,7 +63,7 @@ void CompiledBase::Call::finish() {
   const CallScope scope("compile");
   Recorder& recorder = **recording_->lease;
   compiler::Counters& counters = *recording_->state->counters;
-  ++(recorder.cache().is_resting() ? counters.eager_calls : counters.replays);
+  ++(recorder.cache().pace().is_resting() ? counters.eager_calls : counters.replays);
   recorder.end_call();
   recording_.reset();
 }
@@ -105,12 +105,12 @@ std::string CompiledBase::explain() const {
   std::int64_t latest = 0;
   std::string lines = "no call has been recorded\n";
   state_->for_each_idle([&](Recorder& recorder) {
-    const compiler::ProgramCache& cache = recorder.cache();
+    compiler::ProgramCache& cache = recorder.cache();
     if (cache.call() < latest) return;
     latest = cache.call();
     lines = text(
         compiler::listing(cache.events()),
-        cache.is_resting() ? "the rest ran eagerly, as new programs were needed too often\n" : "");
+        cache.pace().is_resting() ? "the rest ran eagerly, since recording did not pay\n" : "");
   });
   return lines;
 }

@@ -41,7 +41,7 @@ struct CompileStats {
   /// Runs of the passes that simplify and fuse.
   std::int64_t recordings = 0;
   /// The other calls: under `kBoth` or an `AnomalyGuard`, inside `checkpoint`, a transform that
-  /// records or another compiled function, or while the function's ops change too often.
+  /// records or another compiled function, or while recording does not pay.
   std::int64_t eager_calls = 0;
   std::int64_t checks = 0;
   /// Recordings that are kept now, and those that were dropped to make room.

@@ -80,6 +80,7 @@ class Replay {
     for (ValueId id = 0; id < std::ssize(equations.values); ++id) {
       const GraphValue& value = equations.values[id];
       if (value.constant.defined() && value.is_captured &&
+          !TensorImpl::of(value.constant).unique() &&
           handles.insert(TensorImpl::of(value.constant).get()).second)
         captured_.emplace_back(id, array_of(value.constant));
     }

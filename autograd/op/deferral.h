@@ -16,6 +16,7 @@ class Deferral {
   virtual Tensors call(const Op& op, Arrays inputs, const Specs& specs, const Attrs& attrs,
                        Device device) = 0;
   /// The same, and quicker, for an elementwise op on CPU arrays that are all like its one output.
+  /// Undefined if the caller must run the kernel.
   virtual Tensor map(const Op& op, Arrays inputs) = 0;
   /// For an elementwise kernel that is to write over `target`. Returns false if the caller must run
   /// the kernel.

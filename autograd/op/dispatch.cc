@@ -195,8 +195,9 @@ bool is_plain(const Op& op, Inputs inputs) {
   const Arrays in(both.data(), inputs.size());
   Tensors outputs;
   if (Deferral* const deferral = thread_state.deferral) [[unlikely]] {
-    outputs.push_back(deferral->map(op, in));
-  } else {
+    if (Tensor y = deferral->map(op, in); y.defined()) outputs.push_back(std::move(y));
+  }
+  if (outputs.empty()) {
     a.settle();
     array_of(last).settle();
     const Array& y =

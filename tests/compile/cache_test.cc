@@ -97,13 +97,21 @@ TEST(CompileCache, KeepsAllTheProgramsOfOneCall) {
 
 TEST(CompileCache, AFunctionThatNeverRepeatsItselfRunsEagerlyUntilItDoes) {
   const auto f = compile(sines, {.cache_size = 1});
-  const Tensor x = uniform({});
+  const Tensor x = uniform({2});
   for (int count = 100; count < 400; ++count) EXPECT_TRUE(is_close(f(x, count), sines(x, count)));
   EXPECT_LT(f.stats().recordings, 30);
   for (int call = 0; call < 1000; ++call) f(x, 400);
   const std::int64_t replays = f.stats().replays;
   f(x, 400);
   EXPECT_EQ(f.stats().replays, replays + 1);
+}
+
+TEST(CompileCache, AFunctionOfSingleNumbersRunsEagerlyUntilItMeetsAnArray) {
+  const auto f = compile(sines);
+  for (int call = 0; call < 50; ++call) f(ones({}), 1000);
+  EXPECT_GT(f.stats().eager_calls, 0);
+  f(ones({5}), 1000);
+  EXPECT_THAT(f.explain(), testing::StartsWith("group over 5 rows: sin x1000"));
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ class Finder {
         y_(statement.output()),
         dtype_(trace[y_].dtype) {}
 
-  std::vector<Form> find() && {
+  FormList find() && {
     const Fusion fusion = trace_[y_].device.backend().fusion();
     if (fusion == Fusion::kElementwise && s_.is_elementwise() && !has_complex())
       maps({rank(y_->shape)});
@@ -235,7 +235,7 @@ class Finder {
   const Form* only_;
   const View& y_;
   DType dtype_;
-  std::vector<Form> forms_;
+  FormList forms_;
 };
 
 }  // namespace
@@ -254,13 +254,13 @@ bool Form::follows(const Form& maker, BufferId buffer) const {
   return true;
 }
 
-std::vector<Form> forms_of(const Statement& s, const Trace& trace) {
+FormList forms_of(const Statement& s, const Trace& trace) {
   if (trace.may_refuse(s) || s.output()->numel() == 0) return {};
   return Finder(s, trace).find();
 }
 
 bool refit(Form& form, const Statement& s, const Trace& trace) {
-  std::vector<Form> found = Finder(s, trace, &form).find();
+  FormList found = Finder(s, trace, &form).find();
   if (!found.empty()) form = std::move(found[0]);
   return !found.empty();
 }

@@ -23,8 +23,10 @@ struct Form {
   std::int64_t split = 0;
 };
 
+using FormList = SmallVector<Form, 1>;
+
 /// The most natural one first. A statement with none runs as its own kernel.
-std::vector<Form> forms_of(const Statement& statement, const Trace& trace);
+FormList forms_of(const Statement& statement, const Trace& trace);
 
 /// Gives a form the sizes that its statement has now. Returns false if they do not allow it.
 bool refit(Form& form, const Statement& statement, const Trace& trace);

@@ -11,6 +11,7 @@ using std::int64_t;
 namespace {
 
 constexpr int64_t kMostStatements = 1 << 16;
+constexpr std::size_t kUsualLife = 8;
 // Inputs that only the log holds may take this much, or as much as so many of the largest of them.
 constexpr int64_t kMostHeldBytes = 8 << 20;
 constexpr int64_t kMostHeldArrays = 8;
@@ -136,10 +137,19 @@ void Log::add(const Op& op, Arrays inputs, Arrays outputs, const Attrs& attrs) {
   }
   for (const Array& y : outputs) {
     if (!y.defined()) continue;
-    arrays.push_back(makes(y) ? std::move(arrays[y.slot()]) : y);
+    Array& held = arrays.emplace_back();
+    if (makes(y)) {
+      std::swap(held, arrays[y.slot()]);
+    } else {
+      held = y;
+    }
     y.set_slot(static_cast<std::int32_t>(arrays.size() - 1));
   }
   ++statements_;
+  // Most results are dropped soon. Their headers serve new arrays while they are still in cache.
+  if (arrays.size() < kUsualLife) return;
+  Array& old = arrays[arrays.size() - kUsualLife];
+  if (old.defined() && old.is_sole_handle() && old.is_pending()) old = Array();
 }
 
 bool Log::reads(const Array& x) const {

@@ -39,7 +39,7 @@ inline constexpr std::array<std::int64_t, 4> kLiterals{0, std::bit_cast<std::int
 
 /// What the kernels work on.
 struct Given {
-  /// One for each buffer. Only those of the inputs have values.
+  /// One for each buffer. Only those of the inputs have values, and the others may be absent.
   std::vector<Array> arrays;
   /// The bits of the C++ numbers, after `kLiterals`.
   Words numbers{kLiterals.begin(), kLiterals.end()};

@@ -56,7 +56,6 @@ void Recorder::begin_call(bool checks) {
 void Recorder::end_call() {
   memo_.age();
   const std::lock_guard lock(lock_);
-  cache_.count_work(std::exchange(unpaid_work_, 0));
   run_pending(nullptr);
 }
 
@@ -96,10 +95,12 @@ Tensors Recorder::call(const Op& op, Arrays inputs, const Specs& specs, const At
   for (std::size_t k = 0; k < specs.size(); ++k)
     elements += attrs.wants(k) ? checked_numel(specs[k].shape) : 0;
   if (elements == 0 && !refuses) return outputs_like(specs, attrs, device, Array::empty);
-  unpaid_work_ += work_of(look.elements + elements);
+  const bool is_scalar = elements <= std::ssize(specs) && look.elements <= std::ssize(inputs);
+  if (cache_.pace().rests_for(look.elements + elements, is_scalar))
+    return run_now(op, inputs, specs, attrs, device);
 
   if (!takes_all_ && (refuses || op.has(kMoving) || look.largest_on_host > kLargestCopy ||
-                      makes_indices(specs, look) || cache_.is_resting())) {
+                      makes_indices(specs, look))) {
     Tensors outputs = memo_.call(op, inputs, specs, attrs, device);
     const std::lock_guard lock(lock_);
     cache_.note_at_once(op);
@@ -123,10 +124,9 @@ Tensors Recorder::call(const Op& op, Arrays inputs, const Specs& specs, const At
 Tensor Recorder::map(const Op& op, Arrays inputs) {
   const Array& a = inputs[0];
   const Array& b = inputs[inputs.size() - 1];
-  if (!is_differentiable(a.dtype()) || a.numel() == 0 || a.host_may_write() || b.host_may_write() ||
-      cache_.is_resting())
+  if (!is_differentiable(a.dtype()) || a.numel() == 0 || a.host_may_write() || b.host_may_write())
     return std::move(call(op, inputs, one_output(a.shape(), a.dtype()), kNoAttrs, {})[0]);
-  unpaid_work_ += work_of(a.numel() * (std::ssize(inputs) + 1));
+  if (cache_.pace().rests_for(a.numel() * (std::ssize(inputs) + 1), a.numel() == 1)) return {};
   Tensor y = make_tensor(Array::pending(a.shape(), a.dtype(), {}));
   add(op, inputs, {array_of(y)}, kNoAttrs);
   return y;
@@ -157,7 +157,6 @@ void Recorder::run_if_it_uses(const Array& x) {
 }
 
 void Recorder::run_pending(const char* cause) {
-  if (own == this) cache_.count_work(std::exchange(unpaid_work_, 0));
   if (log_.statements() > 0) cache_.run(log_, cause);
 }
 

@@ -70,7 +70,6 @@ class Recorder final : public Deferral, public PendingWork {
   ProgramCache cache_;
   IndexMemo memo_;
   const bool takes_all_;
-  std::int64_t unpaid_work_ = 0;
   std::shared_ptr<Recorder> self_;
 };
 

@@ -11,11 +11,6 @@ using std::int64_t;
 
 namespace {
 
-// For each statement, in the units of `work_of`.
-constexpr int64_t kPassesPrice = 6000;
-constexpr int64_t kBindingPrice = 1000;
-// So many programs are free, for each that the cache is asked to keep.
-constexpr int64_t kFreePrograms = 4;
 constexpr int64_t kMostProgramsPerCall = 256;
 constexpr std::size_t kMostEvents = 200;
 
@@ -26,8 +21,7 @@ void ProgramCache::begin_call(bool checks) {
   checks_ = checks;
   programs_ = 0;
   events_.clear();
-  credit_ = std::min(credit_, kMostCredit);
-  is_resting_.store(credit_ < 0, std::memory_order_relaxed);
+  pace_.begin_call();
 }
 
 void ProgramCache::run(Log& log, const char* cause) {
@@ -46,8 +40,7 @@ void ProgramCache::run(Log& log, const char* cause) {
 }
 
 std::size_t ProgramCache::limit() const {
-  return static_cast<std::size_t>(std::min<int64_t>(size_, 1 << 30) *
-                                  std::max(most_programs_, programs_ + 1));
+  return static_cast<std::size_t>(size_ * std::max(most_programs_, programs_ + 1));
 }
 
 std::shared_ptr<ProgramCache::Entry> ProgramCache::entry_for(const Record& record,
@@ -63,37 +56,24 @@ std::shared_ptr<ProgramCache::Entry> ProgramCache::entry_for(const Record& recor
       return *found;
     }
   }
-  const std::shared_ptr<Schedule> schedule = schedule_for(structure, record, numbers, statements);
+
+  const auto* const known = schedules_.find(structure);
+  std::shared_ptr<Schedule> schedule =
+      known != nullptr && (*known)->has_structure_of(record) ? *known : nullptr;
+  const bool runs_passes =
+      !schedule || !schedule->takes_numbers(numbers) || !schedule->resize_to(record.sizes);
+  if (runs_passes) {
+    schedule = std::make_shared<Schedule>(record, numbers, schedule.get());
+    ++counters_->recordings;
+    counters_->evictions += schedules_.put(structure, schedule, limit());
+  }
+  pace_.charge(statements, runs_passes);
   auto entry = std::make_shared<Entry>(Entry{schedule, record.sizes, Program(*schedule)});
   entries_.put(key, entry, limit());
-  ++made_;
-  pay(kBindingPrice * statements);
   return entry;
 }
 
-std::shared_ptr<Schedule> ProgramCache::schedule_for(std::size_t key, const Record& record,
-                                                     const Words& numbers, int64_t statements) {
-  const auto* const found = schedules_.find(key);
-  Schedule* const earlier =
-      found != nullptr && (*found)->has_structure_of(record) ? found->get() : nullptr;
-  if (earlier != nullptr && earlier->takes_numbers(numbers) && earlier->resize_to(record.sizes))
-    return *found;
-  auto schedule = std::make_shared<Schedule>(record, numbers, earlier);
-  ++counters_->recordings;
-  counters_->evictions += schedules_.put(key, schedule, limit());
-  pay(kPassesPrice * statements);
-  return schedule;
-}
-
-void ProgramCache::pay(int64_t price) {
-  if (made_ / kFreePrograms < size_) return;
-  credit_ -= price;
-  if (credit_ < 0) is_resting_.store(true, std::memory_order_relaxed);
-}
-
-void ProgramCache::note_at_once(const Op& op) {
-  if (!is_resting()) note(&op, nullptr, "");
-}
+void ProgramCache::note_at_once(const Op& op) { note(&op, nullptr, ""); }
 
 void ProgramCache::note(const Op* op, const std::shared_ptr<Entry>& entry, const char* cause) {
   if (Event* const last = events_.empty() ? nullptr : &events_.back();

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "twingrad/autograd/compile/record/pace.h"
 #include "twingrad/autograd/compile/run/lru.h"
 #include "twingrad/autograd/compile/run/program.h"
 
@@ -22,9 +23,6 @@ struct Counters {
   std::atomic<std::int64_t> checks{0};
   std::atomic<std::int64_t> evictions{0};
 };
-
-/// Roughly the nanoseconds of an eager op that reads and writes so many elements.
-constexpr std::int64_t work_of(std::int64_t elements) { return 100 + elements / 8; }
 
 class ProgramCache {
  public:
@@ -44,7 +42,7 @@ class ProgramCache {
   };
 
   ProgramCache(std::int64_t size, std::shared_ptr<Counters> counters)
-      : size_(size), counters_(std::move(counters)) {}
+      : size_(std::min<std::int64_t>(size, 1 << 30)), counters_(std::move(counters)) {}
 
   /// With `checks`, the call's programs are compared with their kernels, run one by one.
   void begin_call(bool checks);
@@ -52,10 +50,8 @@ class ProgramCache {
   void run(Log& log, const char* cause);
   void note_at_once(const Op& op);
 
-  /// A function that seldom repeats itself must not spend its time on new programs. So its work
-  /// earns it credit, programs cost credit, and in debt it rests: its kernels run at once.
-  void count_work(std::int64_t work) { credit_ += work / kWorkPerCredit; }
-  bool is_resting() const { return is_resting_.load(std::memory_order_relaxed); }
+  /// New programs are charged to it.
+  Pace& pace() { return pace_; }
 
   /// Of the latest call, up to a limit.
   const std::vector<Event>& events() const { return events_; }
@@ -64,15 +60,9 @@ class ProgramCache {
   std::int64_t workspace_bytes() const { return workspace_.bytes(); }
 
  private:
-  static constexpr std::int64_t kWorkPerCredit = 4;
-  static constexpr std::int64_t kMostCredit = 5'000'000;
-
   std::shared_ptr<Entry> entry_for(const Record& record, const Words& numbers,
                                    std::int64_t statements);
-  std::shared_ptr<Schedule> schedule_for(std::size_t key, const Record& record,
-                                         const Words& numbers, std::int64_t statements);
   std::size_t limit() const;
-  void pay(std::int64_t price);
   void note(const Op* op, const std::shared_ptr<Entry>& entry, const char* cause);
 
   const std::int64_t size_;
@@ -87,9 +77,7 @@ class ProgramCache {
   // How many different programs the call has run, and the most that any has.
   std::int64_t programs_ = 0;
   std::int64_t most_programs_ = 1;
-  std::int64_t made_ = 0;
-  std::int64_t credit_ = kMostCredit;
-  std::atomic<bool> is_resting_{false};
+  Pace pace_{4 * size_};
 };
 
 }  // namespace twingrad::detail::compiler

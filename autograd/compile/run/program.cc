@@ -15,6 +15,7 @@ FusedGroup described(const Group& members, const Schedule::Turnover& turnover, c
                      std::vector<std::int32_t>& positions) {
   FusedGroup group{members[0].form->rows};
   group.steps.reserve(members.size());
+  group.arrays.reserve(2 * members.size());
   const auto array_for = [&](BufferId id) {
     if (positions[id] < 0) {
       positions[id] = static_cast<std::int32_t>(group.arrays.size());

@@ -99,6 +99,28 @@ class Staging {
   });
 }
 
+// A short block whose only other operands are single numbers, as in 0.5 * x, needs no tiling.
+// `block` has the address of each array.
+bool run_with_numbers(const BlockKernel& kernel, Arrays in, Arrays out, Block block) {
+  const auto is_block = [&](const Array& x, DType dtype) {
+    return !x.defined() || (x.dtype() == dtype && x.is_contiguous() && x.numel() == block.size);
+  };
+  if (block.size * itemsize(kernel.dtype) > kBufferBytes ||
+      !std::all_of(out.begin(), out.end(),
+                   [&](const Array& y) { return is_block(y, kernel.output_type); }))
+    return false;
+  alignas(64) std::byte buffers[kMaxBlockInputs][kBufferBytes];
+  for (std::size_t k = 0; k < in.size(); ++k) {
+    if (is_block(in[k], kernel.input_types[k])) continue;
+    if (in[k].numel() != 1) return false;
+    converter(in[k].dtype(), kernel.input_types[k])({in[k].bytes(), 0, 0}, {buffers[k], 0, 1}, 1,
+                                                    block.size);
+    block.in[k] = buffers[k];
+  }
+  kernel.function(block);
+  return true;
+}
+
 void run_in_parts(const BlockKernel& kernel, const Block& whole) {
   constexpr std::int64_t kStep = 1024;  // So that each part starts on a cache line.
   constexpr std::int64_t kWork = kStep * kWorkPerElement;
@@ -171,6 +193,7 @@ class ElementwiseKernel final : public Kernel {
     for (std::size_t k = 0; k < out.size(); ++k) {
       block.out[k] = whole_block(out[k], kernel.output_type);
     }
+    if (!whole && run_with_numbers(kernel, in, out, block)) return;
     if (!whole) return run_tiled(kernel, in, out, first.shape());
     if (block.size < 2 * kWorkPerPiece / kWorkPerElement) return kernel.function(block);
     run_in_parts(kernel, block);

@@ -28,14 +28,15 @@ int64_t offset_of_row(const FusedOperand& x, int64_t row) {
   return offset;
 }
 
-// Narrow rows go faster as long columns.
-void convert_patch(Converter convert, const Patch& from, std::byte* to, int64_t rows,
+// Narrow rows go faster as long columns. The rows of `to` are `pitch` apart.
+void convert_patch(Converter convert, const Patch& from, std::byte* to, int64_t pitch, int64_t rows,
                    int64_t width) {
   constexpr int64_t kNarrow = 4;
-  if (from.row_stride == from.column_stride * width)
+  if (from.row_stride == from.column_stride * width && pitch == width)
     return convert(from, {to, 0, 1}, 1, rows * width);
-  if (width > kNarrow || from.column_stride == 0) return convert(from, {to, width, 1}, rows, width);
-  convert({from.data, from.column_stride, from.row_stride}, {to, 1, width}, width, rows);
+  if (width > kNarrow || (from.column_stride == 0 && width > 1))
+    return convert(from, {to, pitch, 1}, rows, width);
+  convert({from.data, from.column_stride, from.row_stride}, {to, 1, pitch}, width, rows);
 }
 
 void drop_absent(auto& ids) {
@@ -46,7 +47,7 @@ void drop_absent(auto& ids) {
 
 RegisterId Lowering::tile_of(const FusedOperand& operand, DType dtype) {
   if (!operand.defined()) return kNoRegister;
-  std::vector<Staged>& known = staged_[{operand.array, operand.offset}];
+  SmallVector<Staged, 1>& known = staged_[{operand.array, operand.offset}];
   for (const Staged& staged : known) {
     if (staged.operand == operand && staged.dtype == dtype) return staged.tile;
   }
@@ -134,28 +135,32 @@ void Lowering::emit_copy(const FusedOperand& operand, RegisterId to, DType dtype
 }
 
 std::pair<RowsFunction, RegisterId> Lowering::copier(const FusedOperand& x, RegisterId to,
-                                                     DType dtype) {
+                                                     DType dtype, int64_t start,
+                                                     int64_t row_width) {
   const FusedArray& source = array(x.array);
   const Converter convert = converter(source.dtype, dtype);
   const int64_t item = itemsize(source.dtype);
+  const int64_t to_item = itemsize(dtype);
+  const int64_t pitch = std::max(row_width, x.width);
   if (source.is_made) {
     const RegisterId from = home_of(x.array);
-    return {[=, pitch = source.width](const Rows& rows) {
-              convert_patch(convert, {rows.at(from) + x.offset * item, pitch, x.column_stride},
-                            rows.at(to), rows.count, x.width);
+    return {[=, made_width = source.width](const Rows& rows) {
+              convert_patch(convert, {rows.at(from) + x.offset * item, made_width, x.column_stride},
+                            rows.at(to) + start * to_item, pitch, rows.count, x.width);
             },
             from};
   }
+
   // In runs along the innermost dim of the rows.
   const RegisterId from = origin_of(x);
   return {[=](const Rows& rows) {
             for (int64_t done = 0, run = 0; done < rows.count; done += run) {
               const int64_t row = rows.first + done;
-              const int64_t offset = offset_of_row(x, row);
               run = std::min(rows.count - done, x.row_sizes.back() - row % x.row_sizes.back());
               convert_patch(convert,
-                            {rows.at(from) + offset * item, x.row_strides.back(), x.column_stride},
-                            rows.at(to) + done * x.width * itemsize(dtype), run, x.width);
+                            {rows.at(from) + offset_of_row(x, row) * item, x.row_strides.back(),
+                             x.column_stride},
+                            rows.at(to) + (done * pitch + start) * to_item, pitch, run, x.width);
             }
           },
           from};

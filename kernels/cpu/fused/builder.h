@@ -33,6 +33,9 @@ class Lowering {
                        std::int64_t width);
   /// Copies the operand's current rows into `to`.
   void emit_copy(const FusedOperand& operand, RegisterId to, DType dtype);
+  /// That copy, and the register that it reads. It may go into wider rows, from column `start` on.
+  std::pair<RowsFunction, RegisterId> copier(const FusedOperand& x, RegisterId to, DType dtype,
+                                             std::int64_t start = 0, std::int64_t row_width = 0);
 
   TileProgram program;
 
@@ -45,12 +48,10 @@ class Lowering {
 
   RegisterId stage(const FusedOperand& operand, DType dtype);
   RegisterId stage_by_runs(const FusedOperand& x, DType dtype);
-  /// The copy, and the register that it reads.
-  std::pair<RowsFunction, RegisterId> copier(const FusedOperand& x, RegisterId to, DType dtype);
 
   const FusedGroup& group_;
   std::vector<RegisterId> homes_;
-  HashMap<std::pair<std::int32_t, std::int64_t>, std::vector<Staged>>
+  HashMap<std::pair<std::int32_t, std::int64_t>, SmallVector<Staged, 1>>
       staged_;  // By array and offset.
 };
 

@@ -42,6 +42,22 @@ void lower_map(const FusedStep& step, Lowering& to) {
   }
 }
 
+void lower_join(const FusedStep& step, Lowering& to) {
+  const FusedArray& y = to.array(step.outputs[0]);
+  Instruction join;
+  join.writes = {to.home_of(step.outputs[0])};
+  std::vector<RowsFunction> copies;
+  for (const FusedOperand& x : step.inputs) {
+    auto [copy, from] = to.copier(x, join.writes[0], y.dtype, step.starts[copies.size()], y.width);
+    copies.push_back(std::move(copy));
+    join.reads.push_back(from);
+  }
+  join.run = [copies = std::move(copies)](const Rows& rows) {
+    for (const RowsFunction& copy : copies) copy(rows);
+  };
+  to.emit(std::move(join), y.width);
+}
+
 // Some columns of a wider tile.
 struct Columns {
   RegisterId source;
@@ -49,39 +65,15 @@ struct Columns {
   int64_t width;
 };
 
-std::vector<Columns> parts_of(const FusedStep& step, Lowering& to, Instruction& instruction) {
-  std::vector<Columns> parts;
-  for (const FusedOperand& x : step.inputs) {
-    parts.push_back(
-        {to.tile_of(x, to.array(step.outputs[0]).dtype), step.starts[parts.size()], x.width});
-    instruction.reads.push_back(parts.back().source);
-  }
-  instruction.writes = {to.home_of(step.outputs[0])};
-  return parts;
-}
-
-void lower_join(const FusedStep& step, Lowering& to) {
-  const FusedArray& y = to.array(step.outputs[0]);
-  Instruction join;
-  const std::vector<Columns> parts = parts_of(step, to, join);
-  join.run = [parts, y, out = join.writes[0],
-              copy = converter(y.dtype, y.dtype)](const Rows& rows) {
-    for (const auto& [source, start, width] : parts) {
-      std::byte* const first = rows.at(out) + start * itemsize(y.dtype);
-      if (width == 1) {
-        copy({rows.at(source), 0, 1}, {first, 0, y.width}, 1, rows.count);
-      } else {
-        copy({rows.at(source), width, 1}, {first, y.width, 1}, rows.count, width);
-      }
-    }
-  };
-  to.emit(std::move(join), y.width);
-}
-
 void lower_pad(const FusedStep& step, Lowering& to) {
   const int64_t pitch = to.array(step.outputs[0]).width;
   Instruction pad;
-  const std::vector<Columns> parts = parts_of(step, to, pad);
+  std::vector<Columns> parts;
+  for (const FusedOperand& x : step.inputs) {
+    parts.push_back({to.tile_of(x, step.dtype), step.starts[parts.size()], x.width});
+    pad.reads.push_back(parts.back().source);
+  }
+  pad.writes = {to.home_of(step.outputs[0])};
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     pad.run = [parts, pitch, out = pad.writes[0]](const Rows& rows) {
       std::fill_n(rows.at<T>(out), rows.count * pitch, T(0));
@@ -109,6 +101,8 @@ TileProgram lower(const FusedGroup& group) {
                                  lower_fold,      lower_product, lower_gather, lower_sum_rows,
                                  lower_outer_sum, lower_scatter};
   Lowering lowering(group);
+  lowering.program.registers.reserve(2 * group.arrays.size());
+  lowering.program.body.reserve(2 * group.steps.size());
   for (const FusedStep& step : group.steps) kLower.at(step.kind)(step, lowering);
   return std::move(lowering.program);
 }
