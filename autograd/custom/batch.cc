@@ -18,14 +18,6 @@ TensorVector lifted_last(const BatchCall& b, std::size_t count) {
   return vectors;
 }
 
-// The loop runs the kernel for all the samples, and only then the rule for each.
-Tensors left_to_loop(const Invocation& invocation) {
-  if (!invocation.is_repeated || !invocation.left_tensors || invocation.state.has_value())
-    return {};
-  fail(ErrorCode::kNotCompilable, "the kernel of ", invocation.definition->name,
-       " keeps a tensor in a captured variable, which the next sample replaces; keep it with save");
-}
-
 // The op whose batch rule is running. If that maps the op again, the loop must serve.
 constinit thread_local const CustomDefinition* being_batched = nullptr;
 
@@ -62,7 +54,7 @@ Tensors batch_custom(const BatchCall& b) {
 Tensors batch_custom_grad(const BatchCall& b) {
   const Invocation& invocation = invocation_in(b.attrs);
   const TensorVector& outputs = invocation.batch_outputs;
-  if (outputs.empty()) return left_to_loop(invocation);
+  if (outputs.empty()) return {};
   TensorVector wanted = invocation.batch_inputs;
   for (std::size_t i = 0; i < wanted.size(); ++i)
     wanted[i] = b.attrs.wants(i) ? wanted[i] : Tensor();
@@ -73,7 +65,7 @@ Tensors batch_custom_grad(const BatchCall& b) {
 Tensors batch_custom_jvp(const BatchCall& b) {
   const Invocation& invocation = invocation_in(b.attrs);
   const TensorVector& inputs = invocation.batch_inputs;
-  if (inputs.empty()) return left_to_loop(invocation);
+  if (inputs.empty()) return {};
   return as_tensors(push_forward(invocation.batch_outputs, inputs, lifted_last(b, inputs.size()),
                                  would_record(borrow_all(b.inputs))));
 }

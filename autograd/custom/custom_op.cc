@@ -20,7 +20,7 @@ constexpr std::size_t kMostInputs = 30;
 
 Payload fresh_invocation(const Attrs& attrs) {
   const Invocation& old = invocation_in(attrs);
-  return std::make_shared<Invocation>(Invocation{old.definition, old.attributes, old.forms, true});
+  return std::make_shared<Invocation>(Invocation{old.definition, old.attributes, old.forms});
 }
 
 Tensors checked_outputs(const std::vector<Value>& outputs, const char* part) {
@@ -74,11 +74,9 @@ Tensors forward_kernel(Inputs in, const Attrs& attrs) {
   const HiddenRun hidden(frame);
   const CustomOpParts& parts = frame.definition().parts;
   make_plain(frame.inputs);
-  // Only a rule with no composite behind it is ever recorded, and only repeated calls can mix up
-  // what they have left.
+  // Only a rule with no composite behind it is ever recorded.
   std::optional<Leftovers> leftovers;
-  if (frame.definition().has_rule() && (!parts.composite || frame.invocation.is_repeated))
-    leftovers.emplace(frame.inputs);
+  if (frame.definition().has_rule() && !parts.composite) leftovers.emplace(frame.inputs);
   Tensors outputs = checked_outputs(run_part(parts.kernel ? parts.kernel : parts.composite, frame),
                                     parts.kernel ? "kernel" : "composite");
   frame.inputs.clear();

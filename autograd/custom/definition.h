@@ -39,8 +39,6 @@ struct Invocation {
   std::shared_ptr<const CustomDefinition> definition;
   std::any attributes;
   Forms forms;
-  /// Whether this is one of the calls that stand for a recorded one.
-  bool is_repeated = false;
   mutable std::any state{};
   /// Whether the kernel left a tensor behind, which a rule may read and the tape cannot follow.
   mutable bool left_tensors = false;

@@ -29,12 +29,28 @@ Tensor sample_of(const Tensor& batch, int64_t k) {
   return contiguous(reshape(slice(batch, 0, k, k + 1), reduced_shape(batch.shape(), 0, false)));
 }
 
+// `rows` has a list for each of the outputs.
+void add_row(std::vector<std::vector<Tensor>>& rows, const auto& outputs) {
+  for (std::size_t n = 0; n < rows.size(); ++n) {
+    if (outputs[n].defined())
+      rows[n].push_back(reshape(outputs[n], with_batch(1, outputs[n].shape())));
+  }
+}
+
+template <class List>
+List stacked(const std::vector<std::vector<Tensor>>& rows) {
+  List outputs;
+  for (const std::vector<Tensor>& row : rows) outputs.push_back(row.empty() ? Tensor() : cat(row));
+  return outputs;
+}
+
 class Interpreter {
  public:
   Interpreter(const Equations& equations, std::optional<int64_t> size)
       : equations_(equations), size_(size) {}
 
-  std::vector<Tensor> run(const std::vector<Tensor>& arguments) {
+  /// Empty if the samples must take turns.
+  std::optional<std::vector<Tensor>> run(const std::vector<Tensor>& arguments) {
     for (const GraphValue& value : equations_.values) values_.push_back(value.constant);
     for (std::size_t i = 0; i < arguments.size(); ++i)
       values_[equations_.arguments[i]] = arguments[i];
@@ -42,7 +58,7 @@ class Interpreter {
     const bool may_record = thread_state.grad_enabled;
     for (const Equation& equation : equations_.list) {
       const OwnGradMode mode(may_record && !equation.is_stopped);
-      step(equation);
+      if (!step(equation)) return {};
     }
     std::vector<Tensor> results;
     for (const ValueId id : equations_.results) results.push_back(result(id, results));
@@ -54,7 +70,7 @@ class Interpreter {
     return size_ && id != kNoValue && equations_.values[id].varies;
   }
 
-  void step(const Equation& equation) {
+  bool step(const Equation& equation) {
     const Attrs& attrs = equation.attrs;
     BatchCall b{*equation.op, attrs == kNoAttrs ? kNoAttrs : attrs, size_.value_or(1)};
     for (const ValueId id : equation.inputs) {
@@ -66,10 +82,12 @@ class Interpreter {
                                         [&](ValueId id) { return is_mapped(id); });
     Tensors outputs = is_idle_copy(equation, b) ? Tensors{contiguous(b.inputs[0])}
                       : is_batched              ? batched(equation, b)
-                                                : call_for_sample(equation, b, b.inputs, 0);
+                                                : call_for_sample(equation, b, b.inputs);
+    if (outputs.empty()) return false;
     for (std::size_t k = 0; k < outputs.size(); ++k) {
       if (equation.outputs[k] != kNoValue) values_[equation.outputs[k]] = std::move(outputs[k]);
     }
+    return true;
   }
 
   // No value of a graph is ever written to, so a copy can change only the layout.
@@ -82,17 +100,15 @@ class Interpreter {
   }
 
   // An op whose payload holds state gets a new one for each call, and its backward op the same.
-  Tensors call_for_sample(const Equation& equation, const BatchCall& b, const Tensors& inputs,
-                          std::size_t k) {
+  Tensors call_for_sample(const Equation& equation, const BatchCall& b, const Tensors& inputs) {
     const void* const recorded = b.attrs.payload.address();
-    if (const auto renew = b.op.primitive.renew_payload)
-      renewed_[recorded].push_back(renew(b.attrs));
+    if (const auto renew = b.op.primitive.renew_payload) renewed_[recorded] = renew(b.attrs);
     Tensors outputs;
     if (const auto found = renewed_.find(recorded); found == renewed_.end()) {
       outputs = call_all(b.op, borrow_all(inputs), b.attrs);
     } else {
       Attrs attrs = b.attrs;
-      attrs.payload = found->second[std::min(k, found->second.size() - 1)];
+      attrs.payload = found->second;
       outputs = call_all(b.op, borrow_all(inputs), attrs);
     }
     const auto is_as_recorded = [&](ValueId id, const Tensor& y) {
@@ -124,12 +140,12 @@ class Interpreter {
     if (primitive.renew_payload != nullptr) {
       attrs.payload = primitive.renew_payload(b.attrs);
     } else if (const auto found = renewed_.find(recorded); found != renewed_.end()) {
-      attrs.payload = found->second[0];
+      attrs.payload = found->second;
     }
     Tensors outputs =
         primitive.batch({b.op, attrs, b.size, b.inputs, b.is_mapped, payload_uses(recorded) > 1});
     if (outputs.empty()) return outputs;
-    if (primitive.renew_payload != nullptr) renewed_[recorded] = {attrs.payload};
+    if (primitive.renew_payload != nullptr) renewed_[recorded] = attrs.payload;
     require_batches(equation, outputs);
     return outputs;
   }
@@ -189,22 +205,19 @@ class Interpreter {
         run_batched(record(composite, examples, Recording::kDependents), batches, b.size));
   }
 
+  // A user's kernel may leave something for its rule in a C++ variable, which the next sample would
+  // replace. So if the rule is among the later equations, there are no outputs.
   Tensors looped(const Equation& equation, const BatchCall& b) {
+    if (b.op.primitive.renew_payload != nullptr && payload_uses(b.attrs.payload.address()) > 1)
+      return {};
     std::vector<std::vector<Tensor>> rows(equation.outputs.size());
     for (int64_t k = 0; k < b.size; ++k) {
       Tensors inputs = b.inputs;
       for (std::size_t i = 0; i < inputs.size(); ++i)
         inputs[i] = b.is_mapped[i] ? sample_of(inputs[i], k) : inputs[i];
-      const Tensors outputs = call_for_sample(equation, b, inputs, k);
-      for (std::size_t n = 0; n < rows.size(); ++n) {
-        if (outputs[n].defined())
-          rows[n].push_back(reshape(outputs[n], with_batch(1, outputs[n].shape())));
-      }
+      add_row(rows, call_for_sample(equation, b, inputs));
     }
-    Tensors outputs;
-    for (const std::vector<Tensor>& row : rows)
-      outputs.push_back(row.empty() ? Tensor() : cat(row));
-    return outputs;
+    return stacked<Tensors>(rows);
   }
 
   // Neither an argument, a constant nor another result shows its memory.
@@ -226,19 +239,33 @@ class Interpreter {
   const std::optional<int64_t> size_;
   std::vector<Tensor> values_;
   std::vector<Tensor> given_;
-  HashMap<const void*, std::vector<Payload>> renewed_;
+  HashMap<const void*, Payload> renewed_;
   HashMap<const void*, int> payload_uses_;
 };
+
+std::vector<Tensor> sample_by_sample(const Equations& equations, const std::vector<Tensor>& batches,
+                                     int64_t size) {
+  std::vector<std::vector<Tensor>> rows(equations.results.size());
+  for (int64_t k = 0; k < size; ++k) {
+    std::vector<Tensor> samples = batches;
+    for (Tensor& x : samples) x = sample_of(x, k);
+    add_row(rows, run_once(equations, samples));
+  }
+  return stacked<std::vector<Tensor>>(rows);
+}
 
 }  // namespace
 
 std::vector<Tensor> run_once(const Equations& equations, const std::vector<Tensor>& arguments) {
-  return Interpreter(equations, std::nullopt).run(arguments);
+  return *Interpreter(equations, std::nullopt).run(arguments);
 }
 
 std::vector<Tensor> run_batched(const Equations& equations, const std::vector<Tensor>& arguments,
                                 int64_t size) {
-  if (size > 0) return Interpreter(equations, size).run(arguments);
+  if (size > 0) {
+    std::optional<std::vector<Tensor>> results = Interpreter(equations, size).run(arguments);
+    return results ? std::move(*results) : sample_by_sample(equations, arguments, size);
+  }
   std::vector<Tensor> results;
   for (const ValueId id : equations.results) {
     results.push_back(id == kNoValue ? Tensor()

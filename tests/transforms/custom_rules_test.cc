@@ -134,13 +134,19 @@ TEST_F(CustomRules, VmapRefusesAMappedTensorThatIsNoInput) {
   EXPECT_FAILS(vmap(for_backward, xs), kNotCompilable, "vmap", "make it an input");
 }
 
-TEST_F(CustomRules, VmapRefusesAKernelThatKeepsATensorForItsBackward) {
+TEST_F(CustomRules, VmapLetsAKernelKeepATensorOrANumberForItsBackward) {
   Tensor kept;
   const CustomOp op =
       custom_op("op", {.kernel = [&](const Tensor& a) { return kept = exp(a); },
                        .backward = [&](CustomCall& call) { return call.grad() * kept; }});
   const auto gradient = [&](const Tensor& a) { return vjp(op, a, ones_like(a)).derivative; };
-  EXPECT_FAILS(vmap(gradient, xs), kNotCompilable, "vmap", "keep it with save");
+  EXPECT_TRUE(is_close(vmap(gradient, xs), exp(xs)));
+  double peak = 0;
+  const CustomOp scaled = custom_op(
+      "scaled", {.kernel = [&](const Tensor& a) { return a * (peak = amax(a).item<double>()); },
+                 .backward = [&](CustomCall& call) { return call.grad() * peak; }});
+  const auto slope = [&](const Tensor& a) { return vjp(scaled, a, ones_like(a)).derivative; };
+  EXPECT_TRUE(has_values(vmap(slope, tensor({{1.0, 2.0}, {5.0, 3.0}})), {2, 2, 5, 5}));
   EXPECT_TRUE(is_close(diagonal(jacobian(op, x)), exp(x)));
 }
 
