@@ -20,10 +20,15 @@ class Payload {
 
   const void* address() const { return object_.get(); }
 
+  template <class T>
+  bool holds() const {
+    return object_ != nullptr && *type_ == typeid(T);
+  }
+
   /// Throws unless this holds a T.
   template <class T>
   const T& as() const {
-    if (object_ == nullptr || *type_ != typeid(T)) refuse(typeid(T));
+    if (!holds<T>()) refuse(typeid(T));
     return *static_cast<const T*>(object_.get());
   }
 

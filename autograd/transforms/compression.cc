@@ -37,14 +37,17 @@ Tensor scattered_fractions(const Tensor& x) {
   return steps - floor(steps);
 }
 
-// Powers of two, of either sign, by which a floating number is multiplied without rounding.
-Tensor exact_weights(const Tensor& x) {
-  const int powers = is_half(x.dtype()) ? 2 : 8;
+int64_t weight_count(const Tensor& x) { return is_half(x.dtype()) ? 4 : 16; }
+
+// Powers of two, of either sign, by which a floating number is multiplied without rounding. Each
+// element's stands for one digit of its number: that whose unit is `place`.
+Tensor exact_weights(const Tensor& x, int64_t place) {
+  const int64_t count = weight_count(x);
   std::vector<double> weights;
-  for (int k = 0; k < powers; ++k)
+  for (int k = 0; k < count / 2; ++k)
     weights.insert(weights.end(), {std::ldexp(1, k), -std::ldexp(1, k)});
-  const Tensor choices = cast(reshape(scattered_fractions(x), {-1}) * (2 * powers), kInt64);
-  const Tensor listed = tensor(weights, {2 * powers}, {x.dtype(), x.device()});
+  const Tensor choices = div(reshape(element_numbers(x), {-1}), place, {Rounding::kFloor}) % count;
+  const Tensor listed = tensor(weights, {count}, {x.dtype(), x.device()});
   return reshape(index_select(listed, 0, choices), x.shape());
 }
 
@@ -136,20 +139,24 @@ Tensor CompressedJacobian::may_lack_an_entry() const {
 }
 
 // If the pattern is right, only one column of a colour reaches each row. A weight on that column
-// then scales the row's product, and all its rounding errors, exactly.
+// then scales the row's product, and all its rounding errors, exactly. Two columns differ in some
+// digit, so a second one that reaches the row shows in one of the rounds.
 Tensor CompressedJacobian::lacks_an_entry() const {
   Tensor found = zeros({}, {kBool, x_.device()});
   for (const Compression::Side* side : {&compression_.columns, &compression_.rows}) {
     if (side->count == 0) continue;
     const Tensor labels = labels_of(*side);
-    const Tensor weights = exact_weights(source_of(side->is_forward));
+    const Tensor& source = source_of(side->is_forward);
     const Tensor long_rows = reshape(labels_of(compression_.rows), {-1}) != Colors::kNone;
-    const auto pass = [&](const Tensor& color) {
-      Tensor misses = excess(where(labels == color, weights, 0), side->is_forward);
-      if (side->is_forward) misses = where(long_rows, 0, misses);
-      return TensorVector{amax(logical_and(misses > 0, isfinite(misses)))};
-    };
-    found = logical_or(found, amax(stacked_passes(pass, side->count, {labels.device()})[0]));
+    for (int64_t place = 1; place == 1 || place < source.numel(); place *= weight_count(source)) {
+      const Tensor weights = exact_weights(source, place);
+      const auto pass = [&](const Tensor& color) {
+        Tensor misses = excess(where(labels == color, weights, 0), side->is_forward);
+        if (side->is_forward) misses = where(long_rows, 0, misses);
+        return TensorVector{amax(logical_and(misses > 0, isfinite(misses)))};
+      };
+      found = logical_or(found, amax(stacked_passes(pass, side->count, {labels.device()})[0]));
+    }
   }
   return found;
 }

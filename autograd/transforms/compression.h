@@ -37,7 +37,7 @@ class CompressedJacobian {
 
   /// From one pass, in which cancellation may raise a false alarm.
   Tensor may_lack_an_entry() const;
-  /// From a pass for each colour.
+  /// From a few passes for each colour.
   Tensor lacks_an_entry() const;
 
  private:

@@ -11,6 +11,7 @@
 #include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/autograd/transforms/compression.h"
 #include "twingrad/autograd/transforms/evaluation.h"
+#include "twingrad/autograd/transforms/wiring.h"
 
 namespace twingrad {
 namespace detail {
@@ -23,6 +24,7 @@ struct JacobianPlan {
   Compression compression;
   /// Whether the pattern came from built-in ops alone.
   bool is_certain;
+  Wiring wiring{};
 };
 
 namespace {
@@ -51,7 +53,13 @@ JacobianPlan plan_for(const char* name, const Function& f, const Tensor& x,
   if (!options.pattern.defined()) {
     const Equations equations = record(watched, {variable}, Recording::kDependents);
     Compression compression(jacobian_pattern(equations, x.device()), may_go_forward, x.device());
-    return {name, f, options, x.shape(), std::move(compression), !has_custom_op(equations)};
+    return {name,
+            f,
+            options,
+            x.shape(),
+            std::move(compression),
+            !has_custom_op(equations),
+            wiring_of(equations)};
   }
   watched({variable});
   if (options.pattern.shape() != shape) {
@@ -64,7 +72,12 @@ JacobianPlan plan_for(const char* name, const Function& f, const Tensor& x,
 // Empty if the pattern no longer holds.
 std::optional<Tensor> entries_at(const JacobianPlan& plan, const Tensor& x,
                                  const TransformOptions& options, bool checks) {
+  // Under a recorder, an index may differ from run to run.
+  std::optional<WiringCheck> wiring;
+  if (checks && !plan.wiring.empty() && capture() == nullptr) wiring.emplace(plan.wiring);
   const Evaluation run(plan.name, plan.f, {x}, {}, options);
+  if (wiring && !wiring->has_passed()) return std::nullopt;
+  wiring.reset();
   const Tensor y = real_output(run.outputs);
   const SparsePattern& pattern = plan.compression.pattern;
   if (y.numel() != pattern.shape()[0]) return std::nullopt;
@@ -94,7 +107,8 @@ SparseTensor SparseJacobian::operator()(const Tensor& x, const TransformOptions&
     return make_sparse(pattern(), *entries, Layout::kCsr);
   const bool is_given = plan.options.pattern.defined();
   if (!is_given) {
-    const JacobianPlan fresh = plan_for(plan.name, plan.f, x, plan.options);
+    JacobianPlan fresh = plan_for(plan.name, plan.f, x, plan.options);
+    fresh.wiring.clear();
     if (const auto entries = entries_at(fresh, x, options, !fresh.is_certain))
       return make_sparse(fresh.compression.pattern, *entries, Layout::kCsr);
   }

@@ -107,6 +107,33 @@ TEST(SparseJacobian, FollowsWhatTheFunctionCapturesFromCallToCall) {
   EXPECT_TRUE(has_values(to_dense(plan(x)), {0, 0, 3, 3, 0, 0}));
 }
 
+TEST(SparseJacobian, NoticesAChangedIndexHoweverSmallItsEntry) {
+  const Tensor index = tensor({0, 1, 2});
+  SparseTensor matrix = to_sparse_csr(eye(3, {kFloat64}));
+  const auto f = [&](const Tensor& x) {
+    return x + 1e-12 * index_select(x, 0, index) + 1e-13 * matmul(matrix, x);
+  };
+  const Tensor x = uniform({3});
+  const SparseJacobian jac = sparse_jacobian(f, x);
+  EXPECT_EQ(&jac(x).pattern().shape(), &jac.pattern().shape());
+  index.copy_(tensor({2, 1, 2}));
+  EXPECT_TRUE(is_close(to_dense(jac(x)), jacobian(f, x), 1e-15, 0));
+  index.copy_(tensor({0, 1, 2}));
+  matrix = to_sparse_csr(flip(eye(3, {kFloat64}), 0));
+  EXPECT_TRUE(is_close(to_dense(jac(x)), jacobian(f, x), 1e-15, 0));
+}
+
+TEST(SparseJacobian, SeesAMissingEntryInAnyColumn) {
+  const Tensor x = uniform({40});
+  for (std::int64_t column = 1; column < 40; ++column) {
+    const auto f = [=](const Tensor& v) {
+      return v + pad(slice(v, 0, column, column + 1), {0, 39});
+    };
+    const SparseJacobian jac = sparse_jacobian(f, x, {.pattern = to_sparse_csr(eye(40)).pattern()});
+    EXPECT_FAILS(jac(x), kInvalidArgument, "sparse_jacobian", "outside the pattern");
+  }
+}
+
 TEST(SparseJacobian, AGivenPatternAllowsBranchesAndIsChecked) {
   const auto f = [](const Tensor& x) {
     return sum(x).item<double>() > 0 ? x * x : x * roll(x, 1, 0);
