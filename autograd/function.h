@@ -1,5 +1,5 @@
-// `Function` holds any callable from tensors to tensors, as the transforms, `compile` and the
-// verifier take it.
+// `Function` holds any callable from tensors to tensors, as the transforms and the verifier
+// take it.
 #pragma once
 
 #include <concepts>

@@ -45,12 +45,8 @@ class Potential : public tg::Module {
       h = h +
           round.update(tg::scatter_sum(messages, batch.targets, {.dim = 0, .dim_size = atoms}) / 4);
     }
-    // The cluster after the last is that of any padding.
-    const std::int64_t clusters = batch.energies.numel();
     const tg::Tensor energies =
-        tg::slice(tg::segment_sum_coo(tg::flatten(readout_(h)), batch.cluster_of_atom,
-                                      {.dim_size = clusters + 1}),
-                  0, 0, clusters);
+        tg::segment_sum_coo(tg::flatten(readout_(h)), batch.cluster_of_atom);
     return {energies, -tg::grad(tg::sum(energies), positions, {.create_graph = true})};
   }
 
@@ -81,8 +77,7 @@ double root_mean_square(const tg::Tensor& x) {
 
 void train(int steps) {
   std::vector<Clusters> training(kBatches);
-  for (Clusters& batch : training)
-    batch = examples::padded(examples::random_clusters(kClustersPerBatch));
+  for (Clusters& batch : training) batch = examples::random_clusters(kClustersPerBatch);
   const Clusters unseen = examples::random_clusters(200);
   const Potential potential;
   const auto force_error = [&] {
@@ -96,12 +91,11 @@ void train(int steps) {
   const std::vector<tg::Tensor> parameters = potential.parameters();
   tg::Adam optimizer(parameters, {.lr = 4e-3});
   tg::LRSchedule schedule(optimizer, tg::cosine_lr(steps));
-  const auto descend = tg::compile([&](const std::vector<tg::Tensor>& parts) {
-    const Clusters batch{parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]};
+  // Each batch has its own numbers of atoms and of edges.
+  const auto descend = tg::compile([&](const Clusters& batch) {
     const auto [energies, forces] = potential(batch);
-    const tg::Tensor components = 3 * tg::sum(batch.cluster_of_atom < kClustersPerBatch);
-    tg::Tensor loss = tg::sum(tg::square(forces - batch.forces)) / components +
-                      0.1 * tg::mse_loss(energies, batch.energies);
+    tg::Tensor loss =
+        tg::mse_loss(forces, batch.forces) + 0.1 * tg::mse_loss(energies, batch.energies);
     loss.backward({.inputs = parameters});
     optimizer.step();
     optimizer.zero_grad();
@@ -109,9 +103,7 @@ void train(int steps) {
     return loss;
   });
   for (int step = 1; step <= steps; ++step) {
-    const Clusters& b = training[step % kBatches];
-    const tg::Tensor loss =
-        descend({b.positions, b.cluster_of_atom, b.sources, b.targets, b.energies, b.forces});
+    const tg::Tensor loss = descend(training[step % kBatches]);
     if (step % 250 == 0) std::printf("step %5d  loss %.5f\n", step, loss.item<double>());
   }
   std::printf("%lld recordings served the %d batches\n",

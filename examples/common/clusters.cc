@@ -58,18 +58,4 @@ Clusters random_clusters(int count) {
   return c;
 }
 
-// The spare edges join two spare atoms, which lie apart so that the distance has a derivative.
-Clusters padded(const Clusters& c) {
-  const std::int64_t atoms = c.positions.size(0);
-  const std::int64_t spare_atoms = 2 + (32 - (atoms + 2) % 32) % 32;
-  const std::int64_t spare_edges = (256 - c.sources.numel() % 256) % 256;
-  const tg::Tensor line = tg::unsqueeze(tg::arange(spare_atoms), 1) * tg::ones({3});
-  return {tg::cat({c.positions, line}),
-          tg::cat({c.cluster_of_atom, tg::full({spare_atoms}, c.energies.numel())}),
-          tg::cat({c.sources, tg::full({spare_edges}, atoms)}),
-          tg::cat({c.targets, tg::full({spare_edges}, atoms + 1)}),
-          c.energies,
-          tg::cat({c.forces, tg::zeros_like(line)})};
-}
-
 }  // namespace examples

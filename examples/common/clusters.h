@@ -17,8 +17,4 @@ struct Clusters {
 
 Clusters random_clusters(int count);
 
-/// The same with its atoms and edges rounded up to a few sizes, so that many batches share one
-/// recording. The spare atoms feel no force, and form one more cluster, which has no energy listed.
-Clusters padded(const Clusters& clusters);
-
 }  // namespace examples

@@ -2,12 +2,13 @@
 
 #include "tests/verify/command.h"
 #include "twingrad/core/backend.h"
+#include "twingrad/kernels/fused.h"
 
 namespace twingrad {
 namespace {
 
 // Host memory and the CPU's kernels under another name, without `exp`.
-class Mirror final : public detail::Backend {
+class Mirror : public detail::Backend {
  public:
   std::string_view name() const override { return "mirror"; }
   void* allocate(std::size_t bytes, int /*index*/) const override {
@@ -27,6 +28,28 @@ class Mirror final : public detail::Backend {
 
   mutable int live_blocks = 0;
 };
+
+// Its fused groups subtract where they should add.
+class Miscompiling final : public Mirror {
+  detail::Fusion fusion() const override { return detail::Fusion::kElementwise; }
+  std::shared_ptr<const detail::FusedKernel> fuse(const detail::FusedGroup& group,
+                                                  int index) const override {
+    detail::FusedGroup wrong = group;
+    for (detail::FusedStep& step : wrong.steps) step.op = step.op == "add" ? "sub" : step.op;
+    return detail::cpu_backend().fuse(wrong, index);
+  }
+};
+
+TEST(Device, ACheckOfACompiledFunctionFindsAWrongFusedKernel) {
+  const Miscompiling backend;
+  const Tensor x = tensor({0.0, 3.0}, {.device = Device(backend, 0)});
+  Tensor y;
+  const auto f = compile([&] { y = x * x + x; }, {.check_every = 2});
+  f();
+  EXPECT_TRUE(has_values(y, {0, 6}));
+  EXPECT_FAILS(f(), kTwinsDisagree, "compile", "is 6 at [1] when compiled, but 12");
+  EXPECT_TRUE(has_values(y, {0, 12}));
+}
 
 TEST(Device, ASecondBackEndRunsForwardAndBackward) {
   const Mirror mirror;

@@ -97,16 +97,6 @@ TEST_F(Manual, AStepIsRecordedOnce) {
   EXPECT_EQ(schedule.steps(), 3);
 }
 
-TEST_F(Manual, SpareEdgesJoinSpareAtoms) {
-  const std::int64_t atoms = 5;
-  const std::int64_t edges = 300;
-  tg::Tensor sources = tg::randint(atoms, {edges});
-  tg::Tensor targets = tg::randint(atoms, {edges});
-#include "manual/compile_2.inc"
-  EXPECT_TRUE(has_values(tg::slice(sources, 0, edges, 999), tg::Values(212, 5)));
-  EXPECT_TRUE(has_values(tg::slice(targets, 0, edges, 999), tg::Values(212, 6)));
-}
-
 tg::Tensor my_cube_kernel(const tg::Tensor& x) { return tg::pow(x, 3); }
 tg::Tensor my_cube_backward(const tg::Tensor& g, const tg::Tensor& x) { return 3 * g * x * x; }
 

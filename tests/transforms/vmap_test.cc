@@ -355,6 +355,38 @@ TEST(Graph, ReadsCapturedTensorsAndDrawsAfresh) {
   EXPECT_NE(graph({x})[1].item<double>(), graph({x})[1].item<double>());
 }
 
+TEST(Graph, ACallWithoutATapeTakesAnyArgumentsAndChecksThem) {
+  const Tensor w = tensor({1.0, 2.0});
+  const auto f = [&](const Tensor& a, const Tensor& b, const Tensor& index) {
+    return std::vector{index_select(a, 0, index) * w + slice(b, 0, 1, 3), a, reshape(-b, {3, 1}),
+                       ones({2})};
+  };
+  const Tensor x = tensor({1.0, 10.0, 100.0});
+  const Graph graph(f, {x, x, tensor({0, 0})});
+  for (const Tensor& other : {x, flip(x, 0), slice(uniform({9}), 0, 2, 8, {.step = 2})}) {
+    const std::vector<Tensor> found = graph({x, other, tensor({2, 1})});
+    const std::vector<Tensor> expected = f(x, other, tensor({2, 1}));
+    for (std::size_t k = 0; k < found.size(); ++k) {
+      EXPECT_TRUE(is_close(found[k], expected[k]));
+      found[k].zero_();
+    }
+    w.add_(1);
+    EXPECT_FAILS(graph({x, other, tensor({3, 1})}), kIndex, "Graph", "is 3");
+  }
+  w.requires_grad_();
+  EXPECT_TRUE(has_values(grad(sum(graph({x, x, tensor({2, 1})})[0]), w), {100, 10}));
+}
+
+TEST(Graph, NeedsNoMemoryForItsIntermediates) {
+  const Tensor x = ones({1 << 18});
+  const Graph graph([](const Tensor& v) { return sum(sin(v) * cos(v) + v); }, {x});
+  graph({x});
+  reset_peak_memory();
+  const std::int64_t before = memory_stats().allocated_bytes;
+  EXPECT_TRUE(has_values(graph({x})[0], {(std::sin(1) * std::cos(1) + 1) * (1 << 18)}, 1e-6));
+  EXPECT_LT(memory_stats().peak_bytes - before, x.numel());
+}
+
 TEST(Graph, RefusesWhatALaterCallWouldGetWrong) {
   const Tensor w = variable({1, 2});
   const Tensor index = tensor({{0, 1}, {0, 1}});

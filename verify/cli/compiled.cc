@@ -4,7 +4,7 @@
 
 namespace twingrad::cli {
 
-Replayed replayed(const std::function<Argument(Variables&)>& f, const Variables& variables) {
+CompiledRun run_compiled(const std::function<Argument(Variables&)>& f, const Variables& variables) {
   const auto compiled = compile([&f](Variables own) { return f(own); });
   return {compiled(variables), compiled.explain()};
 }

@@ -8,13 +8,13 @@
 
 namespace twingrad::cli {
 
-struct Replayed {
+struct CompiledRun {
   Argument value;
   /// From `Compiled::explain`.
   std::string listing;
 };
 
 /// Compiles `f`, and calls it once.
-Replayed replayed(const std::function<Argument(Variables&)>& f, const Variables& variables);
+CompiledRun run_compiled(const std::function<Argument(Variables&)>& f, const Variables& variables);
 
 }  // namespace twingrad::cli

@@ -36,8 +36,8 @@ ExitStatus eval(const Flags& flags, const Console& console) {
     for (const std::string& name : outputs.names()) wanted.push_back(known.at(name));
     return outputs.empty() ? last : Argument(wanted);
   };
-  const Argument wanted =
-      flags.has("compile") ? replayed(wanted_values, variables).value : wanted_values(variables);
+  const Argument wanted = flags.has("compile") ? run_compiled(wanted_values, variables).value
+                                               : wanted_values(variables);
   if (outputs.empty()) {
     print(wanted, console.out);
     return kSuccess;
@@ -60,7 +60,7 @@ Command eval_command() {
            kBackwardFlag,
            kSeedFlag,
            kDeviceFlag,
-           {"compile", nullptr, "take the values from a replay by twingrad::compile"}},
+           {"compile", nullptr, "run the program under twingrad::compile"}},
           eval};
 }
 

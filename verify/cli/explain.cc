@@ -229,7 +229,7 @@ std::string compiled_listing(const Program& program, const Variables& inputs) {
       results.emplace_back(g);
     return results;
   };
-  return replayed(with_gradients, inputs).listing;
+  return run_compiled(with_gradients, inputs).listing;
 }
 
 ExitStatus explain(const Flags& flags, const Console& console) {

@@ -9,9 +9,9 @@ namespace twingrad::detail {
 CrossCheck check_compiled(const Function& f, const std::vector<Value>& inputs,
                           const CheckOptions& options) {
   const auto eager = [&](const Point& at) { return derivatives(f, inputs, at, options.order); };
-  const auto replayed = [&](const Point& at) -> Point { return compile(eager)(at); };
+  const auto compiled = [&](const Point& at) -> Point { return compile(eager)(at); };
   CrossCheck check{"compiled vs eager"};
-  compare(check, variables_in(inputs), {"when compiled", replayed}, {"eagerly", eager},
+  compare(check, variables_in(inputs), {"when compiled", compiled}, {"eagerly", eager},
           options.seed);
   return check;
 }
