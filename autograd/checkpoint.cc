@@ -7,12 +7,12 @@
 #include "twingrad/autograd/observe/capture.h"
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/outside_reads.h"
-#include "twingrad/autograd/op/deferral.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/autograd/tape/recompute.h"
 #include "twingrad/autograd/tape/rule_call.h"
+#include "twingrad/core/pending.h"
 #include "twingrad/core/random.h"
 #include "twingrad/core/runtime/draw_log.h"
 
@@ -51,6 +51,12 @@ Ref<Node> hold(const std::vector<Tensor>& values) {
   return edge_of(call(kHold, borrow_all(inputs))).node;
 }
 
+void run_what_is_pending() {
+  const CallbackScope own_name;
+  const CallScope scope("checkpoint");
+  PendingWork::run_own();
+}
+
 class Checkpoint final : public Recomputable {
  public:
   Checkpoint(const Function& f, const std::vector<Tensor>& inputs)
@@ -80,7 +86,7 @@ class Checkpoint final : public Recomputable {
   // recorder gets only the values, as constants.
   std::vector<Ref<Node>> run(Recomputed& recomputed) const override {
     // In one program with the first run, the second would be merged with it, or run beside it.
-    if (thread_state.deferral != nullptr) thread_state.deferral->flush();
+    run_what_is_pending();
     if (capture() == nullptr) return twins(recomputed);
     std::vector<Ref<Node>> nodes = [&] {
       const Observer::Pause unseen;

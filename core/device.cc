@@ -5,6 +5,7 @@
 
 #include "twingrad/core/backend.h"
 #include "twingrad/core/fail.h"
+#include "twingrad/core/pending.h"
 
 namespace twingrad {
 namespace {
@@ -25,6 +26,7 @@ std::ostream& operator<<(std::ostream& out, Device device) { return out << to_st
 
 void synchronize(Device device) {
   const detail::CallScope scope("synchronize");
+  detail::PendingWork::run_own();
   device.backend().synchronize(device.index());
 }
 

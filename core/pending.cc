@@ -39,6 +39,14 @@ void PendingWork::enrol(const std::shared_ptr<PendingWork>& work) {
   roll.value.entries.push_back(work);
 }
 
+void PendingWork::try_run_own() noexcept {
+  try {
+    run_own();
+  } catch (
+      ...) {  // NOLINT(bugprone-empty-catch): the next read of a result tries again, and throws.
+  }
+}
+
 void PendingWork::run_for(const Array& x, bool reads_too) {
   const auto is_done = [&] { return reads_too ? !x.is_in_pending_use() : !x.is_pending(); };
   if (own != nullptr) own->run_if_it_uses(x);

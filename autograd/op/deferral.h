@@ -21,8 +21,6 @@ class Deferral {
   /// For an elementwise kernel that is to write over `target`. Returns false if the caller must run
   /// the kernel.
   virtual bool takes_write(const Op& op, Arrays inputs, const Array& target) = 0;
-  /// Runs all that is pending.
-  virtual void flush() = 0;
 
  protected:
   ~Deferral() = default;

@@ -258,6 +258,16 @@ TEST(Compile, ALoopMayRunUntilItConverges) {
   EXPECT_THAT(square_root.explain(), testing::ContainsRegex("-- run early for item, [0-9] times"));
 }
 
+TEST(Compile, SynchronizeRunsWhatIsPending) {
+  const auto f = compile([](const Tensor& x) {
+    const Tensor y = sin(x);
+    synchronize(x.device());
+    return y;
+  });
+  f(ones({2}));
+  EXPECT_THAT(f.explain(), testing::HasSubstr("-- run early for synchronize"));
+}
+
 TEST(Compile, IndicesFromIndicesMakeNothingRunEarly) {
   const auto f = compile([](const Tensor& x, const Tensor& labels) {
     const Tensor y = roll(index_select(sin(x), 0, (labels + 1) % 3), 1, 1);

@@ -61,6 +61,7 @@ void Recorder::end_call() {
 
 void Recorder::abandon(std::shared_ptr<Recorder> recorder) noexcept {
   const std::lock_guard lock(recorder->lock_);
+  recorder->cache_.free_arena();
   recorder->self_ = recorder;
 }
 
@@ -143,9 +144,9 @@ bool Recorder::takes_write(const Op& op, Arrays inputs, const Array& target) {
   return true;
 }
 
-void Recorder::flush() {
+void Recorder::run() {
   const std::lock_guard lock(lock_);
-  run_pending("checkpoint");
+  run_pending(current_call != nullptr ? current_call : "a guard");
 }
 
 void Recorder::run_if_it_uses(const Array& x) {

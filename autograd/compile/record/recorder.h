@@ -49,7 +49,6 @@ class Recorder final : public Deferral, public PendingWork {
                Device device) override;
   Tensor map(const Op& op, Arrays inputs) override;
   bool takes_write(const Op& op, Arrays inputs, const Array& target) override;
-  void flush() override;
 
   // Only between calls.
   ProgramCache& cache() { return cache_; }
@@ -57,6 +56,7 @@ class Recorder final : public Deferral, public PendingWork {
   std::int64_t held_bytes() const { return cache_.workspace_bytes() + memo_.bytes(); }
 
  private:
+  void run() override;
   void run_if_it_uses(const Array& x) override;
   void drop_if_abandoned() override;
 

@@ -57,6 +57,7 @@ class ProgramCache {
   const std::vector<Event>& events() const { return events_; }
   std::int64_t call() const { return call_; }
   std::int64_t schedules() const { return schedules_.size(); }
+  void free_arena() { workspace_.arena = Array(); }
   std::int64_t workspace_bytes() const { return workspace_.bytes(); }
 
  private:

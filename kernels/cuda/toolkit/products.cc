@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "twingrad/core/dtype_traits.h"
+#include "twingrad/core/pending.h"
 #include "twingrad/kernels/cuda/cuda.h"
 #include "twingrad/kernels/cuda/toolkit.h"
 #include "twingrad/kernels/cuda/toolkit/runtime.h"
@@ -128,8 +129,15 @@ namespace twingrad::cuda {
 
 using detail::gpu::toolkit::allows_tf32;
 
-Tf32Guard::Tf32Guard(bool allowed) : outer_(std::exchange(allows_tf32, allowed)) {}
+// A kernel that has been put off must run under the setting that it was called under.
+Tf32Guard::Tf32Guard(bool allowed) : outer_(allows_tf32) {
+  detail::PendingWork::run_own();
+  allows_tf32 = allowed;
+}
 
-Tf32Guard::~Tf32Guard() { allows_tf32 = outer_; }
+Tf32Guard::~Tf32Guard() {
+  detail::PendingWork::try_run_own();
+  allows_tf32 = outer_;
+}
 
 }  // namespace twingrad::cuda

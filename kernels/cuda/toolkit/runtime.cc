@@ -9,6 +9,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "twingrad/core/fail.h"
+#include "twingrad/core/pending.h"
 #include "twingrad/kernels/cuda/cuda.h"
 #include "twingrad/kernels/cuda/scope.h"
 #include "twingrad/kernels/cuda/toolkit.h"
@@ -161,11 +162,13 @@ void empty_cache(Device device) {
 
 StreamGuard::StreamGuard(Device device, CUstream_st* stream) : device_(device) {
   const CallScope call("StreamGuard");
+  detail::PendingWork::run_own();
   const Scope scope(toolkit::index_of(device));
   outer_ = toolkit::hand_over(stream);
 }
 
 StreamGuard::~StreamGuard() {
+  detail::PendingWork::try_run_own();
   try {
     const Scope scope(device_.index());
     toolkit::hand_over(outer_);
@@ -176,6 +179,7 @@ StreamGuard::~StreamGuard() {
 
 CUstream_st* current_stream(Device device) {
   const CallScope call("current_stream");
+  detail::PendingWork::run_own();
   return toolkit::streams[toolkit::index_of(device)];
 }
 
