@@ -126,7 +126,8 @@ Tensor Tensor::requires_grad_(bool required) const {
 }
 
 Tensor Tensor::grad() const {
-  array_for("grad", *this);
+  const CallScope scope("grad");
+  checked_array(*this);
   if (capture() != nullptr) capture()->reads_grad();
   Array gradient = impl_->edge.node ? grad_of(*impl_->edge.node) : Array();
   if (!gradient.defined()) return {};

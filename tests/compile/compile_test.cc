@@ -201,6 +201,16 @@ TEST(Compile, ACheckpointSavesMemoryInside) {
   EXPECT_TRUE(is_close(found, expected, 1e-4, 1e-4));
 }
 
+TEST(Compile, AWeightThatIsUsedOftenTakesItsMemoryOnce) {
+  const Tensor w = randn({128, 128}) / 20;
+  const auto f = compile([&](Tensor h) {
+    for (int k = 0; k < 200; ++k) h = tanh(linear(h, w));
+    return h;
+  });
+  f(randn({512, 128}));
+  EXPECT_LT(f.stats().workspace_bytes, 20 * 4 * w.numel());
+}
+
 TEST(Compile, ALongLoopNeedsNoMoreMemoryThanAShortOne) {
   const Tensor x = ones({50'000});
   using Round = Tensor (*)(const Tensor& state, const Tensor& x, int k);
@@ -300,11 +310,17 @@ TEST(Compile, ACallThatThrowsLeavesWhatEagerCodeWould) {
 TEST(Compile, ATensorThatMemoryWasShortForGetsItsValuesLater) {
   const Tensor x = ones({1 << 20});
   Tensor left;
-  const auto f = compile([&](const Tensor& v) { left = v * 2; });
+  Tensor small;
+  const auto f = compile([&](const Tensor& v) {
+    small = sum(v);
+    left = v * 2;
+  });
   empty_cache();
   const std::int64_t limit = set_memory_limit(memory_stats().allocated_bytes + (1 << 20));
   EXPECT_FAILS(f(x), kOutOfMemory, "compile");
   const Tensor large = left;
+  EXPECT_TRUE(has_values(small + 1, {(1 << 20) + 1}));
+  EXPECT_FAILS(sum(large), kOutOfMemory, "sum");
   f(ones({1}));
   set_memory_limit(limit);
   EXPECT_TRUE(has_values(left, {2}));

@@ -132,6 +132,11 @@ TEST(FusedKernel, ReductionsPassOnNanAndInf) {
       has_values(compile([](const Tensor& a) { return amax(-a, 1); })(x), {kNan, -1, kInf, -2}));
 }
 
+TEST(FusedKernel, ASumOverNoDimKeepsTheSignOfZero) {
+  EXPECT_TRUE(
+      has_values(compile([](const Tensor& a) { return 1 / sum(-a); })(tensor(0.0)), {-kInf}));
+}
+
 TEST(FusedKernel, ALongSumDoesNotDrift) {
   const Tensor total = compile([](const Tensor& x) { return sum(x * 0.1); })(ones({3'000'000}));
   EXPECT_TRUE(has_values(total, {3e6 * 0.1F}, 1e-6));

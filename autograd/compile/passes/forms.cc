@@ -1,6 +1,7 @@
 #include "twingrad/autograd/compile/passes/forms.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 
 #include "twingrad/core/backend.h"
@@ -16,6 +17,10 @@ constexpr int64_t kWidestRow = 2048;
 // A larger product is bound by its arithmetic, and better off with its own blocking.
 constexpr int64_t kWidestFactor = 256;
 constexpr int64_t kLargestFactor = 128 * 128;
+constexpr int64_t kTinyFactor = 16 * 16;
+constexpr int64_t kElementsPerRow = 32;
+constexpr int64_t kFewestColumns = 4;
+constexpr int64_t kLongRow = 32;
 // A fused scatter adds to its sums in the order of the rows, so they must stay in cache.
 constexpr int64_t kMostSums = 1 << 16;
 
@@ -165,6 +170,7 @@ class Finder {
   void reductions(const Fusing& fusing) {
     const View& x = s_.inputs[0];
     const Dims& dims = s_.attrs->dims;
+    if (dims.empty()) return;  // Its kernel then copies, and so keeps a -0.
     const auto all_are = [&](bool reduced, int64_t first, int64_t last) {
       for (int64_t d = first; d < last; ++d) {
         if (x->shape[d] != 1 && contains(dims, d) != reduced) return false;
@@ -202,11 +208,19 @@ class Finder {
     const auto is_small = [n](int64_t size) {
       return std::max(size, n) <= kWidestFactor && size * n <= kLargestFactor;
     };
-    if (is_small(k)) {
+    // A group packs the second factor, pads its columns to a SIMD pack, and passes over a sum of
+    // outer products three times. Only enough rows repay that, unless the matrices are tiny.
+    const auto repays = [n](int64_t size, int64_t rows) {
+      return size * n <= std::max(kTinyFactor, kElementsPerRow * rows);
+    };
+    const bool is_matrix_times_vector =
+        n < kFewestColumns && k >= kLongRow && !trace_[a].is_computed();
+    const bool is_by_columns = std::abs(a->strides[0]) <= 1 || m == 1 || m * k <= kTinyFactor;
+    if (is_small(k) && repays(k, m) && !is_matrix_times_vector) {
       offer({FusedStep::kProduct, s_.op->name, dtype_},
             {as_rows(a, 1), as_rows(b, 1), as_rows(bias, 0)}, m, m);
     }
-    if (is_small(m) && !bias.defined()) {
+    if (is_small(m) && repays(m, k) && is_by_columns && !bias.defined()) {
       offer({FusedStep::kOuterSum, s_.op->name, dtype_},
             {as_rows({a.buffer, &a_transposed}, 1), as_rows(b, 1)}, k, m);
       if (k > m) std::reverse(forms_.begin(), forms_.end());

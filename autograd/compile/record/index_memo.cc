@@ -11,7 +11,11 @@ namespace twingrad::detail::compiler {
 namespace {
 
 constexpr std::int64_t kFewestIndices = 256;
-constexpr std::size_t kMostEntries = 16;
+constexpr std::size_t kMostEntries = 8;
+
+bool is_copy(const Array& a, const Array& b) {
+  return a.shape() == b.shape() && a.dtype() == b.dtype() && same_bits(a, b);
+}
 
 // An observer would take two results that share an array for one.
 bool is_worth_keeping(const Op& op, Arrays inputs) {
@@ -28,8 +32,7 @@ Tensors IndexMemo::call(const Op& op, Arrays inputs, const Specs& specs, const A
   if (!is_worth_keeping(op, inputs)) return run_now(op, inputs, specs, attrs, device);
   const Array& index = inputs[0];
   const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& e) {
-    return e.op == &op && e.attrs == attrs && e.index.shape() == index.shape() &&
-           e.index.dtype() == index.dtype() && same_bits(e.index, index);
+    return e.op == &op && e.attrs == attrs && is_copy(e.index, index);
   });
   Tensors outputs;
   if (found != entries_.end()) {
@@ -40,7 +43,9 @@ Tensors IndexMemo::call(const Op& op, Arrays inputs, const Specs& specs, const A
   }
   outputs = run_now(op, inputs, specs, attrs, device);
   if (entries_.size() == kMostEntries) return outputs;
-  Entry entry{&op, attrs, copy_of(index)};
+  // The checked indices are as a rule a copy already.
+  const Array& checked = array_of(outputs[0]);
+  Entry entry{&op, attrs, is_copy(checked, index) ? checked : copy_of(index)};
   for (const Tensor& y : outputs) entry.outputs.push_back(y.defined() ? array_of(y) : Array());
   entries_.push_back(std::move(entry));
   return outputs;
@@ -57,7 +62,7 @@ std::int64_t IndexMemo::bytes() const {
     bytes += x.defined() ? x.numel() * itemsize(x.dtype()) : 0;
   };
   for (const Entry& entry : entries_) {
-    count(entry.index);
+    if (entry.index.id() != entry.outputs[0].id()) count(entry.index);
     std::for_each(entry.outputs.begin(), entry.outputs.end(), count);
   }
   return bytes;

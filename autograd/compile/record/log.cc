@@ -171,12 +171,13 @@ bool Log::is_full() {
   return 2 * held >= kMostHeldBytes && held > kMostHeldArrays * largest;
 }
 
-const Record& Log::record() {
+const Record& Log::record(const Array& only) {
   record_.buffers = given_.arrays.size();
   record_.kept.clear();
   for (std::size_t id = 0; id < record_.buffers; ++id) {
     const Array& x = given_.arrays[id];
-    if (x.defined() && !x.is_sole_handle() && x.is_pending())
+    if (x.defined() && !x.is_sole_handle() && x.is_pending() &&
+        (!only.defined() || only.storage_id() == x.id()))
       record_.kept.push_back(static_cast<int64_t>(id));
   }
   return record_;
@@ -186,7 +187,6 @@ void Log::fill(std::vector<Array>& results) noexcept {
   for (std::size_t k = 0; k < results.size(); ++k)
     given_.arrays[record_.kept[k]].fill(std::move(results[k]));
   results.clear();
-  clear();
 }
 
 void Log::cut_to(const Length& length) noexcept {

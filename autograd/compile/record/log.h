@@ -67,10 +67,10 @@ class Log {
   /// Whether it had better run now: it is very long, or keeps much memory from being freed.
   bool is_full();
 
-  /// With the arrays that are held at this time.
-  const Record& record();
+  /// It keeps the arrays that are held at this time, or only the storage of `only`.
+  const Record& record(const Array& only = {});
   const Given& given() const { return given_; }
-  /// Gives the arrays that `record` found kept their values, in that order, and clears the log.
+  /// Gives the arrays that `record` found kept their values, in that order.
   void fill(std::vector<Array>& results) noexcept;
   void clear() noexcept;
 

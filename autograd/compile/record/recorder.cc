@@ -153,8 +153,15 @@ void Recorder::run_if_it_uses(const Array& x) {
   std::shared_ptr<Recorder> self;  // It may only go after the lock.
   const std::lock_guard lock(lock_);
   if (!log_.makes(x) && (x.is_pending() || !log_.reads(x))) return;
-  run_pending(current_call != nullptr ? current_call : "a read on the host");
-  self = std::move(self_);
+  const char* const cause = current_call != nullptr ? current_call : "a read on the host";
+  try {
+    run_pending(cause);
+    self = std::move(self_);
+  } catch (const Error& error) {
+    // There may be room for this one array.
+    if (error.code() != ErrorCode::kOutOfMemory || !log_.makes(x)) throw;
+    cache_.run(log_, cause, x);
+  }
 }
 
 void Recorder::run_pending(const char* cause) {

@@ -24,8 +24,8 @@ void ProgramCache::begin_call(bool checks) {
   pace_.begin_call();
 }
 
-void ProgramCache::run(Log& log, const char* cause) {
-  const Record& record = log.record();
+void ProgramCache::run(Log& log, const char* cause, const Array& only) {
+  const Record& record = log.record(only);
   if (record.kept.empty()) return log.clear();
   const std::shared_ptr<Entry> entry = entry_for(record, log.given().numbers, log.statements());
   if (std::exchange(entry->last_call, call_) != call_)
@@ -36,6 +36,7 @@ void ProgramCache::run(Log& log, const char* cause) {
   entry->program.run(log.given(), workspace_, results_);
   const std::string difference = checks_ ? compare_with_unfused(record, log.given(), results_) : "";
   log.fill(results_);
+  if (!only.defined()) log.clear();
   if (!difference.empty()) fail(ErrorCode::kTwinsDisagree, difference);
 }
 

@@ -46,8 +46,9 @@ class ProgramCache {
 
   /// With `checks`, the call's programs are compared with their kernels, run one by one.
   void begin_call(bool checks);
-  /// Fills the log's arrays, and clears it. `cause` is null at the end of the call.
-  void run(Log& log, const char* cause);
+  /// Fills the log's arrays, and clears it; or else fills `only`. `cause` is null at the end of the
+  /// call.
+  void run(Log& log, const char* cause, const Array& only = {});
   void note_at_once(const Op& op);
 
   /// New programs are charged to it.

@@ -49,9 +49,17 @@ RegisterId Lowering::tile_of(const FusedOperand& operand, DType dtype) {
   if (!operand.defined()) return kNoRegister;
   SmallVector<Staged, 1>& known = staged_[{operand.array, operand.offset}];
   for (const Staged& staged : known) {
-    if (staged.operand == operand && staged.dtype == dtype) return staged.tile;
+    if (staged.operand == operand && staged.dtype == dtype && !staged.is_packed) return staged.tile;
   }
   return known.emplace_back(Staged{operand, dtype, stage(operand, dtype)}).tile;
+}
+
+RegisterId& Lowering::packed_form_of(const FusedOperand& operand) {
+  SmallVector<Staged, 1>& known = staged_[{operand.array, operand.offset}];
+  for (Staged& staged : known) {
+    if (staged.operand == operand && staged.is_packed) return staged.tile;
+  }
+  return known.emplace_back(Staged{operand, array(operand.array).dtype, kNoRegister, true}).tile;
 }
 
 RegisterId Lowering::stage(const FusedOperand& operand, DType dtype) {

@@ -22,6 +22,8 @@ class Lowering {
   RegisterId origin_of(const FusedOperand& operand);
   /// Where the current rows of an array that the group makes go.
   RegisterId home_of(std::int32_t id);
+  /// For the second factor of products: the register that holds it packed, or else `kNoRegister`.
+  RegisterId& packed_form_of(const FusedOperand& operand);
   RegisterId new_tile(std::int64_t width, DType dtype) {
     return program.add({Register::kTile, width * itemsize(dtype)});
   }
@@ -44,6 +46,7 @@ class Lowering {
     FusedOperand operand;
     DType dtype;
     RegisterId tile;
+    bool is_packed = false;
   };
 
   RegisterId stage(const FusedOperand& operand, DType dtype);

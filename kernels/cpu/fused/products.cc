@@ -33,24 +33,26 @@ RegisterId contiguous_bias(const FusedOperand& bias, DType dtype, Lowering& to) 
 
 }  // namespace
 
-// b is packed once for all the tiles.
+// b is packed once for all the tiles, and all the steps that use it.
 void lower_product(const FusedStep& step, Lowering& to) {
   const FusedOperand& b = step.inputs[1];
   const int64_t k = step.inputs[0].width;
   const int64_t n = b.width;
   const RegisterId a = to.tile_of(step.inputs[0], step.dtype);
-  const RegisterId given = to.origin_of(b);
   const RegisterId bias = contiguous_bias(step.inputs[2], step.dtype, to);
   const RegisterId c = to.home_of(step.outputs[0]);
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const PackedProducts<T> products = packed_products<T>();
     const int64_t pitch = ceil_div(n, products.lanes) * products.lanes;
-    const RegisterId packed =
-        to.program.add({Register::kShared, 0, k * pitch * itemsize(step.dtype)});
-    to.program.setup.emplace_back([=](const Rows& rows) {
-      products.pack({rows.at<T>(given), b.row_strides[0], b.column_stride}, k, n,
-                    rows.at<T>(packed));
-    });
+    RegisterId& known = to.packed_form_of(b);
+    if (known == kNoRegister) {
+      known = to.program.add({Register::kShared, 0, k * pitch * itemsize(step.dtype)});
+      to.program.setup.emplace_back([=, packed = known, given = to.origin_of(b)](const Rows& rows) {
+        products.pack({rows.at<T>(given), b.row_strides[0], b.column_stride}, k, n,
+                      rows.at<T>(packed));
+      });
+    }
+    const RegisterId packed = known;
     const auto run = [=](const Rows& rows) {
       products.multiply({rows.count,
                          n,
