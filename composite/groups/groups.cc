@@ -23,9 +23,11 @@ Tensors group_sum_composite(Inputs in, const Attrs& /*attrs*/) {
   return {slice(index_select_adjoint(in[0], 1, groups.keys, groups.count() + 1), 1, 0, -1)};
 }
 
+// The sizes are taken in float64, in which they are exact and can be fused with the division.
 void group_mean_rule(RuleCall& r) {
   const Groups groups = Groups::of(r);
-  r.give(0, groups.spread(r.grad() / maximum(groups.sizes(), 1)));
+  const Tensor sizes = Groups{{}, cast(groups.bounds, kFloat64), {}}.sizes();
+  r.give(0, groups.spread(r.grad() / cast(maximum(sizes, 1), real_type(r.grad().dtype()))));
 }
 
 Tensors group_mean_composite(Inputs in, const Attrs& /*attrs*/) {
