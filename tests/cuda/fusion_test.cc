@@ -62,10 +62,12 @@ TEST_F(GpuFusion, TakesBroadcastsStridesNumbersAndMixedDTypes) {
 }
 
 TEST_F(GpuFusion, IntegersWrapAround) {
+  // Work on integers is fused only where it follows pending work.
   const auto f = [](const List& x) {
-    return List{relu(x[0] * x[0]), x[0] + 1 > x[0], abs(-x[0]) - 1, pow(square(x[0]), 3)};
+    const Tensor n = cast(x[0] * 2, kInt32);
+    return List{relu(n * n), n + 1 > n, abs(-n) - 1, pow(square(n), 3)};
   };
-  const Tensor x = tensor({INT32_MAX, INT32_MIN, 50'000});
+  const Tensor x = tensor({INT32_MAX / 2.0, INT32_MIN / 2.0, 25'000.0});
   const List found = compile(f)(List{x});
   EXPECT_TRUE(has_values(found[0], {1, 0, 0}));
   EXPECT_TRUE(has_values(found[1], {0, 1, 1}));
