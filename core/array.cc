@@ -83,7 +83,7 @@ Array Array::empty(const Shape& shape, DType dtype, Device device) {
   return array;
 }
 
-void Array::fill(Array values) const noexcept {
+void Array::fill(Array&& values) const noexcept {
   std::byte* data = values.bytes();
   values.point_at(nullptr);
   if (data == values.header_->small)

@@ -112,7 +112,7 @@ class Array {
     storage().pending.store(slot, std::memory_order_relaxed);
   }
   /// Gives a pending array the elements of a like one, which nothing else refers to.
-  void fill(Array values) const noexcept;
+  void fill(Array&& values) const noexcept;
   /// For the pending work that is yet to read the storage, and then is done with it.
   void add_pending_read() const { storage().pending.fetch_add(1, std::memory_order_relaxed); }
   void end_pending_read() const { storage().pending.fetch_sub(1, std::memory_order_release); }

@@ -270,7 +270,7 @@ TEST(Compile, ALoopMayRunUntilItConverges) {
 
 TEST(Compile, SynchronizeRunsWhatIsPending) {
   const auto f = compile([](const Tensor& x) {
-    const Tensor y = sin(x);
+    Tensor y = sin(x);
     synchronize(x.device());
     return y;
   });

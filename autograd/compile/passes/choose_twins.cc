@@ -56,9 +56,10 @@ std::optional<Recipe> recipe_for(const Statement& s, DType dtype) {
   });
   if (!found) return {};
 
-  const auto& [record, given, results] = *found;
+  const Record& record = found->record;
+  const auto& given = found->given;
   Recipe recipe{decoded(record, {record.sizes, {}}, {given.numbers, {}}),
-                {static_cast<BufferId>(record.kept[results[0]->kept])}};
+                {static_cast<BufferId>(record.kept[found->results[0]->kept])}};
   for (std::size_t id = 0; id < recipe.trace.buffers.size(); ++id) {
     Buffer& buffer = recipe.trace.buffers[id];
     if (buffer.source == Buffer::kNumber) buffer.constant = number_at(buffer, given.numbers);

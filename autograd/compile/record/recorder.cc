@@ -60,9 +60,10 @@ void Recorder::end_call() {
 }
 
 void Recorder::abandon(std::shared_ptr<Recorder> recorder) noexcept {
-  const std::lock_guard lock(recorder->lock_);
-  recorder->cache_.free_arena();
-  recorder->self_ = recorder;
+  Recorder& own = *recorder;
+  const std::lock_guard lock(own.lock_);
+  own.cache_.free_arena();
+  own.self_ = std::move(recorder);
 }
 
 void Recorder::drop_if_abandoned() {
