@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <iosfwd>
 #include <memory>
 #include <optional>
@@ -28,6 +29,7 @@ void destroy<TensorImpl>(RefCounted* object) noexcept;
 
 class HookHandle;
 class Operand;
+class Subscript;
 struct BackwardOptions;
 
 struct AddOptions {
@@ -60,6 +62,10 @@ class Tensor {
 
   /// This tensor itself if it is there already, or else a copy through which gradients flow back.
   Tensor to(Device device) const;
+
+  /// NumPy's indexing, as in `x[mask]` and `x[{kAll, Slice(0, 1)}]`. See `index`.
+  Tensor operator[](const Subscript& subscript) const;
+  Tensor operator[](std::initializer_list<Subscript> subscripts) const;
 
   // The tape.
 

@@ -25,13 +25,14 @@ struct Workload {
 
 std::vector<Workload> dense_workloads();
 std::vector<Workload> scatter_workloads();
+std::vector<Workload> science_workloads();
 std::vector<Workload> sparse_workloads();
 std::vector<Workload> transform_workloads();
 
 inline std::vector<Workload> all_workloads() {
   std::vector<Workload> all;
-  for (const auto& family :
-       {dense_workloads(), scatter_workloads(), sparse_workloads(), transform_workloads()}) {
+  for (const auto& family : {dense_workloads(), scatter_workloads(), sparse_workloads(),
+                             transform_workloads(), science_workloads()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
   return all;

@@ -34,6 +34,7 @@ add_library(twingrad)
 # sanitized kernel many times as large.
 twingrad_claim("_simd\\.cc$" -fwrapv
                "$<$<CONFIG:Sanitize>:-O1$<SEMICOLON>-fno-sanitize-address-use-after-scope>")
+twingrad_claim("^kernels/cpu/(decompose|spectral)/" ${twingrad_warm})
 twingrad_claim("^kernels/" -fwrapv)
 # What every op passes through, which is most of the time of an op on a small tensor. GCC's budget for
 # inlining is by unit, and a whole folder would use it up.

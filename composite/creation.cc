@@ -8,7 +8,6 @@ namespace twingrad::detail {
 namespace {
 
 using std::int64_t;
-using MaybeDType = std::optional<DType>;
 
 Specs check_cast(Inputs in, const Attrs& attrs) { return one_output(in[0].shape(), attrs.dtype); }
 

@@ -31,6 +31,7 @@ namespace twingrad::detail {
 
 using Ops = std::vector<Op>;
 using MaybeSize = std::optional<std::int64_t>;
+using MaybeDType = std::optional<DType>;
 
 /// An argument that is undefined where it was given as None.
 struct MaybeTensor : Tensor {};
@@ -41,22 +42,38 @@ struct Parameter<MaybeTensor> {
   }
 };
 
+Ops activation_ops();
 Ops arithmetic_ops();
+Ops attention_ops();
 Ops chain_ops();
+Ops channel_norm_ops();
+Ops class_loss_ops();
+Ops convolution_ops();
 Ops creation_ops();
+Ops decomposition_ops();
+Ops diagonal_ops();
 Ops divide_ops();
+Ops dropout_ops();
 Ops einsum_ops();
+Ops elementary_ops();
+Ops fourier_ops();
 Ops group_ops();
 Ops group_softmax_ops();
 Ops index_ops();
-Ops layer_ops();
+Ops least_squares_ops();
 Ops linalg_ops();
 Ops loss_ops();
 Ops matmul_ops();
+Ops matrix_exp_ops();
 Ops order_ops();
+Ops pooling_ops();
 Ops power_ops();
 Ops product_ops();
+Ops put_ops();
 Ops reduction_ops();
+Ops resampling_ops();
+Ops row_norm_ops();
+Ops running_ops();
 Ops scatter_ops();
 Ops segment_ops();
 Ops shape_ops();
@@ -64,8 +81,12 @@ Ops softmax_ops();
 Ops sparse_format_ops();
 Ops sparse_matmul_ops();
 Ops sparse_product_ops();
+Ops special_ops();
 Ops statistics_ops();
 Ops step_ops();
+Ops subscript_ops();
+Ops tensor_product_ops();
+Ops triangular_ops();
 Ops unary_ops();
 Ops view_ops();
 
@@ -82,6 +103,16 @@ inline Tensor inexact(const Tensor& x) {
 
 /// In float64 or complex128.
 inline Tensor in_widest(const Tensor& x) { return cast(x, widest_type(x.dtype())); }
+
+/// `f(x)` for a floating `x`, or for integers as float32. Like a kernel, it computes a half type in
+/// float32, and rounds once.
+template <class F>
+Tensor rounding_once(const char* name, const Tensor& x, const F& f) {
+  const CallScope scope(name);
+  const Tensor real = inexact(x);
+  require_dtype(real.dtype(), kFloats);
+  return cast(f(widened(real)), real.dtype());
+}
 
 /// A saved input that may be a C++ number, as a tensor of the cotangent's precision.
 inline Tensor typed_input(const RuleCall& r, std::size_t i) {
@@ -100,6 +131,7 @@ inline Tensor limit_logits(const Tensor& x, const Tensor& peak) {
 
 /// For a matrix or a batch of them.
 inline Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
+inline Tensor adjoint(const Tensor& x) { return transposed(conj(x)); }
 inline Shape batch_shape(Shape shape) {
   shape.resize(shape.size() - 2);
   return shape;
@@ -110,6 +142,18 @@ void require_one_dtype(Inputs in);
 /// Checks the shapes of a `solve`, and tells whether `b` holds vectors rather than matrices.
 bool solves_for_vectors(const Shape& a, const Shape& b);
 
+/// `shape`, with `last` appended.
+inline Shape joined(Shape shape, const Shape& last) {
+  shape.append(last.begin(), last.end());
+  return shape;
+}
+
+/// Matrices as a view with this batch shape.
+inline Tensor in_batch(const Shape& batch, const Tensor& x) {
+  const Shape shape = joined(batch, {x.size(-2), x.size(-1)});
+  return shape == x.shape() ? x : broadcast_to(x, shape);
+}
+
 /// 0 to count - 1 as int64, on the device of `like`.
 inline Tensor positions(std::int64_t count, const Tensor& like) {
   return arange(count, {.device = like.device()});
@@ -118,6 +162,12 @@ inline Tensor positions(std::int64_t count, const Tensor& like) {
 template <Tensor (*Reduce)(const Tensor&, const Dims&, const ReduceOptions&)>
 Tensor reduce_with(const Tensor& x, const Dims& dims, bool keepdim) {
   return Reduce(x, dims, {keepdim});
+}
+
+inline constexpr const char* kTypedReduction = "x, dim=None, keepdim=False, dtype=None";
+template <Tensor (*Reduce)(const Tensor&, const Dims&, const ReduceOptions&)>
+Tensor reduce_in(const Tensor& x, const Dims& dims, bool keepdim, MaybeDType dtype) {
+  return Reduce(x, dims, {keepdim, dtype});
 }
 
 /// The meaning of a string argument, such as `reduction="mean"`.

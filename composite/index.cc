@@ -6,6 +6,7 @@
 #include "twingrad/composite/index_rows.h"
 #include "twingrad/composite/order.h"
 #include "twingrad/composite/shape.h"
+#include "twingrad/composite/sparse/forms.h"
 
 namespace twingrad {
 
@@ -126,6 +127,10 @@ Tensor nonzero(const Tensor& x) {
 }
 
 Ops detail::index_ops() {
+  Op select = indexing("index_select", "x, dim, index", bind<index_select>(), kAnyType,
+                       lookup_rule<"index_select_adjoint">, batch_by_list<"gather">,
+                       reach_by_moving, {Fusing::kGather});
+  select.function.invoke_sparse = sparse_forms::index_select;
   return {
       {.name = "checked_index",
        .function = {"index, size", bind<checked_index>()},
@@ -136,9 +141,7 @@ Ops detail::index_ops() {
                            return one_output(in[0].shape(), kInt64);
                          },
                      .batch = batch_in_front}},
-      indexing("index_select", "x, dim, index", bind<index_select>(), kAnyType,
-               lookup_rule<"index_select_adjoint">, batch_by_list<"gather">, reach_by_moving,
-               {Fusing::kGather}),
+      select,
       indexing("index_select_adjoint", "source, dim, index, size", bind<index_select_adjoint>(),
                kNumbers, adjoint_rule<"index_select">, batch_by_list<"gather_adjoint">,
                reach_back<"index_select">, {Fusing::kScatter}),

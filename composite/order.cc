@@ -8,6 +8,7 @@
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/index.h"
 #include "twingrad/composite/shape.h"
+#include "twingrad/composite/statistics.h"
 
 namespace twingrad {
 
@@ -43,16 +44,46 @@ Tensor dropped(const Tensor& kept, int64_t dim, const ReduceOptions& options) {
 Tensor arg_extreme(const Op& op, const Tensor& x, std::optional<int64_t> dim,
                    const ReduceOptions& options) {
   const CallScope scope(op.name);
-  if (dim) return dropped(kept_extreme(op, x, *dim), *dim, options);
-  return reshape(kept_extreme(op, flatten(x), 0),
+  const Tensor typed = as_asked(x, options.dtype);
+  if (dim) return dropped(kept_extreme(op, typed, *dim), *dim, options);
+  return reshape(kept_extreme(op, flatten(typed), 0),
                  reduced_shape(x.shape(), wrap_dims({}, x.dim()), options.keepdim));
+}
+
+ValuesAndIndices chosen(const Tensor& x, int64_t dim, const Tensor& indices,
+                        const ReduceOptions& options) {
+  return {dropped(gather(x, dim, indices), dim, options), dropped(indices, dim, options)};
 }
 
 ValuesAndIndices extreme(const char* name, const Op& op, const Tensor& x, int64_t dim,
                          const ReduceOptions& options) {
   const CallScope scope(name);
-  const Tensor indices = kept_extreme(op, x, dim);
-  return {dropped(gather(x, dim, indices), dim, options), dropped(indices, dim, options)};
+  const Tensor typed = as_asked(x, options.dtype);
+  return chosen(typed, dim, kept_extreme(op, typed, dim), options);
+}
+
+// The position of the k-th smallest, with its dim kept.
+Tensor kth_position(const Tensor& x, int64_t k, int64_t dim) {
+  const Tensor smallest = find_positions(op<"argsort">(), x, dim, k, false);
+  return x.dim() == 0 ? smallest : contiguous(narrow(smallest, dim, k - 1, 1));
+}
+
+// For the rows of a matrix: a stable sort by each column, from the last to the first.
+Tensor lexicographic_order(const Tensor& rows) {
+  if (rows.size(1) == 0) return positions(rows.size(0), rows);
+  Tensor order = argsort(select(rows, 1, -1));
+  for (int64_t column = rows.size(1) - 2; column >= 0; --column)
+    order = index_select(order, 0, argsort(index_select(select(rows, 1, column), 0, order)));
+  return order;
+}
+
+Tensor searchsorted_with(const Tensor& sorted, const Operand& values, bool right,
+                         const std::optional<std::string>& side, const MaybeTensor& sorter,
+                         bool as_int32) {
+  const bool is_right =
+      side ? choice<bool>("side", *side, {{"left", false}, {"right", true}}) : right;
+  if (right && !is_right) fail(ErrorCode::kInvalidArgument, "side is \"left\", but right is True");
+  return cast(searchsorted(sorted, values, {is_right, sorter}), as_int32 ? kInt32 : kInt64);
 }
 
 template <Tensor (*Find)(const Tensor&, std::optional<int64_t>, const ReduceOptions&)>
@@ -86,8 +117,9 @@ Argument invoke_extreme(const Arguments& a) {
   return as_argument(Largest ? max(x, dim, {a.get<bool>(2)}) : min(x, dim, {a.get<bool>(2)}));
 }
 
-Argument unique_with(const Tensor& x, bool /*sorted*/, bool with_inverse, bool with_counts) {
-  const Unique found = unique_all(x);
+Argument unique_with(const Tensor& x, bool /*sorted*/, bool with_inverse, bool with_counts,
+                     MaybeSize dim) {
+  const Unique found = unique_all(x, {dim});
   Argument::List results{found.values};
   if (with_inverse) results.emplace_back(found.inverse);
   if (with_counts) results.emplace_back(found.counts);
@@ -142,9 +174,38 @@ ValuesAndIndices topk(const Tensor& x, int64_t k, int64_t dim, const TopkOptions
   return {gather(x, dim, indices), indices};
 }
 
+ValuesAndIndices kthvalue(const Tensor& x, int64_t k, int64_t dim, const ReduceOptions& options) {
+  const CallScope scope("kthvalue");
+  if (k < 1 || k > length_along(x, dim)) {
+    fail(ErrorCode::kIndex, "k is ", k, ", but must lie in [1, ", length_along(x, dim), "]");
+  }
+  const Tensor typed = as_asked(x, options.dtype);
+  return chosen(typed, dim, kth_position(typed, k, dim), options);
+}
+
+ValuesAndIndices median(const Tensor& x, int64_t dim, const ReduceOptions& options) {
+  const CallScope scope("median");
+  const Tensor typed = as_asked(x, options.dtype);
+  const Tensor top = kept_extreme(op<"argmax">(), typed, dim);
+  const Tensor middle = kth_position(typed, (length_along(x, dim) + 1) / 2, dim);
+  return chosen(typed, dim, where(isnan(gather(as_constant(typed), dim, top)), top, middle),
+                options);
+}
+
+Tensor median(const Tensor& x) {
+  const CallScope scope("median");
+  const Tensor middle = median(flatten(as_constant(x)), 0).values;
+  if (!is_floating(x.dtype())) return middle;
+  return amax(where(x > middle, -INFINITY, x));
+}
+
 Tensor searchsorted(const Tensor& sorted, const Operand& values,
                     const SearchsortedOptions& options) {
   const CallScope scope("searchsorted");
+  if (options.sorter.defined()) {
+    require_like("the sorter", options.sorter, sorted.shape(), options.sorter.dtype());
+    return searchsorted(gather(sorted, -1, options.sorter), values, {options.right});
+  }
   const Tensor& v = values.tensor();
   const bool fits = sorted.dim() == 1 ||
                     (sorted.dim() > 1 && v.dim() == sorted.dim() &&
@@ -160,18 +221,26 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values,
               {.shape = v.shape(), .dtype = kInt64, .reverse = options.right});
 }
 
-Unique unique_all(const Tensor& x) {
+Unique unique_all(const Tensor& x, const UniqueOptions& options) {
   const CallScope scope("unique_all");
-  const auto [ordered, order] = sort(flatten(as_constant(x)));
-  const Tensor is_new = logical_or(ordered != roll(ordered, 1, 0), positions(x.numel(), x) == 0);
+  const Tensor slices = options.dim ? as_constant(x) : flatten(as_constant(x));
+  const int64_t dim = options.dim.value_or(0);
+  const int64_t count = slices.size(dim);
+  const Tensor in_front = movedim(slices, dim, 0);
+  const Tensor rows = reshape(in_front, {count, extent(in_front.shape(), 1, in_front.dim())});
+  const Tensor order = lexicographic_order(rows);
+  const Tensor ordered = index_select(rows, 0, order);
+  const Tensor is_new =
+      logical_or(any(ordered != roll(ordered, 1, 0), 1), positions(count, x) == 0);
   const Tensor ranks = cumsum(is_new, 0) - 1;
-  return {index_select(ordered, 0, flatten(nonzero(is_new))),
-          reshape(index_select_adjoint(ranks, 0, order, x.numel()), x.shape()), bincount(ranks)};
+  const Tensor inverse = index_select_adjoint(ranks, 0, order, count);
+  return {index_select(slices, dim, index_select(order, 0, flatten(nonzero(is_new)))),
+          options.dim ? inverse : reshape(inverse, x.shape()), bincount(ranks)};
 }
 
-Tensor unique(const Tensor& x) {
+Tensor unique(const Tensor& x, const UniqueOptions& options) {
   const CallScope scope("unique");
-  return unique_all(x).values;
+  return unique_all(x, options).values;
 }
 
 Ops detail::order_ops() {
@@ -202,15 +271,27 @@ Ops detail::order_ops() {
                     bind([](const Tensor& x, int64_t k, int64_t dim, bool largest,
                             bool /*sorted*/) { return as_argument(topk(x, k, dim, {largest})); })},
        .dtypes = kOrdered},
-      {.name = "searchsorted",
-       .function = {"sorted_sequence, values, right=False",
-                    bind([](const Tensor& sorted, const Operand& values, bool right) {
-                      return searchsorted(sorted, values, {right});
+      {.name = "kthvalue",
+       .function = {"x, k, dim=-1, keepdim=False",
+                    bind([](const Tensor& x, int64_t k, int64_t dim, bool keepdim) {
+                      return as_argument(kthvalue(x, k, dim, {keepdim}));
                     })},
+       .dtypes = kOrdered},
+      {.name = "median",
+       .function = {"x, dim=None, keepdim=False",
+                    bind([](const Tensor& x, MaybeSize dim, bool keepdim) {
+                      if (dim) return as_argument(median(x, *dim, {keepdim}));
+                      return as_argument(reshape(
+                          median(x), reduced_shape(x.shape(), first_dims(x.dim()), keepdim)));
+                    })},
+       .dtypes = kOrdered},
+      {.name = "searchsorted",
+       .function = {"sorted_sequence, values, right=False, side=None, sorter=None, out_int32=False",
+                    bind<searchsorted_with>()},
        .dtypes = kOrdered,
        .primitive = {.check = check_from_attrs, .batch = batch_searchsorted}},
       {.name = "unique",
-       .function = {"x, sorted=True, return_inverse=False, return_counts=False",
+       .function = {"x, sorted=True, return_inverse=False, return_counts=False, dim=None",
                     bind<unique_with>()},
        .dtypes = kOrdered},
   };

@@ -25,11 +25,18 @@ struct TopkOptions {
 struct SearchsortedOptions {
   /// Gives the position after equal elements rather than before them.
   bool right = false;
+  /// For a sequence that is not in order: its `argsort`.
+  Tensor sorter{};
+};
+
+struct UniqueOptions {
+  /// Compares whole slices along this dim, in lexicographic order, rather than elements.
+  std::optional<std::int64_t> dim{};
 };
 
 struct Unique {
   Tensor values;
-  /// For each element of the input, its position in `values`.
+  /// For each element or slice of the input, its position in `values`.
   Tensor inverse;
   Tensor counts;
 };
@@ -52,13 +59,21 @@ ValuesAndIndices sort(const Tensor& x, std::int64_t dim = -1, const SortOptions&
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t dim = -1,
                       const TopkOptions& options = {});
 
+/// The `k`-th smallest, counted from 1.
+ValuesAndIndices kthvalue(const Tensor& x, std::int64_t k, std::int64_t dim = -1,
+                          const ReduceOptions& options = {});
+/// The lower of two middle elements, or else the first NaN.
+ValuesAndIndices median(const Tensor& x, std::int64_t dim, const ReduceOptions& options = {});
+/// Of all elements. Those that equal it share the gradient.
+Tensor median(const Tensor& x);
+
 /// Where each value would go to keep the last dim of `sorted` in order. A `sorted` of rank 2 or
 /// more has a line for each line of `values`.
 Tensor searchsorted(const Tensor& sorted, const Operand& values,
                     const SearchsortedOptions& options = {});
 
 /// The distinct elements in rising order, on no tape. Each NaN is distinct.
-Tensor unique(const Tensor& x);
-Unique unique_all(const Tensor& x);
+Tensor unique(const Tensor& x, const UniqueOptions& options = {});
+Unique unique_all(const Tensor& x, const UniqueOptions& options = {});
 
 }  // namespace twingrad

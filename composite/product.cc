@@ -167,8 +167,8 @@ Specs check_prod_grad(Inputs in, const Attrs& attrs) {
 }
 
 template <Tensor (*Scan)(const Tensor&, int64_t, const ScanOptions&)>
-Tensor scan_with(const Tensor& x, int64_t dim, bool exclusive, bool reverse) {
-  return Scan(x, dim, {exclusive, reverse});
+Tensor scan_with(const Tensor& x, int64_t dim, bool exclusive, bool reverse, MaybeDType dtype) {
+  return Scan(x, dim, {exclusive, reverse, dtype});
 }
 
 Tensor cumprod_grad(const Tensor& g, const Tensor& x, int64_t dim, bool exclusive, bool reverse) {
@@ -197,7 +197,8 @@ Tensor RunningProduct::slope_grad(const Tensor& v, const Tensor& g) const {
 Ops product_ops() {
   return {
       {.name = "cumsum",
-       .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumsum>>()},
+       .function = {"x, dim, exclusive=False, reverse=False, dtype=None",
+                    bind<scan_with<cumsum>>()},
        .traits = kSumming,
        .primitive = {.check = check_alike,
                      .backward =
@@ -206,7 +207,8 @@ Ops product_ops() {
                      .batch = batch_along,
                      .reach = reach_along_dim}},
       {.name = "cumprod",
-       .function = {"x, dim, exclusive=False, reverse=False", bind<scan_with<cumprod>>()},
+       .function = {"x, dim, exclusive=False, reverse=False, dtype=None",
+                    bind<scan_with<cumprod>>()},
        .primitive = {.check = check_alike,
                      .saves = save_inputs,
                      .backward =
@@ -242,7 +244,7 @@ Ops product_ops() {
        .dtypes = kInexact,
        .primitive = scan_primitive<chain_both>()},
       {.name = "prod",
-       .function = {"x, dim=None, keepdim=False", bind<reduce_with<prod>>()},
+       .function = {kTypedReduction, bind<reduce_in<prod>>()},
        .primitive = {.check = check_reshaping,
                      .saves = save_inputs,
                      .backward =

@@ -63,7 +63,7 @@ Tensors batch_mean_square(const BatchCall& b) {
 Ops reduction_ops() {
   return {
       {.name = "sum",
-       .function = {"x, dim=None, keepdim=False", bind<reduce_with<sum>>(), sparse_forms::sum},
+       .function = {kTypedReduction, bind<reduce_in<sum>>(), sparse_forms::sum},
        .traits = kSumming,
        .primitive = {.check = check_reshaping,
                      .backward = sum_rule,
@@ -73,7 +73,7 @@ Ops reduction_ops() {
                      .fusing = {Fusing::kFold, Fold::kSum}}},
       {.name = "sum_to", .function = {"x, size", bind<sum_to>()}},
       {.name = "mean",
-       .function = {"x, dim=None, keepdim=False", bind<reduce_with<mean>>()},
+       .function = {kTypedReduction, bind<reduce_in<mean>>()},
        .dtypes = kInexact,
        .primitive = {.check = check_reshaping,
                      .composite = mean_composite,

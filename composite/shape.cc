@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/unary.h"
 
@@ -55,18 +54,6 @@ Tensor pad_one(const Tensor& x, int64_t dim, int64_t before, int64_t after,
     return broadcast_to(full({}, options.value, {x.dtype(), x.device()}), shape);
   };
   return cat({filler(before), slice(x, dim, first, last), filler(after)}, dim);
-}
-
-// Each element's column less its row.
-Tensor diagonal_numbers(const Tensor& x) {
-  if (x.dim() < 2) fail(ErrorCode::kShape, "expected a matrix or a batch of them, got ", x.shape());
-  if (x.numel() == 0) return positions(1, x);
-  return positions(x.size(-1), x) - unsqueeze(positions(x.size(-2), x), 1);
-}
-
-template <Tensor (*Triangle)(const Tensor&, const TriangleOptions&)>
-Tensor triangle_with(const Tensor& x, int64_t diagonal) {
-  return Triangle(x, {diagonal});
 }
 
 Argument invoke_split(const Arguments& a) {
@@ -158,6 +145,56 @@ std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int64_t dim) {
   return pieces;
 }
 
+Tensor movedim(const Tensor& x, const Dims& source, const Dims& destination) {
+  const CallScope scope("movedim");
+  if (source.size() != destination.size()) {
+    fail(ErrorCode::kInvalidArgument, "expected a destination for each dim, got ", source, " and ",
+         destination);
+  }
+  const Dims moved = source.empty() ? source : wrap_dims(source, x.dim());
+  const Dims taken = source.empty() ? source : wrap_dims(destination, x.dim());
+  Dims order = first_dims(x.dim());
+  for (std::size_t i = 0; i < moved.size(); ++i)
+    order[wrap_dim(destination[i], x.dim())] = wrap_dim(source[i], x.dim());
+  for (int64_t d = 0, next = 0; d < x.dim(); ++d) {
+    if (contains(taken, d)) continue;
+    while (contains(moved, next)) ++next;
+    order[d] = next++;
+  }
+  return permute(x, order);
+}
+
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& axes, const MeshgridOptions& options) {
+  const CallScope scope("meshgrid");
+  Shape shape;
+  for (const Tensor& x : axes) {
+    if (x.dim() > 1) fail(ErrorCode::kShape, "expected vectors, got shape ", x.shape());
+    shape.push_back(x.numel());
+  }
+  std::vector<Tensor> grids;
+  for (const Tensor& x : axes) {
+    Shape along = shape;
+    for (int64_t d = 0; d < rank(shape); ++d) along[d] = d == std::ssize(grids) ? shape[d] : 1;
+    const Tensor grid = broadcast_to(reshape(x, along), shape);
+    grids.push_back(options.indexing == GridIndexing::kXy && rank(shape) > 1 ? transpose(grid, 0, 1)
+                                                                             : grid);
+  }
+  return grids;
+}
+
+std::vector<Tensor> unbind(const Tensor& x, int64_t dim) {
+  const CallScope scope("unbind");
+  std::vector<Tensor> slices(x.size(dim));
+  for (int64_t i = 0; i < x.size(dim); ++i) slices[i] = select(x, dim, i);
+  return slices;
+}
+
+std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim) {
+  const CallScope scope("chunk");
+  if (chunks < 1) fail(ErrorCode::kInvalidArgument, "chunks must be 1 or more, got ", chunks);
+  return split(x, std::max<int64_t>(ceil_div(x.size(dim), chunks), 1), dim);
+}
+
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
   const CallScope scope("stack");
   std::vector<Tensor> slabs;
@@ -181,6 +218,22 @@ Tensor flip(const Tensor& x, const Dims& dims) {
   return clone(flipped);
 }
 
+Tensor tile(const Tensor& x, const Dims& counts) {
+  const CallScope scope("tile");
+  Shape own;
+  Shape spread;
+  Shape shape;
+  for (int64_t back = std::max(x.dim(), rank(counts)); back > 0; --back) {
+    const int64_t size = back > x.dim() ? 1 : x.size(-back);
+    const int64_t count = back > rank(counts) ? 1 : counts[rank(counts) - back];
+    if (count < 0) fail(ErrorCode::kInvalidArgument, "counts must be 0 or more, got ", counts);
+    shape.push_back(checked_numel({count, size}));
+    own = joined(own, count == 1 ? Shape{size} : Shape{1, size});
+    spread = joined(spread, count == 1 ? Shape{size} : Shape{count, size});
+  }
+  return reshape(clone(broadcast_to(reshape(x, own), spread)), shape);
+}
+
 Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
   const CallScope scope("roll");
   if (shifts.size() != std::max<std::size_t>(dims.size(), 1)) {
@@ -202,31 +255,6 @@ Tensor pad(const Tensor& x, const Shape& widths, const PadOptions& options) {
     padded = pad_one(padded, x.dim() - 1 - pair, widths[2 * pair], widths[2 * pair + 1], options);
   }
   return padded;
-}
-
-Tensor tril(const Tensor& x, const TriangleOptions& options) {
-  const CallScope scope("tril");
-  return where(diagonal_numbers(x) <= options.diagonal, x, false);
-}
-
-Tensor triu(const Tensor& x, const TriangleOptions& options) {
-  const CallScope scope("triu");
-  return where(diagonal_numbers(x) >= options.diagonal, x, false);
-}
-
-// In a flattened matrix, a diagonal steps by one more than a row.
-Tensor diagonal(const Tensor& x, const DiagonalOptions& options) {
-  const CallScope scope("diagonal");
-  const int64_t rows = x.size(options.dim1);
-  const int64_t columns = x.size(options.dim2);
-  const Dims dims{wrap_dim(options.dim1, x.dim()), wrap_dim(options.dim2, x.dim())};
-  if (dims[0] == dims[1]) fail(ErrorCode::kInvalidArgument, "dim1 and dim2 are both ", dims[0]);
-  const int64_t row = -std::clamp<int64_t>(options.offset, -rows, 0);
-  const int64_t column = std::clamp<int64_t>(options.offset, 0, columns);
-  const int64_t length = std::min(rows - row, columns - column);
-  const int64_t start = row * columns + column;
-  return clone(
-      slice(merged_last(x, dims), -1, start, start + length * (columns + 1), {columns + 1}));
 }
 
 Ops detail::shape_ops() {
@@ -259,12 +287,16 @@ Ops detail::shape_ops() {
                                                    {"circular", PadMode::kCircular}}),
                                   value});
                     })}},
-      {.name = "tril", .function = {"x, diagonal=0", bind<triangle_with<tril>>()}},
-      {.name = "triu", .function = {"x, diagonal=0", bind<triangle_with<triu>>()}},
-      {.name = "diagonal",
-       .function = {"x, offset=0, dim1=0, dim2=1",
-                    bind([](const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
-                      return diagonal(x, {offset, dim1, dim2});
+      {.name = "tile", .function = {"x, dims", bind<tile>()}},
+      {.name = "unbind", .function = {"x, dim=0", bind<unbind>()}},
+      {.name = "chunk", .function = {"x, chunks, dim=0", bind<chunk>()}},
+      {.name = "movedim", .function = {"x, source, destination", bind<movedim>()}},
+      {.name = "meshgrid",
+       .function = {"*tensors, indexing=\"ij\"",
+                    bind([](const std::vector<Tensor>& axes, const std::string& indexing) {
+                      return meshgrid(axes, {choice<GridIndexing>("indexing", indexing,
+                                                                  {{"ij", GridIndexing::kIj},
+                                                                   {"xy", GridIndexing::kXy}})});
                     })}},
   };
 }

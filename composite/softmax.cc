@@ -22,9 +22,11 @@ Tensor row_peak(const Tensor& x) {
 
 // Where each line has enough neighbours to fill a vector, the lines are the columns of one group of
 // rows, which spares transposing them.
-Tensor along(const Op& op, const Op& on_groups, const Tensor& x, std::int64_t dim) {
+Tensor along(const Op& op, const Op& on_groups, const Tensor& given, std::int64_t dim,
+             MaybeDType dtype) {
   constexpr std::int64_t kFewestColumns = 4;
   const CallScope scope(op.name);
+  const Tensor x = as_asked(given, dtype);
   if (wrap_dim(dim, x.dim()) >= x.dim() - 1) return call(op, {x});
   const Axis axis(x.shape(), wrap_dim(dim, x.dim()));
   if (axis.inner < kFewestColumns || !is_floating(x.dtype()) || !x.is_contiguous() ||
@@ -94,6 +96,11 @@ Op backward_row(const char* name, const char* signature, decltype(Primitive::che
           .primitive = {.check = check, .composite = composite, .batch = batch_along}};
 }
 
+template <Tensor (*Softmax)(const Tensor&, std::int64_t, const SoftmaxOptions&)>
+Tensor softmax_in(const Tensor& x, std::int64_t dim, MaybeDType dtype) {
+  return Softmax(x, dim, {dtype});
+}
+
 template <Name GradName>
 void from_output(RuleCall& r) {
   r.give(0, call(op<GradName>(), {r.grad(), r.output()}));
@@ -101,24 +108,25 @@ void from_output(RuleCall& r) {
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, std::int64_t dim) {
-  return along(op<"softmax">(), op<"group_softmax">(), x, dim);
+Tensor softmax(const Tensor& x, std::int64_t dim, const SoftmaxOptions& options) {
+  return along(op<"softmax">(), op<"group_softmax">(), x, dim, options.dtype);
 }
-Tensor log_softmax(const Tensor& x, std::int64_t dim) {
-  return along(op<"log_softmax">(), op<"group_log_softmax">(), x, dim);
+Tensor log_softmax(const Tensor& x, std::int64_t dim, const SoftmaxOptions& options) {
+  return along(op<"log_softmax">(), op<"group_log_softmax">(), x, dim, options.dtype);
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("logsumexp");
   const Dims wrapped = wrap_dims(dims, x.dim());
-  return reshape(call(op<"logsumexp">(), {merged_last(inexact(x), wrapped)}),
-                 reduced_shape(x.shape(), wrapped, options.keepdim));
+  return reshape(
+      call(op<"logsumexp">(), {merged_last(inexact(as_asked(x, options.dtype)), wrapped)}),
+      reduced_shape(x.shape(), wrapped, options.keepdim));
 }
 
 Ops detail::softmax_ops() {
   return {
       {.name = "softmax",
-       .function = {"x, dim", bind<softmax>(), sparse_forms::softmax},
+       .function = {"x, dim, dtype=None", bind<softmax_in<softmax>>(), sparse_forms::softmax},
        .dtypes = kFloats,
        .primitive = {.check = check_alike,
                      .composite = softmax_composite,
@@ -127,7 +135,8 @@ Ops detail::softmax_ops() {
                      .batch = batch_along}},
       backward_row("softmax_grad", "g, y", check_alike, softmax_grad_composite),
       {.name = "log_softmax",
-       .function = {"x, dim", bind<log_softmax>(), sparse_forms::log_softmax},
+       .function = {"x, dim, dtype=None", bind<softmax_in<log_softmax>>(),
+                    sparse_forms::log_softmax},
        .dtypes = kFloats,
        .primitive = {.check = check_alike,
                      .composite = log_softmax_composite,

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "twingrad/autograd/primitives/reduction.h"
+#include "twingrad/autograd/primitives/shape.h"
 #include "twingrad/autograd/primitives/unary.h"
 #include "twingrad/autograd/sparse_tensor.h"
 #include "twingrad/composite/unary.h"
@@ -71,6 +72,11 @@ SparseTensor cast(const SparseTensor& s, DType dtype);
 inline SparseTensor detach(const SparseTensor& s) { return s.detach(); }
 /// Of two sparse dims, or two dense ones.
 SparseTensor transpose(const SparseTensor& s, std::int64_t dim0, std::int64_t dim1);
+/// The shape must end in the dense dims, if there are any.
+SparseTensor reshape(const SparseTensor& s, const Shape& shape);
+SparseTensor slice(const SparseTensor& s, std::int64_t dim, std::int64_t start, std::int64_t end,
+                   const SliceOptions& options = {});
+SparseTensor index_select(const SparseTensor& s, std::int64_t dim, const Tensor& index);
 
 // The dense op on the stored values. The result shares the pattern. `sin`, `sqrt` and the other
 // elementary functions are beside their dense forms, in autograd/primitives/unary.h.
@@ -108,6 +114,8 @@ SparseTensor mul(const SparseTensor& a, const SparseTensor& b);
 SparseTensor mul(const SparseTensor& a, const Operand& b);
 SparseTensor mul(const Operand& a, const SparseTensor& b);
 SparseTensor div(const SparseTensor& a, const Operand& b);
+/// On the one pattern that both must have.
+SparseTensor div(const SparseTensor& a, const SparseTensor& b);
 
 inline SparseTensor operator+(const SparseTensor& a, const SparseTensor& b) { return add(a, b); }
 inline SparseTensor operator-(const SparseTensor& a, const SparseTensor& b) { return sub(a, b); }
@@ -119,6 +127,7 @@ inline SparseTensor operator*(const SparseTensor& a, const SparseTensor& b) { re
 inline SparseTensor operator*(const SparseTensor& a, const Operand& b) { return mul(a, b); }
 inline SparseTensor operator*(const Operand& a, const SparseTensor& b) { return mul(a, b); }
 inline SparseTensor operator/(const SparseTensor& a, const Operand& b) { return div(a, b); }
+inline SparseTensor operator/(const SparseTensor& a, const SparseTensor& b) { return div(a, b); }
 
 // Along dims, which may be sparse or dense.
 
@@ -137,8 +146,8 @@ Tensor matmul(const Tensor& a, const SparseTensor& b);
 SparseTensor matmul(const SparseTensor& a, const SparseTensor& b);
 /// `matmul(a, b)` at the entries of `s` alone.
 SparseTensor masked_matmul(const Tensor& a, const Tensor& b, const SparseTensor& s);
-/// As the dense `solve`, by a sparse LU decomposition in float64, which derivatives of every order
-/// use again.
+/// As the dense `solve`, by a sparse decomposition in float64, which derivatives of every order use
+/// again: Cholesky's if the matrix is symmetric and positive definite, and otherwise LU.
 Tensor solve(const SparseTensor& a, const Tensor& b);
 
 }  // namespace twingrad

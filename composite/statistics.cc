@@ -117,20 +117,30 @@ Tensor std(const Tensor& x, const Dims& dims, const VarOptions& options) {
 
 Tensor norm(const Tensor& x, double p, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("norm");
+  if (options.dtype) return norm(cast(x, *options.dtype), p, dims, {options.keepdim});
   require_dtype(x.dtype(), kInexact);
   if (std::isnan(p)) fail(ErrorCode::kInvalidArgument, "p must not be NaN");
   return cast(wide_norm(widened(x), p, dims, options), real_type(x.dtype()));
 }
 
+Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
+  const CallScope scope("normalize");
+  require_dtype(x.dtype(), kInexact);
+  const Tensor wide = widened(x);
+  const Tensor size = norm(wide, options.p, options.dim, kKeep);
+  return cast(wide / where(size < options.eps, options.eps, size), x.dtype());
+}
+
 Tensor any(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("any");
-  const Tensor flags = cast(x, kBool);
-  return x.numel() == 0 ? sum(flags, dims, options) != 0 : amax(flags, dims, options);
+  const Tensor flags = cast(as_asked(x, options.dtype), kBool);
+  return x.numel() == 0 ? sum(flags, dims, {options.keepdim}) != 0
+                        : amax(flags, dims, {options.keepdim});
 }
 
 Tensor all(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("all");
-  return logical_not(any(logical_not(x), dims, options));
+  return logical_not(any(logical_not(as_asked(x, options.dtype)), dims, {options.keepdim}));
 }
 
 Ops detail::statistics_ops() {
@@ -144,9 +154,10 @@ Ops detail::statistics_ops() {
                     bind<spread_with<twingrad::std>>()},
        .dtypes = kFloats},
       {.name = "norm",
-       .function = {"x, p=2, dim=None, keepdim=False",
-                    bind([](const Tensor& x, double p, const Dims& dims, bool keepdim) {
-                      return norm(x, p, dims, {keepdim});
+       .function = {"x, p=2, dim=None, keepdim=False, dtype=None",
+                    bind([](const Tensor& x, double p, const Dims& dims, bool keepdim,
+                            MaybeDType dtype) {
+                      return norm(x, p, dims, {keepdim, dtype});
                     })},
        .dtypes = kInexact,
        .primitive = {.check =
@@ -159,6 +170,12 @@ Ops detail::statistics_ops() {
                      .batch = batch_along,
                      .reach = reach_over_dims,
                      .smooth_square = squared_norm}},
+      {.name = "normalize",
+       .function = {"x, p=2, dim=1, eps=1e-12",
+                    bind([](const Tensor& x, double p, const Dims& dims, double eps) {
+                      return normalize(x, {p, dims, eps});
+                    })},
+       .dtypes = kInexact},
       // The root of a sum of squares, which like `norm` has derivatives 0 at 0.
       elementwise(
           "flat_sqrt", {"x", invoke_directly}, kFloats,

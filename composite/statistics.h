@@ -11,6 +11,12 @@ struct VarOptions {
   bool keepdim = false;
 };
 
+struct NormalizeOptions {
+  double p = 2;
+  Dims dim = 1;
+  double eps = 1e-12;
+};
+
 Tensor var(const Tensor& x, const Dims& dims = {}, const VarOptions& options = {});
 /// Of a constant, it is 0 with all derivatives 0.
 Tensor std(const Tensor& x, const Dims& dims = {}, const VarOptions& options = {});
@@ -19,6 +25,9 @@ Tensor std(const Tensor& x, const Dims& dims = {}, const VarOptions& options = {
 /// At zeros all its derivatives are 0, but the square of the 2-norm keeps its curvature.
 Tensor norm(const Tensor& x, double p = 2, const Dims& dims = {},
             const ReduceOptions& options = {});
+
+/// x / max(norm(x), eps).
+Tensor normalize(const Tensor& x, const NormalizeOptions& options = {});
 
 Tensor any(const Tensor& x, const Dims& dims = {}, const ReduceOptions& options = {});
 Tensor all(const Tensor& x, const Dims& dims = {}, const ReduceOptions& options = {});

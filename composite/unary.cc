@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "twingrad/composite/elementwise/elementary.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/sparse/forms.h"
 #include "twingrad/kernels/math/formula.h"
@@ -107,7 +108,7 @@ void unary_rule(RuleCall& r) {
 template <class DoubleGrad>
 void double_grad_rule(RuleCall& r) {
   if (r.wants(1)) r.give(1, call(op<DoubleGrad::kName>(), {r.grad(), r.input(0), r.input(1)}));
-  if (r.wants(0)) r.give(0, call_over(r.op(), r.take_grad(), r.input(1)));
+  if (r.wants(0)) r.give(0, call_over(r.op(), r.take_grad(), conj(r.input(1))));
 }
 
 Argument invoke_unary(const Arguments& arguments) {
@@ -177,9 +178,10 @@ void add_grad_rows(Ops& rows) {
   using DoubleGrad = typename F::DoubleGrad;
   if constexpr (!std::is_void_v<DoubleGrad>) {
     grad.backward = double_grad_rule<DoubleGrad>;
-    rows.push_back(elementwise(
-        DoubleGrad::kName.chars, {kFromOutput ? "u, g, y" : "u, g, x", invoke_directly}, kFloats,
-        {.composite = value_composite<DoubleGrad>, .domain = kDomain}, kBackward));
+    rows.push_back(
+        elementwise(DoubleGrad::kName.chars, {kFromOutput ? "u, g, y" : "u, g, x", invoke_directly},
+                    DoubleGrad::kTypes,
+                    {.composite = value_composite<DoubleGrad>, .domain = kDomain}, kBackward));
   }
   rows.push_back(elementwise(F::kGradName.chars, {kGradSignature<F>, invoke_directly},
                              F::kTypes.contains(kComplex64) ? kInexact : kFloats, grad,
@@ -239,7 +241,10 @@ Ops rows_with_own_rules() {
                    .backward = [](RuleCall& r) { r.give(0, complex(0, r.grad())); }}),
       elementwise("floor", {"x", bind<floor>()}, kFloats, {.backward = zero_gradient}),
       elementwise("ceil", {"x", bind<ceil>()}, kFloats, {.backward = zero_gradient}),
-      elementwise("round", {"x", bind<round>()}, kFloats, {.backward = zero_gradient}),
+      elementwise("round", {"x, decimals=0", bind([](const Tensor& x, std::int64_t decimals) {
+                              return round(x, {decimals});
+                            })},
+                  kFloats, {.backward = zero_gradient}),
       predicate("isnan", "x", bind<isnan>(), kAnyType),
       predicate("isinf", "x", bind<isinf>(), kAnyType),
       predicate("isfinite", "x", bind<isfinite>(), kAnyType),

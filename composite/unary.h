@@ -42,6 +42,15 @@ Tensor leaky_relu(const Tensor& x, const LeakyReluOptions& options = {});
 Tensor elu(const Tensor& x, const EluOptions& options = {});
 Tensor silu(const Tensor& x);
 Tensor gelu(const Tensor& x, const GeluOptions& options = {});
+/// relu6(x + 3) / 6, and x times that.
+Tensor hardsigmoid(const Tensor& x);
+Tensor hardswish(const Tensor& x);
+/// x / (1 + |x|).
+Tensor softsign(const Tensor& x);
+/// x tanh(softplus(x)).
+Tensor mish(const Tensor& x);
+/// silu(a) b.
+Tensor swiglu(const Tensor& a, const Tensor& b);
 
 /// The gradient passes at the bounds themselves.
 Tensor clamp(const Tensor& x, const ClampOptions& options);

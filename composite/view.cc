@@ -63,7 +63,7 @@ Tensors batch_broadcast(const BatchCall& b) {
 Ops view_ops() {
   return {
       {.name = "reshape",
-       .function = {"x, shape", bind<reshape>()},
+       .function = {"x, shape", bind<reshape>(), sparse_forms::reshape},
        .primitive = {
            .view =
                [](const Array& x, const Attrs& a) {
@@ -101,7 +101,8 @@ Ops view_ops() {
                     bind([](const Tensor& x, int64_t dim, std::optional<int64_t> start,
                             std::optional<int64_t> end, int64_t step) {
                       return slice(x, dim, start.value_or(0), end.value_or(x.size(dim)), {step});
-                    })},
+                    }),
+                    sparse_forms::slice},
        .primitive = {
            .view = [](const Array& x, const Attrs& attrs) { return sliced(x, attrs.windows[0]); },
            .backward = [](RuleCall& r) { r.give_window(0, r.grad(), r.attrs().windows[0]); },

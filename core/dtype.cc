@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <ostream>
 #include <vector>
 
@@ -66,6 +67,13 @@ double epsilon(DType dtype) { return std::ldexp(1.0, -fraction_bits(dtype)); }
 double smallest_normal(DType dtype) {
   if (dtype == kFloat16) return 0x1p-14;
   return real_type(dtype) == kFloat64 ? 0x1p-1022 : 0x1p-126;
+}
+
+double largest_finite(DType dtype) {
+  if (dtype == kFloat16) return 65504;
+  if (dtype == kBFloat16) return 0x1.FEp127;
+  return real_type(dtype) == kFloat64 ? std::numeric_limits<double>::max()
+                                      : std::numeric_limits<float>::max();
 }
 
 }  // namespace detail

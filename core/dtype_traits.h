@@ -77,6 +77,7 @@ int fraction_bits(DType dtype);
 /// The gap between 1 and the next number.
 double epsilon(DType dtype);
 double smallest_normal(DType dtype);
+double largest_finite(DType dtype);
 /// The real dtype with the larger epsilon of two differentiable ones.
 inline DType coarser(DType a, DType b) { return real_type(epsilon(a) > epsilon(b) ? a : b); }
 

@@ -25,6 +25,7 @@ enum class ErrorCode {
   kAnomaly,        ///< Under an `AnomalyGuard`, an op made a NaN.
   kFile,           ///< A file cannot be read or written, or its content is not valid.
   kNotCompilable,  ///< A function for `vmap` or `Graph` does what they could not repeat.
+  kNotConverged,   ///< An iteration, such as that of a decomposition, found no answer.
 };
 
 /// Every failure throws this. `what()` starts with the function that the caller used.

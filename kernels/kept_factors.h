@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "twingrad/core/sparse/matrix.h"
@@ -14,6 +15,8 @@ struct KeptFactors {
   mutable std::mutex mutex;
   /// The kernels know the type.
   mutable std::shared_ptr<const void> factors;
+  /// For a matrix that must be triangular, as a Cholesky factor is.
+  std::optional<bool> is_upper;
 };
 
 struct SparseSystem : KeptFactors {

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "twingrad/autograd/primitives/creation.h"
+#include "twingrad/autograd/primitives/shape.h"
+#include "twingrad/composite/shape.h"
 #include "twingrad/core/io/file.h"
 #include "twingrad/train/member_list.h"
 #include "twingrad/train/parameters.h"
@@ -59,6 +62,35 @@ Substitution::Substitution(Module& module, const Replacements& replacements) {
 Substitution::~Substitution() {
   for (; !swapped_.empty(); swapped_.pop_back())
     std::swap(*swapped_.back().first, swapped_.back().second);
+}
+
+Tensor parameters_to_vector(const std::vector<Tensor>& parameters) {
+  const detail::CallScope scope("parameters_to_vector");
+  std::vector<Tensor> parts = parameters;
+  for (Tensor& part : parts) part = flatten(part);
+  return cat(parts);
+}
+
+std::vector<Tensor> split_like(const Tensor& vector, const std::vector<Tensor>& parameters) {
+  const detail::CallScope scope("split_like");
+  std::int64_t total = 0;
+  Shape sizes;
+  for (const Tensor& parameter : parameters) total += sizes.emplace_back(parameter.numel());
+  if (vector.shape() != Shape{total}) {
+    detail::fail(ErrorCode::kShape, "the parameters have ", total,
+                 " elements, but the vector has shape ", vector.shape());
+  }
+  std::vector<Tensor> parts = split(vector, sizes);
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    parts[i] = cast(reshape(parts[i], parameters[i].shape()), parameters[i].dtype());
+  return parts;
+}
+
+void vector_to_parameters(const Tensor& vector, const std::vector<Tensor>& parameters) {
+  const detail::CallScope scope("vector_to_parameters");
+  const NoGradGuard no_grad;
+  const std::vector<Tensor> parts = split_like(vector, parameters);
+  for (std::size_t i = 0; i < parts.size(); ++i) parameters[i].copy_(parts[i]);
 }
 
 }  // namespace twingrad

@@ -1,4 +1,4 @@
-// Runs a module as a function of its parameters.
+// Runs a module as a function of its parameters, or of one vector that holds them all.
 #pragma once
 
 #include <concepts>
@@ -59,5 +59,13 @@ auto functional_call(M& module, const Replacements& replacements, Args&&... args
   const detail::Substitution substitution(module, replacements);
   return module(std::forward<Args>(args)...);
 }
+
+/// All the elements, one parameter after another. It is on the tape, as any `cat` is.
+Tensor parameters_to_vector(const std::vector<Tensor>& parameters);
+/// The parts of such a vector in the parameters' shapes and dtypes, on its tape. With
+/// `functional_call`, they make a module a function of one vector.
+std::vector<Tensor> split_like(const Tensor& vector, const std::vector<Tensor>& parameters);
+/// Writes those parts to the parameters. It needs no `NoGradGuard`.
+void vector_to_parameters(const Tensor& vector, const std::vector<Tensor>& parameters);
 
 }  // namespace twingrad

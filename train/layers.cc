@@ -60,22 +60,6 @@ Tensor Embedding::operator()(const Tensor& indices) const {
 
 void Embedding::list(Members& members) { members("weight", weight); }
 
-LayerNorm::LayerNorm(const Dims& normalized_shape, const LayerNormModuleOptions& options)
-    : shape(normalized_shape), eps(options.eps) {
-  const CallScope scope("LayerNorm");
-  if (options.elementwise_affine) weight = parameter(shape, 1);
-  if (options.elementwise_affine && options.bias) bias = parameter(shape);
-}
-
-Tensor LayerNorm::operator()(const Tensor& x) const {
-  return layer_norm(x, shape, weight, bias, {eps});
-}
-
-void LayerNorm::list(Members& members) {
-  members("weight", weight);
-  members("bias", bias);
-}
-
 Dropout::Dropout(double probability) : p(probability) {
   const CallScope scope("Dropout");
   if (!(p >= 0 && p <= 1)) fail(ErrorCode::kInvalidArgument, "p must lie in [0, 1], got ", p);

@@ -35,27 +35,6 @@ struct Embedding : Module {
   EmbeddingOptions options;
 };
 
-struct LayerNormModuleOptions {
-  double eps = 1e-5;
-  /// Whether there is a weight, and whether there is also a bias.
-  bool elementwise_affine = true;
-  bool bias = true;
-};
-
-struct LayerNorm : Module {
-  /// The sizes of the last dims: `16` or `{4, 16}`.
-  explicit LayerNorm(const Dims& normalized_shape, const LayerNormModuleOptions& options = {});
-  explicit LayerNorm(std::initializer_list<std::int64_t> sizes) : LayerNorm(Dims(sizes)) {}
-
-  Tensor operator()(const Tensor& x) const;
-  void list(Members& members) override;
-
-  Tensor weight;
-  Tensor bias;
-  Shape shape;
-  double eps;
-};
-
 /// It does nothing in eval mode.
 struct Dropout : Module {
   explicit Dropout(double probability = 0.5);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "twingrad/autograd/observe/rounding.h"
 #include "twingrad/autograd/op/dispatch.h"
@@ -96,13 +95,6 @@ Numbers term_counts(const Call& call) {
 }
 
 }  // namespace
-
-double largest_finite(DType dtype) {
-  if (dtype == kFloat16) return 65504;
-  if (dtype == kBFloat16) return 0x1.FEp127;
-  return real_type(dtype) == kFloat64 ? std::numeric_limits<double>::max()
-                                      : std::numeric_limits<float>::max();
-}
 
 // The half types have few bits to spare, and round only once in each op.
 double disturbance_size(DType precision) {

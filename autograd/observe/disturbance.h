@@ -65,7 +65,6 @@ class Disturbance final : public Observer {
   mutable std::uint64_t calls_ = 0;
 };
 
-double largest_finite(DType dtype);
 /// The largest relative change that a disturbance makes to one result.
 double disturbance_size(DType precision);
 

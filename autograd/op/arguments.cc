@@ -112,6 +112,12 @@ std::string to_string(const Argument& argument) {
   if (const auto* s = argument.get<SparseTensor>()) {
     return text(s->layout(), "(", s->dtype(), s->shape(), ", nnz ", s->nnz(), ")");
   }
+  if (const auto* slice = argument.get<Slice>()) {
+    const auto bound = [](std::optional<std::int64_t> at) { return at ? text(*at) : ""; };
+    return text(bound(slice->start), ":", bound(slice->stop),
+                slice->step != 1 ? text(":", slice->step) : "");
+  }
+  if (argument.get<Ellipsis>() != nullptr) return "...";
   if (argument.is_none()) return "None";
   const auto append = [](std::string* out, const Argument& element) { *out += to_string(element); };
   return text("[", absl::StrJoin(*argument.get<Argument::List>(), ", ", append), "]");
@@ -126,6 +132,10 @@ Arguments::Arguments(const Op& op, Argument::List positional, const Keywords& ke
     const std::size_t equals = std::min(parameter.find('='), parameter.size());
     names_.push_back(parameter.substr(0, equals));
     defaults.emplace_back(parameter.substr(std::min(equals + 1, parameter.size())));
+  }
+  if (!names_.empty() && names_[0].starts_with('*')) {
+    names_[0].remove_prefix(1);
+    if (values_.size() > 1) values_ = Argument::List{Argument(values_)};
   }
   if (values_.size() > names_.size()) {
     fail(ErrorCode::kInvalidArgument, "got ", values_.size(), " arguments", usage);
@@ -260,6 +270,26 @@ Shape Arguments::get(std::size_t i) const {
 template <>
 Dims Arguments::get(std::size_t i) const {
   return is_none(i) ? Dims() : Dims(get<Shape>(i));
+}
+
+template <>
+std::vector<Subscript> Arguments::get(std::size_t i) const {
+  const auto subscript = [&](const Argument& one) -> Subscript {
+    if (const auto integer = as_integer(one)) return *integer;
+    if (const auto* slice = one.get<Slice>()) return *slice;
+    if (const auto* tensor = one.get<Tensor>()) return *tensor;
+    if (one.is_none()) return kNewAxis;
+    if (one.get<Ellipsis>() != nullptr) return kEllipsis;
+    if (one.get<Argument::List>() == nullptr)
+      refuse(i, "integers, slices, tensors, lists, None or ...");
+    const Tensor listed = tensor_from_lists(one);
+    return listed.numel() == 0 ? cast(listed, kInt64) : listed;
+  };
+  const auto* const list = values_[i].get<Argument::List>();
+  std::vector<Subscript> all;
+  for (const Argument& one : list != nullptr ? *list : Argument::List{values_[i]})
+    all.push_back(subscript(one));
+  return all;
 }
 
 Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords) {

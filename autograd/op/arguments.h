@@ -15,10 +15,11 @@
 
 #include "twingrad/autograd/op/op.h"
 #include "twingrad/autograd/sparse_tensor.h"
+#include "twingrad/autograd/subscript.h"
 
 namespace twingrad::detail {
 
-/// None, a number, a string, a dense or sparse tensor, or a list of these.
+/// None, a number, a string, a slice, `...`, a dense or sparse tensor, or a list of these.
 class Argument {
  public:
   using List = std::vector<Argument>;
@@ -28,6 +29,8 @@ class Argument {
   requires std::is_constructible_v<Scalar, T> Argument(T number) : value_(Scalar(number)) {}
   Argument(const char* string) : value_(std::string(string)) {}
   Argument(std::string string) : value_(std::move(string)) {}
+  Argument(const Slice& slice) : value_(slice) {}
+  Argument(Ellipsis rest) : value_(rest) {}
   Argument(Tensor tensor);
   Argument(SparseTensor tensor);
   Argument(const Value& value);
@@ -37,7 +40,7 @@ class Argument {
   Argument(const Tensors& tensors) : value_(List(tensors.begin(), tensors.end())) {}
 
   bool is_none() const { return value_.index() == 0; }
-  /// Null unless this holds a T: `Scalar`, `std::string`, `Tensor`, `SparseTensor` or `List`.
+  /// Null unless this holds a T. A number is a `Scalar`.
   template <class T>
   const T* get() const {
     return std::get_if<T>(&value_);
@@ -51,7 +54,8 @@ class Argument {
   Argument with_tensors(std::vector<Value>::const_iterator& next) const;
 
  private:
-  std::variant<std::monostate, Scalar, std::string, Tensor, SparseTensor, List> value_;
+  std::variant<std::monostate, Scalar, std::string, Slice, Ellipsis, Tensor, SparseTensor, List>
+      value_;
 };
 
 /// As Python would write it, with a tensor as its dtype and shape.
@@ -62,7 +66,8 @@ Tensor tensor_from_lists(const Argument& data);
 
 using Keywords = std::vector<std::pair<std::string, Argument>>;
 
-/// A value for each parameter of an op's signature.
+/// A value for each parameter of an op's signature. A first parameter such as `*tensors` takes all
+/// the positional arguments, or one list.
 class Arguments {
  public:
   Arguments(const Op& op, Argument::List positional, const Keywords& keywords);
@@ -102,6 +107,7 @@ template <> std::string Arguments::get(std::size_t i) const;
 template <> DType Arguments::get(std::size_t i) const;
 template <> Shape Arguments::get(std::size_t i) const;
 template <> Dims Arguments::get(std::size_t i) const;
+template <> std::vector<Subscript> Arguments::get(std::size_t i) const;
 // clang-format on
 
 Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords = {});

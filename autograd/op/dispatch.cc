@@ -151,14 +151,15 @@ bool compares_twins(const Op& op) {
 
 Tensors run(const Op& op, Inputs inputs, const Attrs& attrs, const Survey& found) {
   const bool recording = found.required != 0;
-  const bool composed = takes_composite(op, recording);
+  const bool lacks_kernel = op.has(kComposedOffCpu) && !found.device.is_cpu();
+  const bool composed = lacks_kernel || takes_composite(op, recording);
   const bool inlined = composed && (!recording || op.primitive.backward == nullptr);
   Tensors outputs = op.primitive.view != nullptr ? run_view(op, inputs, attrs)
                     : !composed                  ? run_kernel(op, inputs, attrs, found.device)
                     : inlined                    ? run_composite(op, inputs, attrs, found.device)
                               : unrecorded_composite(op, inputs, attrs, found.device);
   const Call call{op, inputs, attrs, outputs, composed, inlined};
-  if (compares_twins(op)) require_twins_agree(call, found.device);
+  if (compares_twins(op) && !lacks_kernel) require_twins_agree(call, found.device);
   if (recording && !inlined) record(op, inputs, attrs, found, outputs);
   if (thread_state.observer != nullptr) Observer::notify_all(call);
   return outputs;

@@ -72,6 +72,8 @@ enum Trait : std::uint32_t {
   kBilinear = 1U << 14,
   /// Its batching rule leaves some calls to a loop.
   kPartlyBatched = 1U << 15,
+  /// Only the CPU has its kernel. Other devices run its composite.
+  kComposedOffCpu = 1U << 16,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.

@@ -87,6 +87,8 @@ Tensor cast_beside(const Tensor& x, DType dtype, const Tensor& partner) {
   return call(op<"cast">(), {x}, {.dtype = dtype, .device = device});
 }
 
+Tensor as_asked(const Tensor& x, std::optional<DType> dtype) { return dtype ? cast(x, *dtype) : x; }
+
 Tensor widened(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
 
 Tensor accumulable(const Tensor& x) { return is_differentiable(x.dtype()) ? x : cast(x, kInt64); }

@@ -32,6 +32,8 @@ constexpr DType default_type(DType number) {
   return is_complex(number) ? kComplex64 : kFloat32;
 }
 
+/// For an option `dtype`: `x` cast to it, if it is given.
+Tensor as_asked(const Tensor& x, std::optional<DType> dtype);
 /// A half type as float32; any other tensor as it is.
 Tensor widened(const Tensor& x);
 /// Bool and integers as int64, in which they are summed and multiplied; any other tensor as it is.

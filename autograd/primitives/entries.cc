@@ -1,5 +1,7 @@
 #include "twingrad/autograd/primitives/entries.h"
 
+#include "twingrad/autograd/observe/capture.h"
+#include "twingrad/autograd/op/copies.h"
 #include "twingrad/autograd/op/dispatch.h"
 #include "twingrad/autograd/op/promotion.h"
 #include "twingrad/autograd/primitives/creation.h"
@@ -29,6 +31,12 @@ Tensor take_rows(const Tensor& x, const Array& positions) {
 
 Tensor put_rows(const Tensor& x, const Array& positions, int64_t count) {
   return move_rows(op<"put_rows">(), x, positions, count);
+}
+
+Array host_indices(const char* name, const Tensor& x) {
+  require_indices(name, x);
+  if (capture() != nullptr) capture()->read(x, name);
+  return dense_on_host(array_of(cast(x, kInt64)));
 }
 
 Tensor alias(const Tensor& x) { return permute(x, first_dims(x.dim())); }

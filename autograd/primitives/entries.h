@@ -22,6 +22,9 @@ inline SparseTensor holding(const SparseTensor& like, Tensor values) {
   return make_sparse(like.pattern(), std::move(values), like.layout());
 }
 
+/// A user's indices for a pattern, as contiguous int64 on the CPU. An error calls them by `name`.
+Array host_indices(const char* name, const Tensor& x);
+
 /// The same storage as a variable of its own, whose gradient leaves out the other uses of `x`.
 Tensor alias(const Tensor& x);
 

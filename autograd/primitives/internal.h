@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "twingrad/autograd/tensor.h"
+#include "twingrad/core/views.h"
 
 namespace twingrad::detail {
 
@@ -26,6 +27,9 @@ Tensor gather_adjoint(const Tensor& source, std::int64_t dim, const Tensor& inde
 /// The mean of the squares of all the elements, even where some square alone would overflow.
 Tensor mean_square(const Tensor& x);
 
+/// The positions that `slice` takes from a dim of this size.
+Window slice_window(std::int64_t size, std::int64_t dim, std::int64_t start, std::int64_t end,
+                    std::int64_t step);
 /// `x` with the wrapped `dims` merged into one, which comes last.
 Tensor merged_last(const Tensor& x, const Dims& dims);
 

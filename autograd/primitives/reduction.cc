@@ -27,13 +27,15 @@ Tensor extreme(const Op& op, const Tensor& x, const Dims& dims, const ReduceOpti
   if (attrs.size == 0) {
     fail(ErrorCode::kShape, "dims ", attrs.dims, " of shape ", x.shape(), " hold no element");
   }
-  return call(op, {x}, attrs);
+  return call(op, {as_asked(x, options.dtype)}, attrs);
 }
 
 }  // namespace
 
 Tensor sum(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("sum");
+  if (options.dtype)
+    return cast(sum(cast(x, *options.dtype), dims, {options.keepdim}), *options.dtype);
   return call(op<"sum">(), {accumulable(x)}, reduction(x, dims, options.keepdim));
 }
 
@@ -52,6 +54,7 @@ Tensor sum_to(const Tensor& x, const Shape& shape) {
 
 Tensor mean(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("mean");
+  if (options.dtype) return mean(cast(x, *options.dtype), dims, {options.keepdim});
   return call(op<"mean">(), {x}, reduction(x, dims, options.keepdim));
 }
 
@@ -62,6 +65,8 @@ Tensor detail::mean_square(const Tensor& x) {
 // The primitive runs along one dim, which it keeps.
 Tensor prod(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("prod");
+  if (options.dtype)
+    return cast(prod(cast(x, *options.dtype), dims, {options.keepdim}), *options.dtype);
   const Dims wrapped = wrap_dims(dims, x.dim());
   const bool single = wrapped.size() == 1;
   const Tensor lines = single ? x : merged_last(x, wrapped);

@@ -2,12 +2,16 @@
 // means all of them. The bits of a result do not depend on the number of threads.
 #pragma once
 
+#include <optional>
+
 #include "twingrad/autograd/tensor.h"
 
 namespace twingrad {
 
 struct ReduceOptions {
   bool keepdim = false;
+  /// The elements are cast to this first. A sum or a product then has it too.
+  std::optional<DType> dtype{};
 };
 
 /// Bool and integers give int64. Terms are added in a tree, so a long sum does not drift.

@@ -15,6 +15,8 @@ namespace {
 // The primitives see at least one dim.
 Tensor scan(const Op& op, const Tensor& x, std::int64_t dim, const ScanOptions& options) {
   const CallScope scope(op.name);
+  if (const auto dtype = options.dtype)
+    return cast(scan(op, cast(x, *dtype), dim, {options.exclusive, options.reverse}), *dtype);
   if (x.dim() == 0) return reshape(scan(op, reshape(x, {1}), dim, options), {});
   return call(
       op, {accumulable(x)},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "twingrad/autograd/tensor.h"
 
@@ -13,6 +14,8 @@ struct ScanOptions {
   bool exclusive = false;
   /// Runs from the last element to the first.
   bool reverse = false;
+  /// The elements are cast to this first, and the result has it.
+  std::optional<DType> dtype{};
 };
 
 struct LinearScanOptions {

@@ -74,21 +74,25 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   return call(op<"broadcast_to">(), {x}, attrs);
 }
 
-Tensor slice(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t end,
-             const SliceOptions& options) {
-  const CallScope scope("slice");
-  const std::int64_t size = x.size(dim);
-  if (options.step < 1) {
-    fail(ErrorCode::kInvalidArgument, "the step must be 1 or more, got ", options.step,
+Window detail::slice_window(std::int64_t size, std::int64_t dim, std::int64_t start,
+                            std::int64_t end, std::int64_t step) {
+  if (step < 1) {
+    fail(ErrorCode::kInvalidArgument, "the step must be 1 or more, got ", step,
          "; flip reverses a dim");
   }
   const auto clamped = [size](std::int64_t i) {
     return std::clamp<std::int64_t>(i < 0 ? i + size : i, 0, size);
   };
   const std::int64_t span = std::max<std::int64_t>(clamped(end) - clamped(start), 0);
-  const Window window{wrap_dim(dim, x.dim()), clamped(start), ceil_div(span, options.step),
-                      options.step};
-  return call(op<"slice">(), {x}, {.windows = {window}});
+  return {dim, clamped(start), ceil_div(span, step), step};
+}
+
+Tensor slice(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t end,
+             const SliceOptions& options) {
+  const CallScope scope("slice");
+  const std::int64_t size = x.size(dim);
+  return call(op<"slice">(), {x},
+              {.windows = {slice_window(size, wrap_dim(dim, x.dim()), start, end, options.step)}});
 }
 
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {

@@ -36,6 +36,8 @@ Tensor rsqrt(const Tensor& x) { return call(op<"rsqrt">(), {x}); }
 Tensor exp(const Tensor& x) { return call(op<"exp">(), {x}); }
 Tensor expm1(const Tensor& x) { return call(op<"expm1">(), {x}); }
 Tensor log(const Tensor& x) { return call(op<"log">(), {x}); }
+Tensor log2(const Tensor& x) { return call(op<"log2">(), {x}); }
+Tensor log10(const Tensor& x) { return call(op<"log10">(), {x}); }
 Tensor log1p(const Tensor& x) { return call(op<"log1p">(), {x}); }
 Tensor sin(const Tensor& x) { return call(op<"sin">(), {x}); }
 Tensor cos(const Tensor& x) { return call(op<"cos">(), {x}); }

@@ -1,5 +1,6 @@
 // Elementwise functions of one tensor. Where the result cannot be whole, integers become float32.
-// Complex tensors are taken by neg, abs, reciprocal, square, sqrt, exp, log, sin and cos.
+// Complex tensors are taken by neg, abs, reciprocal, square, sqrt, exp, log, sin, cos and
+// tanh.
 #pragma once
 
 #include "twingrad/autograd/sparse_tensor.h"
@@ -17,6 +18,8 @@ Tensor rsqrt(const Tensor& x);
 Tensor exp(const Tensor& x);
 Tensor expm1(const Tensor& x);
 Tensor log(const Tensor& x);
+Tensor log2(const Tensor& x);
+Tensor log10(const Tensor& x);
 Tensor log1p(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);

@@ -42,6 +42,7 @@ class RuleCall {
   InputMask wanted() const;
   /// Of a wanted input.
   const Shape& input_shape(std::size_t i) const { return source(i).shape; }
+  DType input_dtype(std::size_t i) const { return source(i).dtype; }
   Device input_device(std::size_t i) const { return node_.inputs[i].edge.node->device; }
 
   /// Adds to the gradient of input i, if that is wanted. The engine sums out broadcast dims and

@@ -65,6 +65,16 @@ class Engine(ABC):
     def cross_entropy(self, logits: Array, labels: Array) -> Array: ...
 
     @abstractmethod
+    def complex(self, real: Array, imaginary: Array) -> Array: ...
+
+    @abstractmethod
+    def solve_lower(self, a: Array, b: Array) -> Array: ...
+
+    @abstractmethod
+    def convolve(self, x: Array, weight: Array) -> Array:
+        """On images, with as much padding as keeps their size."""
+
+    @abstractmethod
     def take(self, x: Array, index: Array) -> Array: ...
 
     @abstractmethod

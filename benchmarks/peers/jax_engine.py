@@ -53,6 +53,15 @@ class Jax(Engine):
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], axis=1))
 
+    def complex(self, real: Array, imaginary: Array) -> Array:
+        return jax.lax.complex(real, imaginary)
+
+    def solve_lower(self, a: Array, b: Array) -> Array:
+        return jax.scipy.linalg.solve_triangular(a, b, lower=True)
+
+    def convolve(self, x: Array, weight: Array) -> Array:
+        return jax.lax.conv(x, weight, (1, 1), "SAME")
+
     def take(self, x: Array, index: Array) -> Array:
         return x.at[index].get(mode=UNCHECKED)
 

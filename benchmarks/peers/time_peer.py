@@ -10,6 +10,7 @@ import sys
 import time
 
 import numpy as np
+import science_workloads  # noqa: F401 (it adds to WORKLOADS)
 import transform_workloads  # noqa: F401 (it adds to WORKLOADS)
 from engine import Engine
 from inputs import checksum

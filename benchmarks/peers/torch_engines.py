@@ -49,6 +49,15 @@ class Torch(Engine):
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         return functional.cross_entropy(logits, labels)
 
+    def complex(self, real: Array, imaginary: Array) -> Array:
+        return torch.complex(real, imaginary)
+
+    def solve_lower(self, a: Array, b: Array) -> Array:
+        return torch.linalg.solve_triangular(a, b, upper=False)
+
+    def convolve(self, x: Array, weight: Array) -> Array:
+        return functional.conv2d(x, weight, padding=weight.shape[-1] // 2)
+
     def take(self, x: Array, index: Array) -> Array:
         return torch.index_select(x, 0, index)
 

@@ -4,6 +4,7 @@
 
 #include "twingrad/autograd/primitives/internal.h"
 #include "twingrad/composite/family.h"
+#include "twingrad/composite/shape.h"
 #include "twingrad/core/backend.h"
 
 namespace twingrad::detail {
@@ -11,13 +12,8 @@ namespace {
 
 using std::int64_t;
 
-// Moves dim `from` to position `to`, and shifts those between.
 Tensor with_dim_moved(const Tensor& x, int64_t from, int64_t to) {
-  if (from == to) return x;
-  Dims order = first_dims(x.dim());
-  order.erase(from);
-  order.insert(to, from);
-  return permute(x, order);
+  return from == to ? x : movedim(x, from, to);
 }
 
 Tensor for_accumulation(const Tensor& x) { return accumulable(widened(x)); }

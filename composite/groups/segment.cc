@@ -4,6 +4,7 @@
 
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/groups/grouped.h"
+#include "twingrad/composite/shape.h"
 
 namespace twingrad {
 
@@ -23,9 +24,13 @@ Grouped coo(const Tensor& src, const Tensor& index, const SegmentCooOptions& opt
                            options.initial);
 }
 
+// No pointers mean no segments, as one pointer does.
+Tensor at_least_one(const Tensor& indptr) {
+  return indptr.size(last_dim(indptr)) > 0 ? indptr : pad(indptr, {0, 1});
+}
+
 Grouped csr(const Tensor& src, const Tensor& indptr, const SegmentCsrOptions& options) {
-  last_dim(indptr);
-  return Grouped::by_pointers(src, indptr, options.initial);
+  return Grouped::by_pointers(src, at_least_one(indptr), options.initial);
 }
 
 Reduce checked(Reduce how) {
@@ -140,6 +145,7 @@ Tensor gather_coo(const Tensor& src, const Tensor& index) {
 
 Tensor gather_csr(const Tensor& src, const Tensor& indptr) {
   const CallScope scope("gather_csr");
+  if (indptr.size(last_dim(indptr)) == 0) return gather_csr(src, at_least_one(indptr));
   const Arrangement arrangement(src.shape(), indptr, last_dim(indptr));
   const int64_t pointers = indptr.size(-1);
   if (pointers != src.size(arrangement.dim()) + 1) {

@@ -3,8 +3,7 @@
 #include <memory>
 
 #include "twingrad/autograd/primitives/chain.h"
-#include "twingrad/composite/family.h"
-#include "twingrad/composite/shape.h"
+#include "twingrad/composite/linalg/matrices.h"
 #include "twingrad/composite/sparse/forms.h"
 #include "twingrad/kernels/kept_factors.h"
 
@@ -15,69 +14,33 @@ using std::int64_t;
 
 namespace {
 
-Tensor as_matrices(const Tensor& numbers) { return unsqueeze(unsqueeze(numbers, -1), -1); }
-Tensor identity_for(const Tensor& a) { return eye(a.size(-1), {a.dtype(), a.device()}); }
-
-void require_square(const Shape& a) {
-  if (rank(a) >= 2 && a.back() == a[rank(a) - 2]) return;
-  fail(ErrorCode::kShape, "expected a square matrix or a batch of them, got shape ", a);
-}
-
-Specs check_square(Inputs in, const Attrs& /*attrs*/) {
-  require_square(in[0].shape());
-  return one_output(in[0].shape(), in[0].dtype());
-}
-
 Specs check_det(Inputs in, const Attrs& /*attrs*/) {
   require_square(in[0].shape());
   return one_output(batch_shape(in[0].shape()), in[0].dtype());
 }
 
-// `solve` has given both operands the same batch.
-Specs check_solve(Inputs in, const Attrs& /*attrs*/) {
-  require_like("b", in[1], in[1].shape(), in[0].dtype());
-  return one_output(in[1].shape(), in[0].dtype());
-}
-
 // Rules pass these attributes on, and with them the factors.
 Attrs new_factors() { return {.payload = std::make_shared<KeptFactors>()}; }
 
-Attrs for_transpose(Attrs attrs) {
+Attrs for_adjoint(Attrs attrs) {
   attrs.reverse = !attrs.reverse;
   return attrs;
 }
 
 Tensor solve_matrices(const Tensor& a, const Tensor& b, const Attrs& attrs = new_factors()) {
-  const Shape batch = common_batch(a.shape(), b.shape());
-  const auto in_batch = [&](const Tensor& x) {
-    Shape shape = batch;
-    shape.append(x.shape().end() - 2, x.shape().end());
-    return shape == x.shape() ? x : broadcast_to(x, shape);
-  };
-  return call(op<"solve">(), {in_batch(a), in_batch(b)}, attrs);
+  return solve_by(op<"solve">(), a, b, attrs);
 }
 
 void solve_rule(RuleCall& r) {
-  const Tensor db =
-      solve_matrices(widened(r.input(0)), widened(r.grad()), for_transpose(r.attrs()));
+  const Tensor db = solve_matrices(widened(r.input(0)), widened(r.grad()), for_adjoint(r.attrs()));
   if (r.wants(0)) {
-    const Tensor da = -matmul(db, transposed(widened(r.output())));
-    r.give(0, r.attrs().reverse ? transposed(da) : da);
+    const Tensor da = matmul(-db, adjoint(widened(r.output())));
+    r.give(0, r.attrs().reverse ? adjoint(da) : da);
   }
   r.give(1, db);
 }
 
-// The symmetric part of L⁻ᵀ Φ L⁻¹, where Φ is the lower triangle of Lᵀ g with half its diagonal.
-void cholesky_rule(RuleCall& r) {
-  const Tensor upper = transposed(widened(r.output()));
-  const Tensor phi = tril(matmul(upper, tril(widened(r.grad())))) * (1 - identity_for(upper) / 2);
-  const Attrs factors = new_factors();
-  const Tensor whole =
-      solve_matrices(upper, transposed(solve_matrices(upper, phi, factors)), factors);
-  r.give(0, (whole + transposed(whole)) / 2);
-}
-
-// The gradient of det(a), differentiated along each of the directions.
+// The derivative of det(a) for each element, differentiated along each of the directions.
 Tensor cofactors(const Tensor& a, const std::vector<Tensor>& directions) {
   std::vector<Tensor> inputs{a};
   inputs.insert(inputs.end(), directions.begin(), directions.end());
@@ -97,32 +60,29 @@ void cofactors_rule(RuleCall& r) {
     for (std::size_t k = 0; k < r.input_count(); ++k) {
       if (k == 0 || k != i) inputs.push_back(r.input(k));
     }
-    inputs.push_back(r.grad());
-    r.give(i, call(r.op(), borrow_all(inputs), r.attrs()));
+    inputs.push_back(conj(r.grad()));
+    r.give(i, conj(call(r.op(), borrow_all(inputs), r.attrs())));
   }
 }
 
 void det_rule(RuleCall& r) {
-  const Tensor slopes = call(op<"cofactors">(), {cast(r.input(0), kFloat64)}, r.attrs());
-  r.give(0, chain_mul(as_matrices(r.grad()), slopes));
+  const Tensor slopes = call(op<"cofactors">(), {in_widest(r.input(0))}, r.attrs());
+  r.give(0, chain_mul(as_matrices(r.grad()), conj(slopes)));
 }
 
+// log det is logabsdet, plus i times the angle of the sign.
 void slogdet_rule(RuleCall& r) {
-  if (!r.grad(1).defined()) return;
-  const Tensor a = cast(r.input(0), kFloat64);
-  const Tensor slopes = solve_matrices(a, identity_for(a), for_transpose(r.attrs()));
-  r.give(0, chain_mul(as_matrices(r.grad(1)), slopes));
-}
-
-Blocks reach_by_matrix(const ReachCall& r) {
-  Blocks blocks = reach_along(r, {-2, -1});
-  if (rank(r.output_shape) < rank(r.input_shape())) blocks.of_output = Tensor();
-  return blocks;
+  const Tensor a = in_widest(r.input(0));
+  Tensor g = r.grad(1);
+  if (is_complex(a.dtype()) && r.grad(0).defined())
+    add_term(g, complex(0, imag(r.grad(0) * conj(r.output(0)))));
+  if (!g.defined()) return;
+  r.give(0, chain_mul(as_matrices(g), solve_matrices(a, identity_for(a), for_adjoint(r.attrs()))));
 }
 
 Specs check_slogdet(Inputs in, const Attrs& attrs) {
   Specs specs = check_det(in, attrs);
-  specs.push_back(specs[0]);
+  specs.emplace_back(batch_shape(in[0].shape()), real_type(in[0].dtype()));
   return specs;
 }
 
@@ -147,9 +107,17 @@ Tensor inv(const Tensor& a) {
   return solve_matrices(a, identity_for(a));
 }
 
-Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {
-  const Tensor lower = call(op<"cholesky">(), {a});
-  return options.upper ? contiguous(transposed(lower)) : lower;
+// The kernel finds that the factor is triangular, and does not decompose it.
+Tensor cholesky_solve(const Tensor& b, const Tensor& factor, const CholeskyOptions& options) {
+  const CallScope scope("cholesky_solve");
+  require_dtype(b.dtype(), kInexact);
+  require_one_dtype({b, factor});
+  const auto kept = std::make_shared<KeptFactors>();
+  kept->is_upper = options.upper;
+  const Attrs first{.reverse = options.upper, .payload = kept};
+  const Tensor wide = in_widest(factor);
+  return cast(solve_matrices(wide, solve_matrices(wide, in_widest(b), first), for_adjoint(first)),
+              b.dtype());
 }
 
 Tensor det(const Tensor& a) { return call(op<"det">(), {a}, new_factors()); }
@@ -159,46 +127,25 @@ SignAndLogAbsDet slogdet(const Tensor& a) {
   return {results[0], results[1]};
 }
 
-Tensor cross(const Tensor& a, const Tensor& b, int64_t dim) {
-  const CallScope scope("cross");
-  const Shape shape = broadcast_shapes(a.shape(), b.shape());
-  const int64_t back = wrap_dim(dim, rank(shape)) - rank(shape);
-  if (shape.empty() || std::min(a.dim(), b.dim()) < -back || a.size(back) != 3 ||
-      b.size(back) != 3) {
-    fail(ErrorCode::kShape, "dim ", dim, " must have size 3, got shapes ", a.shape(), " and ",
-         b.shape());
-  }
-  const Tensor x = widened(a);
-  const Tensor y = widened(b);
-  return cast(roll(x * roll(y, -1, back) - roll(x, -1, back) * y, -1, back), result_type({a, b}));
-}
-
 Ops detail::linalg_ops() {
   return {
       {.name = "solve",
        .function = {"a, b", bind<solve>(), sparse_forms::solve},
        .traits = kRefusing | kOnHost,
-       .dtypes = kFloats,
-       .primitive = {.check = check_solve,
-                     .saves = save_for_linear_system,
-                     .backward = solve_rule,
-                     .batch = batch_along,
-                     .reach = reach_by_matrix}},
-      {.name = "inv", .function = {"a", bind<inv>()}, .traits = kOnHost, .dtypes = kFloats},
-      {.name = "cholesky",
-       .function = {"a, upper=False",
-                    bind([](const Tensor& a, bool upper) { return cholesky(a, {upper}); })},
-       .traits = kRefusing | kOnHost,
-       .dtypes = kFloats,
-       .primitive = {.check = check_square,
-                     .saves = save_output,
-                     .backward = cholesky_rule,
-                     .batch = batch_along,
-                     .reach = reach_by_matrix}},
+       .dtypes = kInexact,
+       .primitive = solving(solve_rule)},
+      {.name = "inv", .function = {"a", bind<inv>()}, .traits = kOnHost, .dtypes = kInexact},
+      {.name = "cholesky_solve",
+       .function = {"b, factor, upper=False",
+                    bind([](const Tensor& b, const Tensor& factor, bool upper) {
+                      return cholesky_solve(b, factor, {upper});
+                    })},
+       .traits = kOnHost,
+       .dtypes = kInexact},
       {.name = "det",
        .function = {"a", bind<det>()},
        .traits = kOnHost,
-       .dtypes = kFloats,
+       .dtypes = kInexact,
        .primitive = {.check = check_det,
                      .saves = save_inputs,
                      .backward = det_rule,
@@ -210,22 +157,21 @@ Ops detail::linalg_ops() {
                       return Argument::List{sign, logabsdet};
                     })},
        .traits = kOnHost,
-       .dtypes = kFloats,
+       .dtypes = kInexact,
        .primitive = {.check = check_slogdet,
-                     .saves = save_inputs,
+                     .saves = save_everything,
                      .backward = slogdet_rule,
                      .batch = batch_along,
                      .reach = reach_by_matrix}},
       {.name = "cofactors",
        .function = {"a, directions", bind<cofactors>()},
        .traits = kOnHost,
-       .dtypes = kFloats,
+       .dtypes = kInexact,
        .primitive = {.check = check_cofactors,
                      .saves = save_inputs,
                      .backward = cofactors_rule,
                      .batch = batch_along,
                      .reach = reach_by_matrix}},
-      {.name = "cross", .function = {"a, b, dim=-1", bind<cross>()}, .dtypes = kNumbers},
   };
 }
 

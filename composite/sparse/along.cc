@@ -43,11 +43,13 @@ Array group_offsets(const Pattern& pattern, const Dims& dims) {
   return offsets;
 }
 
-SparseTensor normalized(const SparseTensor& s, int64_t dim, Tensor (*dense)(const Tensor&, int64_t),
+SparseTensor normalized(const SparseTensor& s, int64_t dim,
+                        Tensor (*dense)(const Tensor&, int64_t, const SoftmaxOptions&),
                         const Op& on_groups) {
   const Tensor& x = s.values();
   dim = wrap_dim(dim, s.dim());
-  if (dim >= s.sparse_dim() && s.dense_dim() > 0) return holding(s, dense(x, values_dim(s, dim)));
+  if (dim >= s.sparse_dim() && s.dense_dim() > 0)
+    return holding(s, dense(x, values_dim(s, dim), {}));
   const Groups lines = groups_of(s, sparse_dims_but(s, dim));
   return holding(s, reshape(lines.apply(on_groups, {as_rows(x)})[0], x.shape()));
 }
@@ -56,6 +58,8 @@ SparseTensor normalized(const SparseTensor& s, int64_t dim, Tensor (*dense)(cons
 
 Tensor sum(const SparseTensor& s, const Dims& dims, const ReduceOptions& options) {
   const CallScope scope("sum");
+  if (options.dtype)
+    return cast(sum(cast(s, *options.dtype), dims, {options.keepdim}), *options.dtype);
   const Dims summed = wrap_dims(dims, s.dim());
   const Shape shape = reduced_shape(s.shape(), summed, options.keepdim);
   const Dims kept = sparse_dims_but(s, summed);

@@ -103,4 +103,12 @@ SparseTensor div(const SparseTensor& a, const Operand& b) {
   return on_values("div", a, [&](const Tensor& x) { return x / values_at(b.tensor(), a); });
 }
 
+SparseTensor div(const SparseTensor& a, const SparseTensor& b) {
+  const CallScope scope("div");
+  require_same_dims(a, b);
+  if (a.pattern() == b.pattern()) return holding(a, a.values() / b.values());
+  fail(ErrorCode::kInvalidArgument, "two sparse operands need one pattern, or an entry would be ",
+       "divided by an unstored zero; sparse_mask(a, b) puts a on the pattern of b");
+}
+
 }  // namespace twingrad

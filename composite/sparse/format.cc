@@ -20,12 +20,6 @@ using std::int64_t;
 
 namespace {
 
-Array host_indices(const char* name, const Tensor& x) {
-  require_indices(name, x);
-  if (capture() != nullptr) capture()->read(x, name);
-  return dense_on_host(array_of(cast(x, kInt64)));
-}
-
 void require_row_each(const Tensor& values, int64_t count) {
   if (values.dim() > 0 && values.size(0) == count) return;
   fail(ErrorCode::kShape, "expected values for ", count, " entries along dim 0, got shape ",

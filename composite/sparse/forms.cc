@@ -15,6 +15,12 @@ Argument on_either_kind(const Arguments& arguments, const F& f) {
   return b.is_sparse() ? Argument(f(a.sparse(), b.sparse())) : Argument(f(a.sparse(), b.dense()));
 }
 
+// For (s, dim, dtype).
+SparseTensor in_dtype_asked(const Arguments& arguments) {
+  const auto s = arguments.get<SparseTensor>(0);
+  return arguments.is_none(2) ? s : twingrad::cast(s, arguments.get<DType>(2));
+}
+
 }  // namespace
 
 Argument on_values(const Arguments& arguments) {
@@ -44,10 +50,13 @@ Argument mul(const Arguments& arguments) {
 }
 
 Argument div(const Arguments& arguments) {
-  if (arguments[1].as_value().is_sparse() || !arguments.is_none(2)) {
-    fail(ErrorCode::kInvalidArgument, "only the numerator may be sparse, with no rounding_mode; ",
+  if (!arguments[0].as_value().is_sparse() || !arguments.is_none(2)) {
+    fail(ErrorCode::kInvalidArgument,
+         "a sparse quotient needs a sparse numerator, and no rounding_mode; ",
          "use to_dense, or values and with_values");
   }
+  if (arguments[1].as_value().is_sparse())
+    return arguments.get<SparseTensor>(0) / arguments.get<SparseTensor>(1);
   return arguments.get<SparseTensor>(0) / arguments.get<Operand>(1);
 }
 
@@ -61,19 +70,18 @@ Argument pow(const Arguments& arguments) {
 
 Argument sum(const Arguments& arguments) {
   return unpack_into(
-      +[](const SparseTensor& s, const Dims& dims, bool keepdim) {
-        return twingrad::sum(s, dims, {keepdim});
+      +[](const SparseTensor& s, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+        return twingrad::sum(s, dims, {keepdim, dtype});
       },
       arguments);
 }
 
 Argument softmax(const Arguments& arguments) {
-  return unpack_into<SparseTensor, const SparseTensor&, std::int64_t>(twingrad::softmax, arguments);
+  return twingrad::softmax(in_dtype_asked(arguments), arguments.get<std::int64_t>(1));
 }
 
 Argument log_softmax(const Arguments& arguments) {
-  return unpack_into<SparseTensor, const SparseTensor&, std::int64_t>(twingrad::log_softmax,
-                                                                      arguments);
+  return twingrad::log_softmax(in_dtype_asked(arguments), arguments.get<std::int64_t>(1));
 }
 
 Argument cast(const Arguments& arguments) {
@@ -83,6 +91,24 @@ Argument cast(const Arguments& arguments) {
 Argument transpose(const Arguments& arguments) {
   return unpack_into<SparseTensor, const SparseTensor&, std::int64_t, std::int64_t>(
       twingrad::transpose, arguments);
+}
+
+Argument reshape(const Arguments& arguments) {
+  return unpack_into<SparseTensor, const SparseTensor&, const Shape&>(twingrad::reshape, arguments);
+}
+
+Argument slice(const Arguments& arguments) {
+  using Bound = std::optional<std::int64_t>;
+  return unpack_into(
+      +[](const SparseTensor& s, std::int64_t dim, Bound start, Bound end, std::int64_t step) {
+        return twingrad::slice(s, dim, start.value_or(0), end.value_or(s.size(dim)), {step});
+      },
+      arguments);
+}
+
+Argument index_select(const Arguments& arguments) {
+  return unpack_into<SparseTensor, const SparseTensor&, std::int64_t, const Tensor&>(
+      twingrad::index_select, arguments);
 }
 
 Argument matmul(const Arguments& arguments) {

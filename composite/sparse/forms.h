@@ -19,6 +19,9 @@ Argument softmax(const Arguments& arguments);
 Argument log_softmax(const Arguments& arguments);
 Argument cast(const Arguments& arguments);
 Argument transpose(const Arguments& arguments);
+Argument reshape(const Arguments& arguments);
+Argument slice(const Arguments& arguments);
+Argument index_select(const Arguments& arguments);
 Argument matmul(const Arguments& arguments);
 Argument solve(const Arguments& arguments);
 

@@ -77,14 +77,17 @@ Specs check_solve(Inputs in, const Attrs& /*attrs*/) {
   return one_output(in[1].shape(), in[0].dtype());
 }
 
-// `reverse` solves with the transpose. The system in the attributes brings its factors along.
+// `reverse` solves with the conjugate transpose. The system in the attributes brings its factors
+// along.
 void solve_rule(RuleCall& r) {
-  Attrs adjoint = r.attrs();
-  adjoint.reverse = !adjoint.reverse;
-  const Tensor db = call(r.op(), {widened(r.input(0)), widened(r.grad())}, adjoint);
+  Attrs turned = r.attrs();
+  turned.reverse = !turned.reverse;
+  const Tensor db = call(r.op(), {widened(r.input(0)), widened(r.grad())}, turned);
   const MatrixPattern& m = r.attrs().payload.as<SparseSystem>().matrix;
-  if (r.wants(0))
-    r.give(0, -sampled(r.attrs().reverse ? m.transposed() : m, db, widened(r.output())));
+  if (r.wants(0)) {
+    const Tensor x = widened(r.output());
+    r.give(0, r.attrs().reverse ? -sampled(m, x, conj(db)) : -sampled(m, db, conj(x)));
+  }
   r.give(1, db);
 }
 
@@ -231,7 +234,7 @@ Ops detail::sparse_matmul_ops() {
       {.name = "sparse_solve",
        .function = {"a, b", divide, divide},
        .traits = kRefusing | kOnHost | kPartlyBatched,
-       .dtypes = kFloats,
+       .dtypes = kInexact,
        .primitive = {.check = check_solve,
                      .saves = save_for_linear_system,
                      .backward = solve_rule,

@@ -16,26 +16,33 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
+    add_attention_kernels(kernels_);
+    add_convolution_kernels(kernels_);
     add_copy_kernels(kernels_);
+    add_dft_kernel(kernels_);
     add_elementwise_kernels(kernels_);
+    add_exponential_kernel(kernels_);
     add_fill_kernels(kernels_);
+    add_fingerprint_kernel(kernels_);
     add_group_reduce_kernels(kernels_);
     add_group_softmax_kernels(kernels_);
     add_grouping_kernels(kernels_);
     add_index_kernels(kernels_);
     add_layer_norm_kernels(kernels_);
-    add_fingerprint_kernel(kernels_);
     add_linalg_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_order_kernels(kernels_);
+    add_orthogonal_kernels(kernels_);
     add_product_kernels(kernels_);
     add_product_slope_kernels(kernels_);
-    add_scan_kernels(kernels_);
     add_reduce_kernels(kernels_);
+    add_scan_kernels(kernels_);
     add_softmax_kernels(kernels_);
     add_sparse_matmul_kernels(kernels_);
     add_sparse_product_kernels(kernels_);
+    add_special_kernels(kernels_);
     add_step_kernels(kernels_);
+    add_triangular_kernels(kernels_);
   }
 
   std::string_view name() const override { return "cpu"; }

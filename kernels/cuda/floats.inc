@@ -1,8 +1,9 @@
 // What float and double add to the vocabulary of kernels/math/scalar.inc, and the half types. NVRTC
 // gets this as text, so it uses no header.
 
-using ::acos, ::asin, ::atan, ::atan2, ::ceil, ::cos, ::cosh, ::erf, ::erfc, ::exp, ::expm1,
-    ::floor, ::fmod, ::log, ::log1p, ::pow, ::sin, ::sinh, ::sqrt, ::tanh;
+using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::ceil, ::cos, ::cosh, ::erf,
+    ::erfc, ::exp, ::expm1, ::floor, ::fmod, ::log, ::log1p, ::pow, ::sin, ::sinh, ::sqrt, ::tan,
+    ::tanh;
 
 template <class T, class F>
 TG_DEVICE T by_lane(T x, F f) {

@@ -7,6 +7,16 @@ template <class T> TG_DEVICE bool isinf(std::complex<T> z) {
   return isinf(z.real()) || isinf(z.imag());
 }
 
+template <class T> TG_DEVICE std::complex<T> operator+(int a, std::complex<T> z) {
+  return T(a) + z;
+}
+template <class T> TG_DEVICE std::complex<T> operator-(int a, std::complex<T> z) {
+  return T(a) - z;
+}
+template <class T> TG_DEVICE std::complex<T> operator*(int a, std::complex<T> z) {
+  return T(a) * z;
+}
+
 template <class T> TG_DEVICE bool is_finite(T x) { return !isnan(x) && !isinf(x); }
 
 /// Small whole powers are products, which are right at zero, where exp(b log a) is not.

@@ -97,6 +97,27 @@ struct Log : Unary<"log", kInexact, Keeps::kInput> {
   template <class T> TG_DEVICE static T grad(T g, T x) { return chain_div(g, conj(x)); }
 };
 
+// The C library's are exact at the powers of their base.
+struct Log2 : Unary<"log2", kFloats, Keeps::kInput> {
+  static constexpr double kLow = 0;
+  template <class T> TG_DEVICE static T value(T x) {
+    return by_lane(x, [](auto lane) { return ::log2(lane); });
+  }
+  template <class T> TG_DEVICE static T grad(T g, T x) {
+    return chain_div(g, x) * 0x1.71547652b82fep0;
+  }
+};
+
+struct Log10 : Unary<"log10", kFloats, Keeps::kInput> {
+  static constexpr double kLow = 0;
+  template <class T> TG_DEVICE static T value(T x) {
+    return by_lane(x, [](auto lane) { return ::log10(lane); });
+  }
+  template <class T> TG_DEVICE static T grad(T g, T x) {
+    return chain_div(g, x) * 0x1.bcb7b1526e50ep-2;
+  }
+};
+
 struct Log1p : Unary<"log1p", kFloats, Keeps::kInput> {
   static constexpr double kLow = -1;
   static constexpr bool kKeepsZero = true;
@@ -118,9 +139,7 @@ struct Cos : Unary<"cos", kInexact, Keeps::kInput> {
 struct Tan : Unary<"tan", kFloats, Keeps::kOutput> {
   static constexpr double kLow = -1, kHigh = 1;
   static constexpr bool kKeepsZero = true;
-  template <class T> TG_DEVICE static T value(T x) {
-    return by_lane(x, [](auto lane) { return ::tan(lane); });
-  }
+  template <class T> TG_DEVICE static T value(T x) { return tan(x); }
   template <class T> TG_DEVICE static T grad(T g, T y) { return chain_mul(g, 1 + y * y); }
 };
 
@@ -169,25 +188,25 @@ struct Cosh : Unary<"cosh", kFloats, Keeps::kInput> {
   template <class T> TG_DEVICE static T grad(T g, T x) { return chain_mul(g, sinh(x)); }
 };
 
-struct Tanh : Unary<"tanh", kFloats, Keeps::kOutput> {
+struct Tanh : Unary<"tanh", kInexact, Keeps::kOutput> {
   using DoubleGrad = struct TanhDoubleGrad;
   static constexpr bool kKeepsZero = true;
   template <class T> TG_DEVICE static T value(T x) { return tanh(x); }
-  template <class T> TG_DEVICE static T grad(T g, T y) { return chain_mul(g, (1 - y) * (1 + y)); }
+  template <class T> TG_DEVICE static T grad(T g, T y) {
+    return chain_mul(g, conj((1 - y) * (1 + y)));
+  }
 };
 
 // The gradient of tanh_grad(g, y) for y, given the cotangent u.
-struct TanhDoubleGrad : Formula<"tanh_double_grad", kFloats> {
+struct TanhDoubleGrad : Formula<"tanh_double_grad", kInexact> {
   template <class T> TG_DEVICE static T value(T u, T g, T y) {
-    return chain_mul(chain_both(u, g), -2 * y);
+    return chain_mul(chain_both(conj(u), g), conj(-2 * y));
   }
 };
 
 struct Asinh : Unary<"asinh", kFloats, Keeps::kInput> {
   static constexpr bool kKeepsZero = true;
-  template <class T> TG_DEVICE static T value(T x) {
-    return by_lane(x, [](auto lane) { return ::asinh(lane); });
-  }
+  template <class T> TG_DEVICE static T value(T x) { return asinh(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     const OnePlusSquare<T> sum(x);
     return chain_div(chain_div(g, sum.scale), sqrt(sum.scaled));
@@ -196,9 +215,7 @@ struct Asinh : Unary<"asinh", kFloats, Keeps::kInput> {
 
 struct Acosh : Unary<"acosh", kFloats, Keeps::kInput> {
   static constexpr double kLow = 1;
-  template <class T> TG_DEVICE static T value(T x) {
-    return by_lane(x, [](auto lane) { return ::acosh(lane); });
-  }
+  template <class T> TG_DEVICE static T value(T x) { return acosh(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) {
     return chain_div(chain_div(g, sqrt(x - 1)), sqrt(x + 1));
   }
@@ -207,9 +224,7 @@ struct Acosh : Unary<"acosh", kFloats, Keeps::kInput> {
 struct Atanh : Unary<"atanh", kFloats, Keeps::kInput> {
   static constexpr double kLow = -1, kHigh = 1;
   static constexpr bool kKeepsZero = true;
-  template <class T> TG_DEVICE static T value(T x) {
-    return by_lane(x, [](auto lane) { return ::atanh(lane); });
-  }
+  template <class T> TG_DEVICE static T value(T x) { return atanh(x); }
   template <class T> TG_DEVICE static T grad(T g, T x) { return chain_div(g, (1 - x) * (1 + x)); }
 };
 
@@ -410,9 +425,9 @@ struct IsFinite : Formula<"isfinite", kAnyType> {
 
 using UnaryFormulas =
     FormulaList<Neg, Abs, Sign, Floor, Ceil, Round, Conj, Real, Imag, Reciprocal, Square, Sqrt,
-                Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh,
-                TanhDoubleGrad, Asinh, Acosh, Atanh, Erf, Erfc, Sigmoid, Softplus, LogSigmoid, Relu,
-                Relu6, LeakyRelu, Elu, Silu, SiluDoubleGrad, Gelu, GeluTanh>;
+                Rsqrt, Exp, Expm1, Log, Log2, Log10, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh,
+                Cosh, Tanh, TanhDoubleGrad, Asinh, Acosh, Atanh, Erf, Erfc, Sigmoid, Softplus,
+                LogSigmoid, Relu, Relu6, LeakyRelu, Elu, Silu, SiluDoubleGrad, Gelu, GeluTanh>;
 
 // Formulas with operands or results of several types, which a `Pack` cannot hold side by side.
 using MixedUnaryFormulas = FormulaList<IsNan, IsInf, IsFinite>;

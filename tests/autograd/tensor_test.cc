@@ -52,7 +52,7 @@ TEST(Tensor, BadOperandsNameTheCallAndTheCause) {
   EXPECT_FAILS(sum(x, 2), kIndex, "sum", "dim 2 is out of range");
   EXPECT_FAILS(var(x, {0, -2}), kInvalidArgument, "var", "twice");
   EXPECT_FAILS(mse_loss(x, ones({4})), kShape, "mse_loss", "broadcast");
-  EXPECT_FAILS(tanh(cast(x, kComplex64)), kDType, "tanh", "got complex64");
+  EXPECT_FAILS(erf(cast(x, kComplex64)), kDType, "erf", "got complex64");
   EXPECT_FAILS(mean(tensor({1})), kDType, "mean", "got int32");
   EXPECT_FAILS(where(x, x, x), kDType, "where", "bool condition");
   EXPECT_FAILS(tensor({1}) + (std::int64_t{1} << 40), kOverflow, "add", "int32");

@@ -51,13 +51,20 @@ TEST(Softmax, AnyDimGivesWhatTheLastOneWould) {
             finite)
           .requires_grad_();
   const Tensor g = uniform(x.shape());
-  using Along = Tensor (*)(const Tensor&, std::int64_t);
+  using Along = Tensor (*)(const Tensor&, std::int64_t, const SoftmaxOptions&);
   for (const Along f : {Along(softmax), Along(log_softmax)}) {
-    const Tensor y = f(x, 1);
-    const Tensor expected = transpose(f(transpose(x, 1, 2), 2), 1, 2);
+    const Tensor y = f(x, 1, {});
+    const Tensor expected = transpose(f(transpose(x, 1, 2), 2, {}), 1, 2);
     EXPECT_TRUE(is_close(y, expected, 1e-13, 1e-14));
     EXPECT_TRUE(is_close(grad(y, x, {.grad_outputs = g}), grad(expected, x, {.grad_outputs = g}), 0,
                          1e-12));
+  }
+}
+
+TEST(RmsNorm, DividesByTheRootMeanSquareAtAnyScale) {
+  for (const double scale : {1e-30, 1.0, 1e30}) {
+    const Tensor x = tensor({1.0F, -7.0F}) * scale;
+    EXPECT_TRUE(has_values(rms_norm(x, {2}, tensor({5.0F, 10.0F}), {.eps = 0}), {1, -14}, 1e-6));
   }
 }
 

@@ -114,8 +114,8 @@ TEST(Linalg, DerivativesReuseTheFactors) {
       det, inv, [](const Tensor& a) { return slogdet(a).logabsdet; }};
   for (const auto& f : functions) {
     Watch watch;
-    derivatives(f, (uniform({3, 3}) + 3 * eye(3)).requires_grad_(), 3);
-    EXPECT_EQ(watch.factors.size(), 1U);
+    derivatives(f, (uniform({4, 4}) + 4 * eye(4)).requires_grad_(), 3);
+    EXPECT_THAT(watch.factors, testing::ElementsAre(testing::NotNull()));
   }
 }
 

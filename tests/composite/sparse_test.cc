@@ -245,5 +245,23 @@ TEST(SparseSolve, EveryOrderUsesTheFirstFactors) {
   EXPECT_EQ(solves.factors.size(), 1U);
 }
 
+TEST(SparseShape, RearrangesAsTheDenseTensorDoes) {
+  const Tensor x = relu(uniform({4, 6}));
+  const Tensor index = tensor({3, 0, 3});
+  for (const SparseTensor& s : {to_sparse_coo(x), to_sparse_csr(x)}) {
+    EXPECT_TRUE(is_close(to_dense(reshape(s, {2, -1, 3})), reshape(x, {2, 4, 3})));
+    for (const std::int64_t dim : {0, 1}) {
+      EXPECT_TRUE(is_close(to_dense(slice(s, dim, 1, -1, {2})), slice(x, dim, 1, -1, {2})));
+      EXPECT_TRUE(is_close(to_dense(index_select(s, dim, index)), index_select(x, dim, index)));
+    }
+  }
+}
+
+TEST(SparseArithmetic, DivisionNeedsOnePattern) {
+  EXPECT_TRUE(has_values(values(square(small()) / small()), {1, 2, 3}));
+  EXPECT_FAILS(small() / to_sparse_coo(ones({2, 3}, {kFloat64})), kInvalidArgument, "div",
+               "pattern");
+}
+
 }  // namespace
 }  // namespace twingrad

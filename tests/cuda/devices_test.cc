@@ -21,8 +21,9 @@ class GpuAndCpu : public Gpu {
 
 TEST_F(GpuAndCpu, HasAKernelForEachOfTheCpusThatDoesNotGoThroughTheHost) {
   for (const detail::Op& op : detail::op_table()) {
-    EXPECT_EQ(gpu.backend().find_kernel(op.name) != nullptr,
-              op.primitive.kernel != nullptr && !op.has(detail::kOnHost))
+    EXPECT_EQ(gpu.backend().find_kernel(op.name) != nullptr, op.primitive.kernel != nullptr &&
+                                                                 !op.has(detail::kOnHost) &&
+                                                                 !op.has(detail::kComposedOffCpu))
         << op.name;
   }
 }

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <numbers>
 
 #include "tests/support/support.h"
 
@@ -21,6 +22,8 @@ const Case kCases[] = {
     {"expm1", expm1, std::expm1},
     {"log", log, std::log},
     {"log1p", log1p, std::log1p},
+    {"log2", log2, std::log2},
+    {"log10", log10, std::log10},
     {"sqrt", sqrt, std::sqrt},
     {"sin", sin, std::sin},
     {"cos", cos, std::cos},
@@ -118,6 +121,54 @@ TEST(AccuracyKernel, Float64ExpIsRightThroughTheSubnormalsAndUpToOverflow) {
   expect_within(kCases[0], inputs, 2);
 }
 
+template <class T>
+void expect_pow_and_atan2_within(double limit) {
+  std::vector<T> a;
+  std::vector<T> b;
+  std::vector<T> edges = special_values<T>();
+  edges.resize(26);
+  edges.insert(edges.end(), {2, 3, -3, 7, T(1e-20)});
+  for (const T x : edges) {
+    a.insert(a.end(), edges.size(), x);
+    b.insert(b.end(), edges.begin(), edges.end());
+  }
+  // Powers that span the whole range, from bases near 1 and far from it.
+  const double reach = std::log(std::numeric_limits<T>::max());
+  const Values u = uniform({40'000}).to_vector<double>();
+  for (std::size_t i = 0; i < u.size(); i += 2) {
+    for (const double logarithm : {u[i] / 100, u[i], u[i] * reach}) {
+      a.push_back(static_cast<T>(std::exp(logarithm)));
+      b.push_back(static_cast<T>(u[i + 1] * reach / logarithm));
+    }
+  }
+  const std::vector<T> powers = pow(tensor(a), tensor(b)).template to_vector<T>();
+  const std::vector<T> angles = atan2(tensor(a), tensor(b)).template to_vector<T>();
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    ASSERT_LE(ulps(powers[i], std::pow(double{a[i]}, double{b[i]})), limit) << a[i] << " " << b[i];
+    ASSERT_LE(ulps(angles[i], std::atan2(double{a[i]}, double{b[i]})), limit)
+        << a[i] << " " << b[i];
+  }
+}
+
+TEST(AccuracyKernel, PowAndAtan2AreWithinFourUlp) {
+  expect_pow_and_atan2_within<float>(4);
+  expect_pow_and_atan2_within<double>(4);
+}
+
+TEST(AccuracyKernel, SpecialFunctionsHaveTheirKnownValues) {
+  const double pi = std::acos(-1.0);
+  const Tensor x = tensor({0.5, 1.0, -0.5});
+  EXPECT_TRUE(has_values(lgamma(x), {std::log(pi) / 2, 0, std::log(4 * pi) / 2}, 1e-15));
+  const double at_half = -std::numbers::egamma - std::log(4.0);
+  EXPECT_TRUE(has_values(digamma(x), {at_half, -std::numbers::egamma, at_half + 2}, 1e-13));
+  EXPECT_TRUE(has_values(polygamma(1, x), {pi * pi / 2, pi * pi / 6, pi * pi / 2 + 4}, 1e-14));
+  const Tensor y = tensor({1e-300, -0.3, 2.0});
+  EXPECT_TRUE(is_close(erfinv(erf(y)), y, 1e-14));
+  // From mpmath.
+  EXPECT_TRUE(has_values(log_ndtr(tensor({-40.0, 10.0})),
+                         {-804.6084420137538, -7.619853024160526e-24}, 1e-13));
+}
+
 TEST(AccuracyKernel, WholeResultsAreExact) {
   for (const DType dtype : {kFloat32, kFloat64}) {
     const Tensor zero = zeros({1}, {dtype});
@@ -131,8 +182,8 @@ TEST(AccuracyKernel, WholeResultsAreExact) {
 
 TEST(AccuracyKernel, OddFunctionsKeepTheSignOfZero) {
   using Unary = Tensor (*)(const Tensor&);
-  for (const Unary f :
-       std::initializer_list<Unary>{sin, tan, tanh, sinh, asin, atan, expm1, log1p}) {
+  for (const Unary f : std::initializer_list<Unary>{sin, tan, tanh, sinh, asin, atan, asinh, atanh,
+                                                    erf, expm1, log1p}) {
     EXPECT_TRUE(has_values(1 / f(tensor({0.0F, -0.0F})), {kInf, -kInf}));
   }
 }

@@ -52,6 +52,16 @@ TEST(MatmulKernel, ShortRowsTimesAColumnAreRightOnAnyStrides) {
   }
 }
 
+TEST(MatmulKernel, ManySmallMatricesAreRightOnAnyStrides) {
+  for (const DType dtype : {kFloat32, kFloat64, kComplex128}) {
+    for (const Shape& mnk : {Shape{3, 3, 3}, Shape{2, 1, 4}, Shape{1, 4, 2}, Shape{5, 3, 6}}) {
+      const Tensor a = whole({7, 300, mnk[0], mnk[2]}, dtype);
+      const Tensor b = transpose(whole({300, mnk[1], mnk[2]}, dtype), 1, 2);
+      EXPECT_TRUE(is_close(matmul(a, b), by_definition(a, b))) << mnk;
+    }
+  }
+}
+
 // Too large for the caches, and too thin for a BLAS.
 TEST(MatmulKernel, TallDeepAndWideProductsAreRight) {
   for (const DType dtype : {kFloat32, kFloat64}) {

@@ -1,5 +1,6 @@
 // Runs the C++ blocks of the manual, which blocks.cmake has copied out, and holds them to what
 // their pages say. Each test first declares the names that its blocks take for granted.
+#include <cmath>
 #include <filesystem>
 #include <iostream>
 #include <sstream>
@@ -140,6 +141,23 @@ TEST_F(Manual, ASymmetricMatrixIsSavedAsItsLowerTriangle) {
   write("stiffness.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 2 5\n2 1 5\n");
 #include "manual/files_1.inc"
   EXPECT_THAT(read("lower.mtx"), testing::EndsWith("2 2 1\n2 1 5\n"));
+}
+
+TEST_F(Manual, MatricesGiveALikelihoodAndModes) {
+  const tg::Tensor covariance = tg::tensor({{4.0, 2.0}, {2.0, 2.0}});
+  const tg::Tensor y = tg::tensor({{2.0}, {4.0}});
+  const tg::Tensor stiffness = tg::tensor({{2.0, -1.0}, {-1.0, 2.0}});
+#include "manual/linalg_1.inc"
+  EXPECT_TRUE(has_values(loss, {5 + std::log(2.0)}, 1e-15));
+  EXPECT_TRUE(has_values(squared_frequencies, {1, 3}, 1e-15));
+}
+
+TEST_F(Manual, AFourierTransformDifferentiates) {
+  const std::int64_t n = 33;
+  const tg::Tensor x = tg::arange(n, {tg::kFloat64}) * (2 * std::acos(-1.0) / n);
+  const tg::Tensor u = tg::exp(tg::sin(x));
+#include "manual/grids_1.inc"
+  EXPECT_TRUE(is_close(du, tg::cos(x) * u, 0, 1e-13));
 }
 
 TEST_F(Manual, MessagesMeetAtTheirTargets) {

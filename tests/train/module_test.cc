@@ -251,5 +251,42 @@ TEST_F(Weights, ANumberMayBeRoundedButMustFit) {
   EXPECT_TRUE(has_values(layer.weight, {2048, -kInf}));
 }
 
+TEST(Module, ConvolutionsHavePyTorchsShapes) {
+  const Conv2d down(4, 6, {3, 5}, {.stride = 2, .padding = {1, 2}, .groups = 2});
+  const ConvTranspose2d up(6, 4, 2, {.stride = 2, .bias = false});
+  EXPECT_EQ(down.weight.shape(), Shape({6, 2, 3, 5}));
+  EXPECT_THAT(up.named_parameters(), ElementsAre(Key("weight")));
+  EXPECT_EQ(up(down(ones({1, 4, 8, 10}))).shape(), Shape({1, 4, 8, 10}));
+}
+
+TEST(Module, BatchNormLearnsItsStatisticsInTrainingAndUsesThemAfter) {
+  BatchNorm norm(1, {.eps = 0, .momentum = 0.5});
+  const Tensor x = tensor({{1.0F}, {5.0F}});
+  EXPECT_TRUE(has_values(norm(x), {-1, 1}));
+  EXPECT_TRUE(has_values(cat({norm.running_mean, norm.running_var}), {1.5, 4.5}));
+  norm.eval();
+  EXPECT_TRUE(has_values(norm(x), {-0.5 / std::sqrt(4.5), 3.5 / std::sqrt(4.5)}, 1e-6));
+  EXPECT_TRUE(has_values(norm.num_batches_tracked, {1}));
+}
+
+TEST(Module, NormsStandardizeTheirOwnGroups) {
+  const Tensor x = reshape(tensor({1.0F, 1.0F, 7.0F, 7.0F}), {1, 2, 2});
+  EXPECT_TRUE(has_values(GroupNorm(1, 2, {.eps = 0})(x), {-1, -1, 1, 1}, 1e-6));
+  EXPECT_TRUE(has_values(InstanceNorm(2)(x), {0, 0, 0, 0}));
+  EXPECT_TRUE(has_values(RMSNorm({2, 2})(x), {0.2, 0.2, 1.4, 1.4}, 1e-6));
+}
+
+TEST(Module, ParametersGoToOneVectorAndBack) {
+  Linear layer(2, 1);
+  const Tensor theta = variable({1, 2, 3}, kFloat32);
+  vector_to_parameters(theta, layer.parameters());
+  EXPECT_TRUE(has_values(layer.bias, {3}));
+  EXPECT_TRUE(is_close(parameters_to_vector(layer.parameters()), theta));
+  const Tensor y =
+      functional_call(layer, split_like(theta, layer.parameters()), tensor({5.0F, 7.0F}));
+  EXPECT_TRUE(has_values(grad(sum(y), theta), {5, 7, 1}));
+  EXPECT_FAILS(vector_to_parameters(ones({4}), layer.parameters()), kShape, "vector_to_parameters");
+}
+
 }  // namespace
 }  // namespace twingrad

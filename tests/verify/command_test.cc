@@ -25,7 +25,7 @@ TEST_F(Command, EachHasHelpAndRefusesBadUsage) {
   EXPECT_TRUE(is_refused({}, "usage"));
   EXPECT_TRUE(is_refused({"verfy"}, "did you mean verify?"));
   EXPECT_TRUE(is_refused({"verify", "--order", "0"}, "1 to 8"));
-  EXPECT_TRUE(is_refused({"verify", "tanh", "--dtype=complex64"}, "tanh takes"));
+  EXPECT_TRUE(is_refused({"verify", "erf", "--dtype=complex64"}, "erf takes"));
   EXPECT_TRUE(is_refused({"eval", "1", "2"}, "one PROGRAM"));
   EXPECT_TRUE(is_refused({"eval", "1", "--in"}, "needs"));
 }
@@ -135,7 +135,8 @@ TEST_F(Command, VerifyAndOpsComeFromTheTable) {
   EXPECT_EQ(json_from({"verify", "--order", "1", "--json"})["ops"].size(),
             detail::op_table().size());
   EXPECT_EQ(json_from({"ops", "--json"})["ops"].size(), detail::op_table().size() + 3);
-  EXPECT_THAT(command({"ops"}).out, HasSubstr("cumprod(x, dim, exclusive=False, reverse=False)"));
+  EXPECT_THAT(command({"ops"}).out,
+              HasSubstr("cumprod(x, dim, exclusive=False, reverse=False, dtype=None)"));
 }
 
 TEST_F(Command, ExplainShowsBothPassesWithSavedBytes) {

@@ -41,6 +41,11 @@ Tensor column_major(const Tensor& x) {
   return permute(clone(permute(x, reversed)), reversed);
 }
 
+Tensor backwards(const Tensor& x) {
+  const std::vector<Subscript> reversed(x.dim(), Slice({}, {}, -1));
+  return index(clone(index(x, reversed)), reversed);
+}
+
 bool has_derivatives(const Tensor& x) {
   return x.defined() && (is_floating(x.dtype()) || is_complex(x.dtype()));
 }
@@ -72,7 +77,7 @@ TEST_P(LayoutOpSweep, ValuesAndGradientsDoNotDependOnStridesOrAlignment) {
     if (!has_samples_in(op, GetParam())) continue;
     for (const List& sample : samples_for(op, GetParam(), 0)) {
       const std::vector<Tensor> expected = results_of(op, sample, contiguous_and_aligned);
-      for (const Placing place : {one_element_off, every_other_element, column_major}) {
+      for (const Placing place : {one_element_off, every_other_element, column_major, backwards}) {
         const std::vector<Tensor> results = results_of(op, sample, place);
         ASSERT_EQ(results.size(), expected.size()) << op.name;
         for (std::size_t k = 0; k < results.size(); ++k) {

@@ -34,6 +34,19 @@ TEST_F(Programs, FollowPythonsSyntaxAndPrecedence) {
   }
 }
 
+TEST_F(Programs, FollowPythonsSubscripts) {
+  for (const auto& [program, value] :
+       Cases{{"x[-1]", "2"},
+             {"x[::-2]", "[2, 0]"},
+             {"x[None, ..., 1:][0, :2]", "[0, 5]"},
+             {"x[x > 2]", "[3, 5]"},
+             {"x[[2, 2]]", "[5, 5]"},
+             {"sort(x)[0][1:3]", "[2, 3]"},
+             {"y = x; y[0] = 9; y[2:] = x[:2]; y - x", "[6, 0, -2, -2]"}}) {
+    EXPECT_EQ(evaluated(program), "tensor(" + value + ", float64)\n") << program;
+  }
+}
+
 TEST_F(Programs, MayHaveAByteOrderMarkAndAnyLineEnds) {
   for (const char* text :
        {"\xEF\xBB\xBF# é\r\ny = sum(x) \\\r\n + 1\r\ny\r\n", "y = 11\rsum(x) * 0 + y"}) {
@@ -55,13 +68,17 @@ TEST_F(Programs, AnErrorGivesItsPositionAndCause) {
            {"weight = 1\nweigth", "line 2, column 1: unknown name weigth"},
            {"x / ones([3])", "column 3: div: shapes [4] and [3]"},
            {"sum(x, dims=0)",
-            "has no parameter dims; the signature is sum(x, dim=None, keepdim=False)"},
+            "has no parameter dims; the signature is sum(x, dim=None, keepdim=False, dtype=None)"},
            {"cumprod(x)", "needs a value for dim"},
            {"cumprod(x, 0.5)", "dim must be an integer, got 0.5"},
            {"grad(sum(grad(sum(x * x), x)), x)", "create_graph"},
            {"a, b = x", "cannot unpack"},
            {"sum(x", "column 4: this ( is never closed"},
-           {"x[0]", "no indexing"},
+           {"x[4]", "column 2: index: index 4 is out of range"},
+           {"x[0.5:]", "must be an integer"},
+           {"x[0", "this [ is never closed"},
+           {"sort(x)[2]", "a list of 2 values has no element [2]"},
+           {"eig(x)", "unknown function eig; twingrad ops lists them all"},
            {"x.sum()", "no methods"},
            {"x ^ 2", "**"},
            {"0 < x < 1", "do not chain"},

@@ -166,6 +166,8 @@ class RangeSweep : public testing::TestWithParam<Backward> {};
 TEST_P(RangeSweep, EveryOpIsRightToThirdOrderWhereTheAnswerFits) {
   for_each_choice([](const Op& op, const List& sample, const Point& point, int which) {
     for (const int exponent : {-120, -100, -70, -50, -35, -20, 5, 7, 20, 35, 50, 70, 100, 120}) {
+      // Beyond that, the terms of its products of queries and keys overflow.
+      if (std::string_view(op.name).ends_with("attention") && which < 2 && exponent > 35) continue;
       EXPECT_EQ(first_loss(op, sample, scaled(point, which, std::ldexp(1.0, exponent)), GetParam()),
                 "")
           << "at 2^" << exponent;

@@ -12,8 +12,8 @@ namespace twingrad::cli {
 namespace {
 
 // Longer ones first.
-constexpr std::string_view kSymbols[] = {"**", "<=", ">=", "==", "!=", "+", "-", "*", "/",
-                                         "@",  "<",  ">",  "=",  ",",  "(", ")", "[", "]"};
+constexpr std::string_view kSymbols[] = {"...", ":", "**", "<=", ">=", "==", "!=", "+", "-", "*",
+                                         "/",   "@", "<",  ">",  "=",  ",",  "(",  ")", "[", "]"};
 
 bool starts_name(char c) { return absl::ascii_isalpha(c) || c == '_'; }
 bool continues_name(char c) { return starts_name(c) || absl::ascii_isdigit(c) || c == '.'; }
@@ -127,7 +127,6 @@ class Lexer {
     if (c == '^') hint = "; a power is **";
     if (c == '%') hint = "; use remainder(a, b)";
     if (c == '.') hint = "; there are no methods, so write sum(x) for x.sum()";
-    if (c == ':') hint = "; use slice(x, dim, start, end)";
     source_.fail_at(at_, text("unexpected character ", detail::excerpt({&c, 1}), hint));
   }
 

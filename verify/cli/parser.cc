@@ -1,9 +1,11 @@
-// statement  = [targets "="] sequence
+// statement  = [targets "=" | name subscripts "="] sequence
 // sequence   = comparison {"," comparison} [","]
 // comparison = sum [("<" | "<=" | ">" | ">=" | "==" | "!=") sum]
 // sum        = product {("+" | "-") product}
 // product    = signed {("*" | "/" | "@") signed}
-// signed     = ("+" | "-") signed | atom ["**" signed]
+// signed     = ("+" | "-") signed | atom {subscripts} ["**" signed]
+// subscripts = "[" subscript {"," subscript} [","] "]"
+// subscript  = "..." | comparison | [comparison] ":" [comparison] [":" [comparison]]
 // atom       = constant | name | name "(" arguments ")" | "(" [sequence] ")" | "[" [sequence] "]"
 #include <algorithm>
 
@@ -65,9 +67,22 @@ class Parser {
 
   void statement() {
     Instruction finish = targets();
+    const bool writes_part = finish.names.empty() && is_write_to_part();
+    if (writes_part) {
+      finish.names.emplace_back(peek().spelling);
+      atom();
+      subscripts();
+      ++at_;
+    }
     sequence();
+    if (writes_part)
+      code_.push_back({.kind = Instruction::kCall,
+                       .offset = finish.offset,
+                       .op = find_function("index_put"),
+                       .count = 3});
     if (is("="))
-      source_.fail_at(peek().offset, "only names can be assigned to, once in a statement");
+      source_.fail_at(peek().offset,
+                      "only names and their parts can be assigned to, once in a statement");
     if (!at_statement_end()) expected("an operator or the end of the statement");
     code_.push_back(std::move(finish));
   }
@@ -90,6 +105,42 @@ class Parser {
       finish.count = 1;
     }
     return finish;
+  }
+
+  // Whether the statement starts with "x[...] =".
+  bool is_write_to_part() const {
+    if (peek().kind != Token::kName || !is("[", 1)) return false;
+    std::size_t ahead = 2;
+    for (int open = 1; open > 0 && peek(ahead).kind < Token::kEndOfStatement; ++ahead)
+      open += is("[", ahead) ? 1 : is("]", ahead) ? -1 : 0;
+    return is("=", ahead);
+  }
+
+  // Leaves a list of them.
+  void subscripts() {
+    const Token& opening = tokens_[at_++];
+    std::size_t count = 0;
+    do {
+      if (count > 0 && is("]")) break;
+      subscript();
+      ++count;
+    } while (accept(","));
+    close("]", opening);
+    code_.push_back({.kind = Instruction::kList, .offset = opening.offset, .count = count});
+  }
+
+  void subscript() {
+    const std::size_t offset = peek().offset;
+    if (accept("...")) return code_.push_back({.offset = offset, .constant = kEllipsis});
+    const auto bound = [&](bool may_be_given) {
+      if (may_be_given && !is(":") && !is(",") && !is("]")) return comparison();
+      code_.push_back({.offset = offset});
+    };
+    is(":") ? bound(false) : comparison();
+    if (!accept(":")) return;
+    bound(true);
+    bound(accept(":"));
+    code_.push_back({.kind = Instruction::kSlice, .offset = offset});
   }
 
   // With a comma, or if `always_a_list`, the values become a list.
@@ -156,9 +207,11 @@ class Parser {
       signed_power();
     } else {
       atom();
-      if (is("["))
-        source_.fail_at(peek().offset,
-                        "there is no indexing; use select or slice, or unpack a list");
+      while (is("[")) {
+        const std::size_t bracket = peek().offset;
+        subscripts();
+        code_.push_back({.kind = Instruction::kIndex, .offset = bracket});
+      }
       if (const std::size_t power = peek().offset; accept("**")) {
         signed_power();
         emit_operator("pow", power, 2);

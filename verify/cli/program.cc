@@ -52,6 +52,30 @@ void require_modest(const Argument& value, int depth, std::size_t& size) {
   for (const Argument& element : *value.get<List>()) require_modest(element, depth + 1, size);
 }
 
+std::optional<std::int64_t> whole_or_none(const Argument& value, const char* role) {
+  if (value.is_none()) return {};
+  const auto* const number = value.get<Scalar>();
+  if (number == nullptr || number->dtype() != kInt64)
+    refuse(role, " must be an integer, got ", value);
+  return number->integer();
+}
+
+Slice slice_of(const List& bounds) {
+  const auto part = [&](std::size_t i) { return whole_or_none(bounds[i], "each part of a slice"); };
+  return {part(0), part(1), part(2).value_or(1)};
+}
+
+// (a tensor or a list, its subscripts)
+Argument indexed(const List& operands) {
+  const List* const list = operands[0].get<List>();
+  if (list == nullptr) return invoke(*find_function("index"), operands);
+  const List& subscripts = *operands[1].get<List>();
+  const auto i = whole_or_none(subscripts[0], "the subscript of a list");
+  if (subscripts.size() > 1 || !i || *i < -std::ssize(*list) || *i >= std::ssize(*list))
+    refuse("a list of ", list->size(), " values has no element ", operands[1]);
+  return (*list)[*i < 0 ? *i + std::ssize(*list) : *i];
+}
+
 class Machine {
  public:
   explicit Machine(Variables& variables) : variables_(variables) {}
@@ -66,6 +90,10 @@ class Machine {
         std::size_t size = 0;
         return require_modest(stack_.emplace_back(pop(step.count)), 0, size);
       }
+      case Instruction::kSlice:
+        return stack_.push_back(slice_of(pop(3)));
+      case Instruction::kIndex:
+        return stack_.push_back(indexed(pop(2)));
       case Instruction::kCall:
       case Instruction::kOperator:
         return stack_.push_back(call(step));

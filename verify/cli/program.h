@@ -17,6 +17,8 @@ struct Instruction {
     kPush,      ///< `constant`.
     kLoad,      ///< The variable `names[0]`.
     kList,      ///< Of the top `count` values.
+    kSlice,     ///< Of the top three.
+    kIndex,     ///< The second value at the subscripts on top. A list takes one integer.
     kCall,      ///< `op` on the top `count` values, of which the last have the keywords `names`.
     kOperator,  ///< The same without keywords; on numbers alone, it gives a number.
     kFinish,    ///< Ends a statement, and assigns its value to `names`, unpacking if `count` is 1.

@@ -10,19 +10,22 @@
 namespace twingrad::cli {
 namespace {
 
-// Levenshtein's, where a change of case is free.
-std::size_t edit_distance(const std::string& a, const std::string& b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
+// The edits between two names, where a change of case is free and a swap of neighbours is one.
+std::size_t edit_distance(std::string a, std::string b) {
+  absl::AsciiStrToLower(&a);
+  absl::AsciiStrToLower(&b);
+  std::vector table(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  std::iota(table[0].begin(), table[0].end(), 0);
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    table[i][0] = i;
     for (std::size_t j = 1; j <= b.size(); ++j) {
-      const bool same = absl::ascii_tolower(letter) == absl::ascii_tolower(b[j - 1]);
-      const std::size_t best = std::min({diagonal + (same ? 0 : 1), row[j] + 1, row[j - 1] + 1});
-      diagonal = std::exchange(row[j], best);
+      table[i][j] = std::min({table[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1),
+                              table[i - 1][j] + 1, table[i][j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        table[i][j] = std::min(table[i][j], table[i - 2][j - 2] + 1);
     }
   }
-  return row.back();
+  return table.back().back();
 }
 
 }  // namespace
@@ -30,7 +33,8 @@ std::size_t edit_distance(const std::string& a, const std::string& b) {
 std::string suggestion(const std::string& name, const std::vector<std::string>& candidates) {
   constexpr std::size_t kLongestName = 100;
   std::string nearest;
-  std::size_t least = name.size() / 3 + 2;
+  // One slip in five letters. A shorter name is one letter away from too many others.
+  std::size_t least = std::min<std::size_t>(name.size() / 5, 2) + 1;
   for (const std::string& candidate : candidates) {
     if (std::max(name.size(), candidate.size()) > kLongestName) continue;
     const std::size_t distance = edit_distance(name, candidate);

@@ -30,11 +30,23 @@ Samples apart(Maker& m) {
 }
 
 void add_unary_samples(SampleTable& table) {
-  add(table, "neg abs sign conj real imag isnan isinf isfinite logical_not", one_operand);
-  add(table, "floor ceil round relu6", [](Maker& m) -> Samples { return {{off_grid(m)}}; });
+  add(table,
+      "neg abs sign conj real imag isnan isinf isfinite logical_not angle nan_to_num mish log_ndtr",
+      one_operand);
+  add(table, "floor ceil round trunc relu6 hardsigmoid hardswish softsign",
+      [](Maker& m) -> Samples { return {{off_grid(m)}}; });
   add(table, "softplus leaky_relu elu", [](Maker& m) -> Samples {
     return {{m.any({19})}, {m.strided({2, 3}), 0.3}};
   });
+  add(table, "round", [](Maker& m) -> Samples { return {{off_grid(m) / 10, 1}}; });
+  add(table, "sinc", [](Maker& m) -> Samples { return {{m.with_zeros({5}, {2})}, {off_grid(m)}}; });
+  add(table, "lgamma digamma", [](Maker& m) -> Samples {
+    return {{m.positive({3})}, {off_grid(m)}};
+  });
+  add(table, "polygamma", [](Maker& m) -> Samples {
+    return {{1, m.positive({3})}, {2, off_grid(m)}};
+  });
+  add(table, "erfinv", [](Maker& m) -> Samples { return {{m.within({5}, -0.9, 0.9)}}; });
   add(table, "gelu", [](Maker& m) -> Samples { return {{m.any({19})}, {m.any({4}), "tanh"}}; });
   add(table, "clamp", [](Maker& m) -> Samples {
     return {{off_grid(m), -1, 2},
@@ -65,6 +77,16 @@ void add_binary_samples(SampleTable& table) {
     return {{m.any({2, 3}), m.any({3}), 0.25}, {m.any({3}), m.any({3}), m.any({})}};
   });
   add(table, "maximum minimum remainder div_floor div_trunc", apart);
+  add(table, "fmax fmin", [](Maker& m) -> Samples {
+    return {{off_grid(m), off_grid_divisor(m)}, {off_grid(m), 0.6}};
+  });
+  add(table, "hypot swiglu", [](Maker& m) -> Samples { return {{m.any({2, 3}), m.any({3})}}; });
+  add(table, "xlogy", [](Maker& m) -> Samples {
+    return {{m.with_zeros({2, 3}, {1}), m.positive({3})}};
+  });
+  add(table, "lerp", [](Maker& m) -> Samples {
+    return {{m.any({2, 3}), m.any({3}), m.any({2, 1})}, {m.any({3}), m.any({3}), 0.25}};
+  });
   add(table, "pow", [](Maker& m) -> Samples {
     return {{m.positive({2, 3}), m.any({3})},
             {m.positive({3}), 0.5},

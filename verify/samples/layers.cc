@@ -3,7 +3,58 @@
 
 namespace twingrad::detail {
 
+namespace {
+
+void add_norm_samples(SampleTable& table) {
+  add(table, "rms_norm", [](Maker& m) -> Samples {
+    return {{m.any({2, 19}), 19, m.any({19}), 1e-5}, {m.strided({2, 2, 2}), List{2, 2}, {}, 0.1}};
+  });
+  add(table, "group_norm", [](Maker& m) -> Samples {
+    return {{m.any({1, 4, 2}), 2, m.any({4}), m.any({4})}};
+  });
+  add(table, "batch_norm instance_norm", [](Maker& m) -> Samples {
+    return {{m.any({2, 2, 3}), {}, {}, m.any({2}), m.any({2}), true},
+            {m.any({2, 2}), m.any({2}), m.positive({2}), m.any({2}), {}, false}};
+  });
+  add(table, "scaled_dot_product_attention", [](Maker& m) -> Samples {
+    return {{m.any({2, 2, 2}), m.any({3, 2}), m.any({3, 1}), m.flags({2, 3})},
+            {m.any({2, 1, 2}), m.any({1, 2, 2}), m.any({1, 2, 2}), {}, 0, false, 0.5, true}};
+  });
+  add(table, "attention", [](Maker& m) -> Samples {
+    return {{m.any({2, 2}), m.strided({3, 2}), m.any({3, 2}), m.any({3})},
+            {m.any({3, 2}), m.any({3, 2}), m.any({3, 1}), {}, true}};
+  });
+  add(table, "attention_grad", [](Maker& m) -> Samples {
+    return {{m.any({2, 2}), m.any({2, 2}), m.any({3, 2}), m.any({3, 2}), m.any({2, 3}), true}};
+  });
+}
+
+void add_loss_samples(SampleTable& table) {
+  add(table, "l1_loss", [](Maker& m) -> Samples {
+    return {{m.positive({2, 3}), m.within({3}, -1, 0), "none"},
+            {m.within({3}, -1, 0), m.positive({3})}};
+  });
+  add(table, "huber_loss", [](Maker& m) -> Samples {
+    return {{m.values({3}, {0.2, 2.5, -1.8}), m.within({3}, -0.3, 0.3), "sum", 0.8}};
+  });
+  add(table, "kl_div", [](Maker& m) -> Samples {
+    return {{m.any({2, 3}), m.positive({2, 3}), "batchmean"},
+            {m.any({3}), m.any({3}), "none", true}};
+  });
+  add(table, "nll_loss", [](Maker& m) -> Samples {
+    return {{m.any({3, 4}), m.indices({3}, 4)},
+            {m.any({2, 3, 2}), m.indices({2, 2}, 3), m.positive({3}), 1, "none"}};
+  });
+  add(table, "binary_cross_entropy", [](Maker& m) -> Samples {
+    return {{m.within({2, 3}, 0.1, 0.9), m.within({2, 3}, 0, 1), m.positive({3}), "sum"}};
+  });
+}
+
+}  // namespace
+
 void add_layer_samples(SampleTable& table) {
+  add_norm_samples(table);
+  add_loss_samples(table);
   add(table, "sgd_step", [](Maker& m) -> Samples {
     return {{m.any({3}), m.any({3}), {}, 0.3},
             {m.any({3}), m.any({3}), m.any({3}), 0.3, 0.9, 0, 0.1, true}};
@@ -53,7 +104,7 @@ void add_layer_samples(SampleTable& table) {
             {m.strided({2, 2, 3}), List{2, 3}, {}, m.any({2, 3}), 0.1},
             {m.any({4}), 4}};
   });
-  add(table, "layer_norm_grad", [](Maker& m) -> Samples {
+  add(table, "layer_norm_grad rms_norm_grad", [](Maker& m) -> Samples {
     return {{m.any({2, 19}), m.any({2, 19}), m.any({19}), 1e-5}, {m.any({4}), m.any({4}), {}, 0.5}};
   });
   add(table, "dropout", [](Maker& m) -> Samples {

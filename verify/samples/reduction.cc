@@ -84,6 +84,18 @@ void add_reduction_samples(SampleTable& table) {
             {rows_with_zeros(m), m.strided({4, 4}), 0, true},
             {m.any({3}), m.any({2, 1}), -1, true}};
   });
+  add(table, "cummax cummin logcumsumexp", [](Maker& m) -> Samples {
+    return {{m.any({2, 5}), 1}, {m.strided({3, 2}), 0}, {m.any({}), 0}};
+  });
+  add(table, "diff", [](Maker& m) -> Samples {
+    return {{m.any({2, 4})}, {m.any({3, 2}), 2, 0, m.any({1, 2})}};
+  });
+  add(table, "trapezoid", [](Maker& m) -> Samples {
+    return {{m.any({2, 4}), {}, 0.5}, {m.any({3, 2}), m.any({3}), 1, 0}};
+  });
+  add(table, "normalize", [](Maker& m) -> Samples {
+    return {{m.any({2, 3})}, {m.any({3}), 3, 0}};
+  });
 }
 
 }  // namespace twingrad::detail

@@ -67,6 +67,7 @@ const SampleTable& sample_table() {
   static const SampleTable table = [] {
     SampleTable all;
     add_elementwise_samples(all);
+    add_grid_samples(all);
     add_index_samples(all);
     add_layer_samples(all);
     add_linalg_samples(all);

@@ -50,6 +50,7 @@ using SampleTable = std::multimap<std::string, SampleMaker, std::less<>>;
 void add(SampleTable& table, const char* ops, SampleMaker samples);
 
 void add_elementwise_samples(SampleTable& table);
+void add_grid_samples(SampleTable& table);
 void add_index_samples(SampleTable& table);
 void add_layer_samples(SampleTable& table);
 void add_linalg_samples(SampleTable& table);

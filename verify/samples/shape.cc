@@ -75,6 +75,17 @@ void add_shape_samples(SampleTable& table) {
   add(table, "diagonal", [](Maker& m) -> Samples {
     return {{m.any({3, 3})}, {m.any({2, 2, 3}), -1, 2, 0}, {m.any({2, 2}), 5}};
   });
+  add(table, "tile", [](Maker& m) -> Samples { return {{m.any({2, 2}), List{2, 1, 2}}}; });
+  add(table, "unbind", [](Maker& m) -> Samples { return {{m.any({2, 3}), 1}}; });
+  add(table, "chunk", [](Maker& m) -> Samples { return {{m.any({5}), 2}}; });
+  add(table, "movedim", [](Maker& m) -> Samples {
+    return {{m.any({2, 3, 2}), List{0, 1}, List{-1, 0}}};
+  });
+  add(table, "meshgrid", [](Maker& m) -> Samples { return {{List{m.any({2}), m.any({3})}}}; });
+  add(table, "diag", [](Maker& m) -> Samples { return {{m.any({2}), 1}, {m.any({2, 3})}}; });
+  add(table, "diag_embed", [](Maker& m) -> Samples {
+    return {{m.any({2, 2})}, {m.any({2}), -1, 1, 0}};
+  });
 }
 
 }  // namespace twingrad::detail

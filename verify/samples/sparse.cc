@@ -33,6 +33,8 @@ SparseTensor regular(Maker& m) {
                     m.any({5}) + m.values({5}, {5, -5, 5, 0, 0}), {3, 3});
 }
 
+SparseTensor definite(Maker& m) { return to_sparse_coo(m.values({2, 2}, {3, -1, -1, 2})); }
+
 Samples pairs(Maker& m) {
   return {{matrix(m), other(m)}, {hybrid(m), hybrid(m)}, {m.any({3, 4}), other(m)}};
 }
@@ -63,6 +65,15 @@ void add_format_samples(SampleTable& table) {
   add(table, "cast", [](Maker& m) -> Samples {
     return {{matrix(m), m.is_complex() ? "complex128" : "float64"}};
   });
+  add(table, "reshape", [](Maker& m) -> Samples {
+    return {{hybrid(m), List{2, -1, 2}}, {batch(m), List{6, 4}}};
+  });
+  add(table, "slice", [](Maker& m) -> Samples {
+    return {{matrix(m), 1, 1, {}, 2}, {hybrid(m), 2, 1}};
+  });
+  add(table, "index_select", [](Maker& m) -> Samples {
+    return {{matrix(m), 0, tensor({2, 0, 2})}, {hybrid(m), -1, tensor({1, 1})}};
+  });
   add(table, "transpose", [](Maker& m) -> Samples {
     return {{hybrid(m), 0, 1}, {batch(m), 0, -1}};
   });
@@ -84,7 +95,15 @@ void add_product_samples(SampleTable& table) {
   add(table, "sparse_product_adjoint", [](Maker& m) -> Samples {
     return {{m.any({3, 3}), matrix(m), transpose(other(m), 0, 1)}};
   });
-  add(table, "sparse_solve", [](Maker& m) -> Samples { return {{regular(m), m.any({3, 2})}}; });
+  add(table, "sparse_solve", [](Maker& m) -> Samples {
+    return {{regular(m), m.any({3, 2})}, {definite(m), m.any({2})}};
+  });
+  add(table, "addmm", [](Maker& m) -> Samples {
+    return {{m.any({3, 2}), matrix(m), m.any({4, 2})}};
+  });
+  add(table, "scaled_dot_product_attention", [](Maker& m) -> Samples {
+    return {{m.any({2, 3, 1}), m.any({4, 1}), m.any({4, 1}), matrix(m)}};
+  });
   add(table, "solve", [](Maker& m) -> Samples { return {{regular(m), m.any({3})}}; });
 }
 
@@ -109,7 +128,9 @@ void add_sparse_samples(SampleTable& table) {
     samples.push_back({hybrid(m), m.any({4, 1})});
     return samples;
   });
-  add(table, "div", [](Maker& m) -> Samples { return {{matrix(m), m.any({3, 1})}}; });
+  add(table, "div", [](Maker& m) -> Samples {
+    return {{matrix(m), m.any({3, 1})}, {matrix(m), matrix(m)}};
+  });
   add(table, "sum", [](Maker& m) -> Samples {
     return {{matrix(m)}, {hybrid(m), List{0, 2}}, {batch(m), -1, true}};
   });

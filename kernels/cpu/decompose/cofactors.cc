@@ -18,16 +18,17 @@ using Eigen::Index;
 // With k directions, a term of the determinant takes one element from each, one from the gradient's
 // own direction, and the pivots of all the other rows. Results are in units of the product of the
 // `leading()` pivots, which is the largest such product.
+template <class T>
 class DiagonalCofactors {
  public:
-  DiagonalCofactors(const Eigen::VectorXd& pivots, const std::vector<DenseMatrix>& directions)
+  DiagonalCofactors(const Eigen::VectorX<T>& pivots, const std::vector<Dense<T>>& directions)
       : pivots_(pivots),
         directions_(directions),
-        sums_(DenseMatrix::Zero(pivots.size(), pivots.size())) {
+        sums_(Dense<T>::Zero(pivots.size(), pivots.size())) {
     choose_rows();
   }
 
-  const DenseMatrix& sums() const { return sums_; }
+  const Dense<T>& sums() const { return sums_; }
 
  private:
   Index leading() const { return pivots_.size() - std::ssize(directions_) - 1; }
@@ -49,8 +50,8 @@ class DiagonalCofactors {
   }
 
   // For each leading pivot that the chosen rows leave out, a later one comes in.
-  double share_of_pivots() const {
-    double share = 1;
+  T share_of_pivots() const {
+    T share = 1;
     Index later = leading();
     for (const Index row : rows_) {
       if (row >= leading()) continue;
@@ -61,8 +62,8 @@ class DiagonalCofactors {
   }
 
   // Goes through the permutations of the chosen rows by swaps, each of which changes the sign.
-  void choose_columns(std::size_t k, double term) {
-    if (term == 0) return;
+  void choose_columns(std::size_t k, T term) {
+    if (term == T(0)) return;
     if (k == directions_.size()) {
       sums_(rows_[k], columns_[k]) += term;
       return;
@@ -74,69 +75,76 @@ class DiagonalCofactors {
     }
   }
 
-  const Eigen::VectorXd& pivots_;
-  const std::vector<DenseMatrix>& directions_;
+  const Eigen::VectorX<T>& pivots_;
+  const std::vector<Dense<T>>& directions_;
   std::vector<Index> rows_;
   std::vector<Index> columns_;
-  DenseMatrix sums_;
+  Dense<T> sums_;
 };
 
 // The cofactors of a balanced matrix are `factor` times the result.
-DenseMatrix at_any_rank(const DenseMatrix& a, std::vector<DenseMatrix> directions,
-                        Scaled<double>& factor) {
+template <class T>
+Dense<T> at_any_rank(const Dense<T>& a, std::vector<Dense<T>> directions, Scaled<T>& factor) {
   const Index leading = a.rows() - std::ssize(directions) - 1;
-  const Eigen::FullPivLU<DenseMatrix> lu(a);
-  if (leading < 0 || leading > lu.nonzeroPivots()) return DenseMatrix::Zero(a.rows(), a.rows());
-  const Eigen::VectorXd pivots = lu.matrixLU().diagonal();
-  DenseMatrix triangles = lu.matrixLU();
+  const Eigen::FullPivLU<Dense<T>> lu(a);
+  if (leading < 0 || leading > lu.nonzeroPivots()) return Dense<T>::Zero(a.rows(), a.rows());
+  const Eigen::VectorX<T> pivots = lu.matrixLU().diagonal();
+  Dense<T> triangles = lu.matrixLU();
   for (Index k = 0; k < lu.nonzeroPivots(); ++k) triangles.row(k).tail(a.rows() - k) /= pivots[k];
-  DenseMatrix left = lu.permutationP();
-  triangles.triangularView<Eigen::UnitLower>().solveInPlace(left);
-  DenseMatrix right = DenseMatrix::Identity(a.rows(), a.rows());
-  triangles.triangularView<Eigen::UnitUpper>().solveInPlace(right);
+  Dense<T> left = lu.permutationP();
+  triangles.template triangularView<Eigen::UnitLower>().solveInPlace(left);
+  Dense<T> right = Dense<T>::Identity(a.rows(), a.rows());
+  triangles.template triangularView<Eigen::UnitUpper>().solveInPlace(right);
   right = lu.permutationQ() * right;
 
   const auto sign = lu.permutationP().determinant() * lu.permutationQ().determinant();
-  factor = factor * Scaled<double>(static_cast<double>(sign));
-  for (const double pivot : pivots.head(leading)) factor = factor * Scaled<double>(pivot);
-  for (DenseMatrix& v : directions) v = left * v * right;
-  return left.transpose() * DiagonalCofactors(pivots, directions).sums() * right.transpose();
+  factor = factor * Scaled<T>(static_cast<double>(sign));
+  for (const T pivot : pivots.head(leading)) factor = factor * Scaled<T>(pivot);
+  for (Dense<T>& v : directions) v = left * v * right;
+  return left.transpose() * DiagonalCofactors<T>(pivots, directions).sums() * right.transpose();
 }
 
 // Scales a direction as its matrix was, and moves its size into `factor`.
-void rescale(DenseMatrix& v, const Scaling& scaling, Scaled<double>& factor) {
+template <class T>
+void rescale(Dense<T>& v, const Scaling& scaling, Scaled<T>& factor) {
   int top = std::numeric_limits<int>::min() / 2;
   for (Index j = 0; j < v.cols(); ++j) {
     for (Index i = 0; i < v.rows(); ++i) {
-      if (v(i, j) != 0 && std::isfinite(v(i, j)))
-        top = std::max(top, std::ilogb(v(i, j)) + scaling.at(i, j));
+      const double size = magnitude(v(i, j));
+      if (size != 0 && std::isfinite(size))
+        top = std::max(top, std::ilogb(size) + scaling.at(i, j));
     }
   }
-  v = DenseMatrix::NullaryExpr(v.rows(), v.cols(), [&](Index i, Index j) {
-    return std::ldexp(v(i, j), scaling.at(i, j) - top);
+  v = Dense<T>::NullaryExpr(v.rows(), v.cols(), [&](Index i, Index j) {
+    return shifted(v(i, j), scaling.at(i, j) - top);
   });
-  factor = factor * Scaled<double>(1, top);
+  factor = factor * Scaled<T>(1, top);
 }
 
 }  // namespace
 
-DenseMatrix cofactors_of(const LinearSystem<DenseMatrix>& a, std::vector<DenseMatrix> directions) {
+template <class T>
+Dense<T> cofactors_of(const LinearSystem<Dense<T>>& a, std::vector<Dense<T>> directions) {
   const Index n = a.balanced.rows();
-  const auto is_zero = [](const DenseMatrix& v) { return (v.array() == 0).all(); };
-  if (std::any_of(directions.begin(), directions.end(), is_zero)) return DenseMatrix::Zero(n, n);
-  if (std::isnan(a.condition)) return DenseMatrix::Constant(n, n, a.condition);
-  Scaled<double> factor(1, -a.scaling.total());
-  DenseMatrix result;
+  const auto is_zero = [](const Dense<T>& v) { return (v.array() == T(0)).all(); };
+  if (std::any_of(directions.begin(), directions.end(), is_zero)) return Dense<T>::Zero(n, n);
+  if (std::isnan(a.condition)) return Dense<T>::Constant(n, n, a.condition);
+  Scaled<T> factor(1, -a.scaling.total());
+  Dense<T> result;
   if (directions.empty() && !a.is_singular()) {
     factor = factor * a.lu->determinant();
-    result = a.solve_balanced(DenseMatrix::Identity(n, n), true);
+    result = a.solve_balanced(Dense<T>::Identity(n, n), true).conjugate();
   } else {
-    for (DenseMatrix& v : directions) rescale(v, a.scaling, factor);
+    for (Dense<T>& v : directions) rescale(v, a.scaling, factor);
     result = at_any_rank(a.balanced, std::move(directions), factor);
   }
-  return DenseMatrix::NullaryExpr(n, n, [&](Index i, Index j) {
-    return static_cast<double>(factor * Scaled<double>(result(i, j), a.scaling.at(i, j)));
+  return Dense<T>::NullaryExpr(n, n, [&](Index i, Index j) {
+    return static_cast<T>(factor * Scaled<T>(result(i, j), a.scaling.at(i, j)));
   });
 }
+
+template Dense<double> cofactors_of(const LinearSystem<Dense<double>>&, std::vector<Dense<double>>);
+template Dense<Complex> cofactors_of(const LinearSystem<Dense<Complex>>&,
+                                     std::vector<Dense<Complex>>);
 
 }  // namespace twingrad::detail::cpu

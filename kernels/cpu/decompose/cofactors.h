@@ -7,7 +7,9 @@
 
 namespace twingrad::detail::cpu {
 
-/// The gradient of the determinant, differentiated along each of `directions` in turn.
-DenseMatrix cofactors_of(const LinearSystem<DenseMatrix>& a, std::vector<DenseMatrix> directions);
+/// The derivative of the determinant for each element, differentiated along each of `directions` in
+/// turn.
+template <class T>
+Dense<T> cofactors_of(const LinearSystem<Dense<T>>& a, std::vector<Dense<T>> directions);
 
 }  // namespace twingrad::detail::cpu

@@ -1,58 +1,48 @@
 // By LAPACK, or by Eigen for small matrices and where the BLAS would use threads that we may not.
 #include <Eigen/LU>
 #include <algorithm>
-#include <cstddef>
 #include <type_traits>
 
+#include "twingrad/kernels/cpu/decompose/lapack.h"
 #include "twingrad/kernels/cpu/decompose/lu.h"
-#include "twingrad/kernels/cpu/linalg/gemm.h"
-
-#ifdef TWINGRAD_HAVE_LAPACK
-// NOLINTBEGIN(readability-identifier-naming): Fortran's names.
-extern "C" {
-void dgetrf_(const int* rows, const int* columns, double* a, const int* leading, int* swaps,
-             int* info);
-void dgetrs_(const char* transpose, const int* size, const int* count, const double* lu,
-             const int* lu_leading, const int* swaps, double* b, const int* b_leading, int* info,
-             std::size_t transpose_length);
-}
-// NOLINTEND(readability-identifier-naming)
-#endif
+#include "twingrad/kernels/cpu/decompose/triangular.h"
 
 namespace twingrad::detail::cpu {
 namespace {
 
-Scaled<double> product_of_pivots(const DenseMatrix& lu, double sign) {
-  Scaled<double> product(sign);
-  for (const double pivot : lu.diagonal()) product = product * Scaled<double>(pivot);
+template <class T>
+Scaled<T> product_of_pivots(const Dense<T>& lu, double sign) {
+  Scaled<T> product{T(sign)};
+  for (const T pivot : lu.diagonal()) product = product * Scaled<T>(pivot);
   return product;
 }
 
 // Partial pivoting can double the elements at each step, though it hardly ever does.
-bool has_grown(const DenseMatrix& a, const DenseMatrix& lu) {
+template <class T>
+bool has_grown(const Dense<T>& a, const Dense<T>& lu) {
   double largest = 0;
   for (Eigen::Index j = 0; j < lu.cols(); ++j)
-    largest = std::max(largest, lu.col(j).head(j + 1).lpNorm<Eigen::Infinity>());
-  return largest > 16 * static_cast<double>(a.rows()) * a.lpNorm<Eigen::Infinity>();
+    largest = std::max(largest, lu.col(j).head(j + 1).cwiseAbs().maxCoeff());
+  return largest > 16 * static_cast<double>(a.rows()) * a.cwiseAbs().maxCoeff();
 }
 
-template <bool IsComplete>
-class EigenLu final : public DenseLu {
+template <class T, bool IsComplete>
+class EigenLu final : public DenseLu<T> {
  public:
-  explicit EigenLu(const DenseMatrix& a) : lu_(a) {
+  explicit EigenLu(const Dense<T>& a) : lu_(a) {
     if constexpr (IsComplete) lu_.setThreshold(0);
   }
 
-  const DenseMatrix& factors() const { return lu_.matrixLU(); }
+  const Dense<T>& factors() const { return lu_.matrixLU(); }
 
-  DenseMatrix solve(const DenseMatrix& b, bool transposed) const override {
-    if constexpr (!IsComplete) {
-      if (b.cols() == 1) return solved<Eigen::VectorXd>(b.col(0), transposed);
+  Dense<T> solve(const Dense<T>& b, bool adjoint) const override {
+    if constexpr (!IsComplete && !kIsComplex<T>) {
+      if (b.cols() == 1) return solved<Eigen::VectorXd>(b.col(0), adjoint);
     }
-    return solved<DenseMatrix>(b, transposed);
+    return solved<Dense<T>>(b, adjoint);
   }
 
-  Scaled<double> determinant() const override {
+  Scaled<T> determinant() const override {
     auto sign = lu_.permutationP().determinant();
     if constexpr (IsComplete) sign *= lu_.permutationQ().determinant();
     return product_of_pivots(factors(), static_cast<double>(sign));
@@ -60,72 +50,96 @@ class EigenLu final : public DenseLu {
 
  private:
   template <class B>
-  DenseMatrix solved(const Eigen::Ref<const B>& b, bool transposed) const {
-    return transposed ? B(lu_.transpose().solve(b)) : B(lu_.solve(b));
+  Dense<T> solved(const Eigen::Ref<const B>& b, bool adjoint) const {
+    return adjoint ? B(lu_.adjoint().solve(b)) : B(lu_.solve(b));
   }
 
-  std::conditional_t<IsComplete, Eigen::FullPivLU<DenseMatrix>, Eigen::PartialPivLU<DenseMatrix>>
-      lu_;
+  std::conditional_t<IsComplete, Eigen::FullPivLU<Dense<T>>, Eigen::PartialPivLU<Dense<T>>> lu_;
 };
 
-#ifdef TWINGRAD_HAVE_LAPACK
-class LapackLu final : public DenseLu {
+template <class T>
+class LapackLu final : public DenseLu<T> {
  public:
-  static constexpr Eigen::Index kSmallest = 32;
-
-  explicit LapackLu(const DenseMatrix& a)
-      : lu_(a), size_(static_cast<int>(a.rows())), swaps_(size_) {
+  explicit LapackLu(const Dense<T>& a) : lu_(a), size_(static_cast<int>(a.rows())), swaps_(size_) {
     int info = 0;
-    dgetrf_(&size_, &size_, lu_.data(), &size_, swaps_.data(), &info);
+    lapack::either<T>(lapack::dgetrf_, lapack::zgetrf_)(&size_, &size_, lu_.data(), &size_,
+                                                        swaps_.data(), &info);
   }
 
-  const DenseMatrix& factors() const { return lu_; }
+  const Dense<T>& factors() const { return lu_; }
 
-  DenseMatrix solve(const DenseMatrix& b, bool transposed) const override {
-    DenseMatrix x = b;
+  Dense<T> solve(const Dense<T>& b, bool adjoint) const override {
+    Dense<T> x = b;
     constexpr Eigen::Index kMostAtOnce = 1 << 20;
     for (Eigen::Index first = 0; first < x.cols(); first += kMostAtOnce) {
       const int count = static_cast<int>(std::min(x.cols() - first, kMostAtOnce));
       int info = 0;
-      dgetrs_(transposed ? "T" : "N", &size_, &count, lu_.data(), &size_, swaps_.data(),
-              x.col(first).data(), &size_, &info, 1);
+      lapack::either<T>(lapack::dgetrs_, lapack::zgetrs_)(adjoint ? "C" : "N", &size_, &count,
+                                                          lu_.data(), &size_, swaps_.data(),
+                                                          x.col(first).data(), &size_, &info, 1);
     }
     return x;
   }
 
-  Scaled<double> determinant() const override {
+  Scaled<T> determinant() const override {
     double sign = 1;
     for (int k = 0; k < size_; ++k) sign = swaps_[k] == k + 1 ? sign : -sign;
     return product_of_pivots(lu_, sign);
   }
 
  private:
-  DenseMatrix lu_;
+  Dense<T> lu_;
   int size_;
   Eigen::VectorXi swaps_;  // Counted from 1.
 };
-#endif
 
-template <class Partial>
-std::unique_ptr<DenseLu> unless_grown(const DenseMatrix& a) {
+// A triangular matrix is its own factor.
+template <class T>
+class OneFactor final : public DenseLu<T> {
+ public:
+  OneFactor(Dense<T> a, bool is_upper) : a_(std::move(a)), is_upper_(is_upper) {}
+
+  // A x = b is xᵀ Aᵀ = bᵀ, and Aᴴ x = b is xᴴ A = bᴴ.
+  Dense<T> solve(const Dense<T>& b, bool adjoint) const override {
+    Dense<T> rows = adjoint ? Dense<T>(b.adjoint()) : Dense<T>(b.transpose());
+    Triangle<T>{a_.data(), is_upper_, !adjoint}.divide({rows.data(), rows.rows(), rows.cols()});
+    return adjoint ? Dense<T>(rows.adjoint()) : Dense<T>(rows.transpose());
+  }
+
+  Scaled<T> determinant() const override { return product_of_pivots(a_, 1); }
+
+ private:
+  Dense<T> a_;
+  bool is_upper_;
+};
+
+template <class Partial, class T>
+std::unique_ptr<DenseLu<T>> unless_grown(const Dense<T>& a) {
   auto lu = std::make_unique<Partial>(a);
-  if (has_grown(a, lu->factors())) return std::make_unique<EigenLu<true>>(a);
+  if (has_grown(a, lu->factors())) return std::make_unique<EigenLu<T, true>>(a);
   return lu;
 }
 
-std::unique_ptr<DenseLu> eliminated(const DenseMatrix& a) {
-#ifdef TWINGRAD_HAVE_LAPACK
-  if (a.rows() >= LapackLu::kSmallest && blas_keeps_to_our_threads())
-    return unless_grown<LapackLu>(a);
-#endif
-  return unless_grown<EigenLu<false>>(a);
+template <class T>
+std::unique_ptr<DenseLu<T>> eliminated(const Dense<T>& a) {
+  if (const bool is_upper = a.isUpperTriangular(0);
+      (is_upper || a.isLowerTriangular(0)) && a.allFinite())
+    return std::make_unique<OneFactor<T>>(a, is_upper);
+  if constexpr (kHasLapack) {
+    if (suits_lapack(a.rows())) return unless_grown<LapackLu<T>>(a);
+  }
+  return unless_grown<EigenLu<T, false>>(a);
 }
 
 }  // namespace
 
-std::unique_ptr<DenseLu> lu_of(const DenseMatrix& a) {
-  std::unique_ptr<DenseLu> lu = eliminated(a);
-  return lu->determinant().fraction() != 0 ? std::move(lu) : nullptr;
+template <class T>
+std::unique_ptr<DenseLu<T>> lu_of(const Dense<T>& a) {
+  std::unique_ptr<DenseLu<T>> lu = eliminated(a);
+  return lu->determinant().fraction() != T(0) ? std::move(lu) : nullptr;
 }
+
+template std::unique_ptr<DenseLu<double>> lu_of(const Dense<double>&);
+template std::unique_ptr<DenseLu<Complex>> lu_of(const Dense<Complex>&);
 
 }  // namespace twingrad::detail::cpu

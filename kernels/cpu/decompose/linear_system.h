@@ -9,9 +9,11 @@
 
 namespace twingrad::detail::cpu {
 
-/// M is `DenseMatrix` or `SparseMatrix`.
+/// M is a `Dense` or a `Sparse` matrix.
 template <class M>
 struct LinearSystem {
+  using T = typename M::Scalar;
+
   /// Under the first scaling that leaves it well conditioned, or else the best one.
   static LinearSystem of(const M& a);
 
@@ -19,9 +21,9 @@ struct LinearSystem {
   bool is_singular() const;
   [[noreturn]] void refuse(const std::string& name) const;
 
-  DenseMatrix solve(const DenseMatrix& b, bool transposed) const;
+  Dense<T> solve(const Dense<T>& b, bool adjoint) const;
   /// The same for `balanced`.
-  DenseMatrix solve_balanced(const DenseMatrix& b, bool transposed) const;
+  Dense<T> solve_balanced(const Dense<T>& b, bool adjoint) const;
 
   Scaling scaling;
   M balanced;

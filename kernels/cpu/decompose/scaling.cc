@@ -17,23 +17,29 @@ using Eigen::Index;
 template <class M, class F>
 void for_each_entry(M& a, const F& f) {
   for (Index j = 0; j < a.cols(); ++j) {
-    if constexpr (std::is_same_v<std::remove_const_t<M>, DenseMatrix>) {
+    if constexpr (kIsDense<std::remove_const_t<M>>) {
       for (Index i = 0; i < a.rows(); ++i) {
-        if (a(i, j) != 0) f(i, j, a(i, j));
+        if (a(i, j) != 0.0) f(i, j, a(i, j));
       }
     } else {
-      for (SparseMatrix::InnerIterator entry(a, j); entry; ++entry) {
-        if (entry.value() != 0) f(entry.row(), j, entry.valueRef());
+      for (typename M::InnerIterator entry(a, j); entry; ++entry) {
+        if (entry.value() != 0.0) f(entry.row(), j, entry.valueRef());
       }
     }
   }
+}
+
+// The same with the value's magnitude.
+template <class M, class F>
+void for_each_size(const M& a, const F& f) {
+  for_each_entry(a, [&](Index i, Index j, const auto& x) { f(i, j, magnitude(x)); });
 }
 
 // Whether the largest elements of all rows and columns are alike, and far from the range's ends.
 template <class M>
 bool is_balanced(const M& a) {
   Eigen::ArrayXd largest = Eigen::ArrayXd::Zero(2 * a.rows());
-  for_each_entry(a, [&](Index i, Index j, double x) {
+  for_each_size(a, [&](Index i, Index j, double x) {
     for (const Index line : {i, a.rows() + j}) largest[line] = std::max(largest[line], std::abs(x));
   });
   const double top = largest.maxCoeff();
@@ -44,7 +50,7 @@ template <class M>
 void level(const M& a, Scaling& scaling, bool rows) {
   constexpr int kNothing = std::numeric_limits<int>::min();
   Eigen::ArrayXi top = Eigen::ArrayXi::Constant(a.rows(), kNothing);
-  for_each_entry(a, [&](Index i, Index j, double x) {
+  for_each_size(a, [&](Index i, Index j, double x) {
     int& line = top[rows ? i : j];
     line = std::max(line, std::ilogb(x) + scaling.at(i, j));
   });
@@ -58,7 +64,7 @@ Scaling fit_logarithms(const M& a) {
   const Index n = a.rows();
   const auto line_sums = [&](const auto& term) {
     Eigen::ArrayXd sums = Eigen::ArrayXd::Zero(2 * n);
-    for_each_entry(a, [&](Index i, Index j, double x) {
+    for_each_size(a, [&](Index i, Index j, double x) {
       const double value = term(i, n + j, x);
       sums[i] += value;
       sums[n + j] += value;
@@ -100,13 +106,17 @@ Scaling scaling_of(const M& a, Balance balance) {
 template <class M>
 M scaled(M a, const Scaling& scaling) {
   if (!scaling.is_none())
-    for_each_entry(a, [&](Index i, Index j, double& x) { x = std::ldexp(x, scaling.at(i, j)); });
+    for_each_entry(a, [&](Index i, Index j, auto& x) { x = shifted(x, scaling.at(i, j)); });
   return a;
 }
 
-template Scaling scaling_of(const DenseMatrix&, Balance);
-template Scaling scaling_of(const SparseMatrix&, Balance);
-template DenseMatrix scaled(DenseMatrix, const Scaling&);
-template SparseMatrix scaled(SparseMatrix, const Scaling&);
+template Scaling scaling_of(const Dense<double>&, Balance);
+template Scaling scaling_of(const Dense<Complex>&, Balance);
+template Scaling scaling_of(const Sparse<double>&, Balance);
+template Scaling scaling_of(const Sparse<Complex>&, Balance);
+template Dense<double> scaled(Dense<double>, const Scaling&);
+template Dense<Complex> scaled(Dense<Complex>, const Scaling&);
+template Sparse<double> scaled(Sparse<double>, const Scaling&);
+template Sparse<Complex> scaled(Sparse<Complex>, const Scaling&);
 
 }  // namespace twingrad::detail::cpu

@@ -28,7 +28,7 @@ enum class Balance {
   kLogarithms,
 };
 
-/// For a finite `DenseMatrix` or `SparseMatrix`. None if the matrix is nearly balanced as it is.
+/// For a finite `Dense` or `Sparse` matrix. None if the matrix is nearly balanced as it is.
 template <class M>
 Scaling scaling_of(const M& a, Balance balance);
 

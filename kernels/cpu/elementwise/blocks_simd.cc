@@ -8,7 +8,8 @@
 #define HWY_TARGET_INCLUDE "twingrad/kernels/cpu/elementwise/blocks_simd.cc"
 #include <hwy/foreach_target.h>
 
-#include "twingrad/kernels/cpu/simd/pack_math-inl.h"
+#include "twingrad/kernels/cpu/simd/pack_erf-inl.h"
+#include "twingrad/kernels/cpu/simd/pack_pow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace twingrad::detail::cpu::HWY_NAMESPACE {

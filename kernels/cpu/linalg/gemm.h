@@ -1,9 +1,9 @@
-// The three ways to multiply two matrices. `matmul.cc` chooses among them.
+// The ways to multiply two matrices. `multiply` chooses among them.
 #pragma once
 
 #include <cstdint>
 
-#include "twingrad/core/dtype.h"
+#include "twingrad/core/array.h"
 #include "twingrad/kernels/cpu/simd/lookahead.h"
 
 namespace twingrad::detail::cpu {
@@ -38,7 +38,22 @@ struct Product {
   Matrix<T> addend;
 };
 
-/// Register tiles in SIMD, on any strides. The bits do not depend on the threads.
+/// For floating and complex numbers, by the best of the methods below.
+template <class T>
+void multiply(const Product<T>& product);
+
+/// Where the `index`-th matrix of a result of this shape finds its operand in `array`.
+std::int64_t batch_offset(const Array& array, const Shape& result, std::int64_t index);
+
+/// That operand.
+template <class T>
+Matrix<T> operand_at(const Array& array, const Shape& result, std::int64_t index) {
+  return {array.data<T>() + batch_offset(array, result, index), array.strides()[array.rank() - 2],
+          array.strides().back()};
+}
+
+/// Register tiles in SIMD, on any strides. The addend may be c. The bits do not depend on the
+/// threads.
 void tiled_product(const Product<float>& product);
 void tiled_product(const Product<double>& product);
 
@@ -63,7 +78,7 @@ bool blas_keeps_to_our_threads();
 template <class T>
 bool blas_product(const Product<T>& product);
 
-/// For integers and complex numbers, without an addend.
+/// For integers, without an addend.
 template <class T>
 void eigen_product(const Product<T>& product);
 

@@ -1,5 +1,4 @@
 #include <Eigen/Core>
-#include <complex>
 
 #include "twingrad/core/runtime/scratch.h"
 #include "twingrad/kernels/cpu/linalg/gemm.h"
@@ -38,7 +37,5 @@ void eigen_product(const Product<T>& p) {
 
 template void eigen_product(const Product<std::int32_t>&);
 template void eigen_product(const Product<std::int64_t>&);
-template void eigen_product(const Product<std::complex<float>>&);
-template void eigen_product(const Product<std::complex<double>>&);
 
 }  // namespace twingrad::detail::cpu

@@ -1,4 +1,4 @@
-// layer_norm along the last dim, forward and backward.
+// layer_norm along the last dim, forward and backward. rms_norm is the same with a mean of 0.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -51,7 +51,7 @@ void row_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
 // Maps an element of a row to (x - mean) / sqrt(variance + eps). The row is first scaled, by a
 // power of two, so that no difference or square leaves the range. A second pass corrects the
 // rounding of the mean.
-template <class T>
+template <class T, bool Centres>
 class Standardizer {
  public:
   HWY_INLINE Standardizer(const T* x, std::int64_t length, double eps) {
@@ -59,7 +59,7 @@ class Standardizer {
     Total<T> mean;
     Pack<T> largest = std::max<double>(std::sqrt(eps), std::numeric_limits<T>::min());
     for (Chunk<T> c(length); c; ++c) {
-      mean.add(c.load(x) * (0.5 / count));
+      if constexpr (Centres) mean.add(c.load(x) * (0.5 / count));
       largest = where(abs(c.load(x)) > largest, abs(c.load(x)), largest);
     }
     const int exponent =
@@ -68,7 +68,8 @@ class Standardizer {
     scale_ = scale;
     rough_mean_ = mean.value() * scale * 2;
     Total<T> correction;
-    for (Chunk<T> c(length); c; ++c) correction.add(c.inside(c.load(x) * scale_ - rough_mean_));
+    for (Chunk<T> c(length); c && Centres; ++c)
+      correction.add(c.inside(c.load(x) * scale_ - rough_mean_));
     correction_ = correction.value() / count;
     Total<T> squares;
     for (Chunk<T> c(length); c; ++c) {
@@ -103,6 +104,7 @@ const T* if_present(const Array& array) {
 }
 
 // (x, weight, bias, eps).
+template <bool Centres>
 struct LayerNorm {
   template <class T>
   static void run(const Row<T>& row) {
@@ -110,7 +112,7 @@ struct LayerNorm {
     const T* const weight = if_present<T>(row.inputs[1]);
     const T* const bias = if_present<T>(row.inputs[2]);
     T* const out = row.out(0);
-    const Standardizer<T> standardize(x, row.length, number_in(row.inputs[3]).real());
+    const Standardizer<T, Centres> standardize(x, row.length, number_in(row.inputs[3]).real());
     for (Chunk<T> c(row.length); c; ++c) {
       Pack<T> y = standardize(c.load(x));
       if (weight != nullptr) y = y * c.load(weight);
@@ -120,6 +122,7 @@ struct LayerNorm {
 };
 
 // (g, x, weight, eps) to dx, and to g x̂, whose column sums are the weight's gradient.
+template <bool Centres>
 struct LayerNormGrad {
   template <class T>
   static void run(const Row<T>& row) {
@@ -128,13 +131,13 @@ struct LayerNormGrad {
     const T* const weight = if_present<T>(row.inputs[2]);
     T* const dx = row.outputs[0].defined() ? row.out(0) : nullptr;
     T* const weight_terms = row.outputs[1].defined() ? row.out(1) : nullptr;
-    const Standardizer<T> standardize(x, row.length, number_in(row.inputs[3]).real());
+    const Standardizer<T, Centres> standardize(x, row.length, number_in(row.inputs[3]).real());
     Total<T> total;
     Total<T> along_x;
     for (Chunk<T> c(row.length); c; ++c) {
       const Pack<T> standard = standardize(c.load(x));
       const Pack<T> h = weight != nullptr ? chain_mul(c.load(g), c.load(weight)) : c.load(g);
-      total.add(h);
+      if constexpr (Centres) total.add(h);
       along_x.add(c.inside(chain_mul(h, standard)));
       if (weight_terms != nullptr) c.store(chain_mul(c.load(g), standard), weight_terms);
       if (dx != nullptr) c.store(h, dx);
@@ -149,8 +152,10 @@ struct LayerNormGrad {
 };
 
 void add_layer_norm(KernelTable& table) {
-  table.add_dense("layer_norm", row_kernel<LayerNorm>);
-  table.add_dense("layer_norm_grad", row_kernel<LayerNormGrad>);
+  table.add_dense("layer_norm", row_kernel<LayerNorm<true>>);
+  table.add_dense("layer_norm_grad", row_kernel<LayerNormGrad<true>>);
+  table.add_dense("rms_norm", row_kernel<LayerNorm<false>>);
+  table.add_dense("rms_norm_grad", row_kernel<LayerNormGrad<false>>);
 }
 
 }  // namespace twingrad::detail::cpu::HWY_NAMESPACE

@@ -61,6 +61,13 @@ HWY_INLINE Pack<T> guarded(Pack<T> x, Mask valid, Pack<T> fast, double (*f)(doub
   return where(valid, fast, by_lane(where(valid, 1, x), f));
 }
 
+template <class T, class Mask>
+HWY_INLINE Pack<T> guarded(Pack<T> x, Pack<T> y, Mask valid, Pack<T> fast,
+                           double (*f)(double, double)) {
+  if (HWY_LIKELY(hn::AllTrue(Tag<T>(), valid))) return fast;
+  return where(valid, fast, by_lane(where(valid, 1, x), where(valid, 1, y), f));
+}
+
 /// `x` where it is `valid`, and elsewhere an argument that no approximation minds.
 template <class T, class Mask>
 HWY_INLINE auto safe(Pack<T> x, Mask valid) {
@@ -81,17 +88,18 @@ HWY_INLINE Pack<T> polynomial(Pack<T> x, double constant, double slope, Rest... 
 }
 
 /// `F::wide` on the lanes as float64, and so with one rounding.
-template <class F>
-HWY_INLINE Pack<float> in_double(Pack<float> x) {
+template <class F, class... Floats>
+HWY_INLINE Pack<float> in_double(Floats... x) {
 #if HWY_TARGET == HWY_SCALAR
   // Highway's own conversion would make an infinity finite on this target.
-  return static_cast<float>(F::wide(Pack<double>(x.first_lane())).first_lane());
+  return static_cast<float>(F::wide(Pack<double>(x.first_lane())...).first_lane());
 #else
   const hn::Rebind<float, Tag<double>> narrow;
-  const auto on = [&](auto lanes) HWY_ATTR {
-    return hn::DemoteTo(narrow, F::wide(Pack<double>(hn::PromoteTo(Tag<double>(), lanes))).v);
+  const auto on = [&](auto... lanes) HWY_ATTR {
+    return hn::DemoteTo(narrow, F::wide(Pack<double>(hn::PromoteTo(Tag<double>(), lanes))...).v);
   };
-  return hn::Combine(Tag<float>(), on(hn::UpperHalf(narrow, x.v)), on(hn::LowerHalf(narrow, x.v)));
+  return hn::Combine(Tag<float>(), on(hn::UpperHalf(narrow, x.v)...),
+                     on(hn::LowerHalf(narrow, x.v)...));
 #endif
 }
 
@@ -253,6 +261,14 @@ HWY_INLINE Pack<T> cos(Pack<T> x) {
   return wave<false>(x, std::cos);
 }
 
+HWY_INLINE Pack<double> tan(Pack<double> x) { return sin(x) / cos(x); }
+
+struct NarrowTan {
+  static HWY_INLINE Pack<double> wide(Pack<double> x) { return tan(x); }
+};
+
+HWY_INLINE Pack<float> tan(Pack<float> x) { return in_double<NarrowTan>(x); }
+
 template <class T>
 HWY_INLINE Pack<T> tanh(Pack<T> x) {
   const Pack<T> e = Exponential<T>(2 * where(abs(x) > 20, 20, abs(x))).less_one();
@@ -290,32 +306,38 @@ HWY_INLINE Pack<T> atan(Pack<T> x) {
   return guarded(x, valid, Pack<T>(hn::Atan(Tag<T>(), safe(x, valid))), std::atan);
 }
 
-/// Ten digits of erfc, wherever a float32 can tell it from 0.
-HWY_INLINE Pack<double> coarse_erfc(Pack<double> x) {
-  const auto vanishes = abs(x) > 10.2;
-  const Pack<double> a = where(vanishes, 0, abs(x));
-  const Pack<double> t = 3 / (3 + a);
-  // erfc(a) exp(a²) / t, interpolated at Chebyshev's points.
-  const Pack<double> scaled = polynomial(
-      t, 0.18806782653946172, 0.1879395104175248, 0.17909717616914997, 0.14618955015765578,
-      0.17647914953252808, -0.06820048263888379, 0.426485985577521, -0.5756777865230766,
-      0.6804950802384897, -0.4987982115469328, 0.1855715791220959, -0.02764937708302437);
-  const Pack<double> tail = where(vanishes, 0, Exponential<double>(-(a * a)).value() * t * scaled);
-  return where(x < 0, 2 - tail, tail);
+template <class T>
+HWY_INLINE Pack<T> atan2(Pack<T> y, Pack<T> x) {
+  const Pack<T> ratio = y / x;
+  const auto valid = abs(ratio) < 1e30;
+  const Pack<T> angle = hn::Atan(Tag<T>(), where(valid, abs(ratio), 1).v);
+  const Pack<T> is_left = hn::CopySign(Pack<T>(1).v, x.v);
+  const Pack<T> size = where(is_left < 0, std::numbers::pi - angle, angle);
+  return guarded(y, x, valid, Pack<T>(hn::CopySign(size.v, y.v)), std::atan2);
 }
 
-struct NarrowErfc {
-  static HWY_INLINE Pack<double> wide(Pack<double> x) { return coarse_erfc(x); }
-};
+template <class T>
+HWY_INLINE Pack<T> asinh(Pack<T> x) {
+  const auto valid = abs(x) < 1e15;
+  const Pack<T> a = safe(abs(x), valid);
+  const Pack<T> size = log1p(a + a * a / (1 + sqrt(1 + a * a)));
+  return guarded(x, valid, Pack<T>(hn::CopySign(size.v, x.v)), std::asinh);
+}
 
-// Near 0, where 1 - erfc(x) cancels, the series takes over.
-struct NarrowErf {
-  static HWY_INLINE Pack<double> wide(Pack<double> x) {
-    const Pack<double> series =
-        2 * std::numbers::inv_sqrtpi * x * polynomial(x * x, 1.0, -1.0 / 3, 0.1);
-    return where(abs(x) < 0x1p-4, series, 1 - coarse_erfc(x));
-  }
-};
+template <class T>
+HWY_INLINE Pack<T> acosh(Pack<T> x) {
+  const auto valid = logical_and(x >= 1, x < 1e15);
+  const Pack<T> t = safe(x - 1, valid);
+  return guarded(x, valid, log1p(t + sqrt(t * (t + 2))), std::acosh);
+}
+
+template <class T>
+HWY_INLINE Pack<T> atanh(Pack<T> x) {
+  const auto valid = abs(x) < 1;
+  const Pack<T> a = safe(abs(x), valid);
+  const Pack<T> size = 0.5 * log1p((a + a) / (1 - a));
+  return guarded(x, valid, Pack<T>(hn::CopySign(size.v, x.v)), std::atanh);
+}
 
 // Highway's scalar target rounds through int32, and so only small numbers.
 #if HWY_TARGET == HWY_SCALAR
@@ -346,15 +368,10 @@ HWY_INLINE Pack<T> round(Pack<T> x) {
 }
 #endif
 
-// clang-format off
-HWY_INLINE Pack<float> erf(Pack<float> x) { return in_double<NarrowErf>(x); }
-HWY_INLINE Pack<float> erfc(Pack<float> x) { return in_double<NarrowErfc>(x); }
-HWY_INLINE Pack<double> erf(Pack<double> x) { return by_lane(x, std::erf); }
-HWY_INLINE Pack<double> erfc(Pack<double> x) { return by_lane(x, std::erfc); }
-template <class T> HWY_INLINE Pack<T> pow(Pack<T> a, Pack<T> b) { return by_lane(a, b, std::pow); }
-template <class T> HWY_INLINE Pack<T> fmod(Pack<T> a, Pack<T> b) { return by_lane(a, b, std::fmod); }
-template <class T> HWY_INLINE Pack<T> atan2(Pack<T> a, Pack<T> b) { return by_lane(a, b, std::atan2); }
-// clang-format on
+template <class T>
+HWY_INLINE Pack<T> fmod(Pack<T> a, Pack<T> b) {
+  return by_lane(a, b, std::fmod);
+}
 
 }  // namespace twingrad::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

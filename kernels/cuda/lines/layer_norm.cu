@@ -1,4 +1,4 @@
-// layer_norm along the last dim, forward and backward, by the method of
+// layer_norm and rms_norm along the last dim, forward and backward, by the method of
 // kernels/cpu/normalize/layer_norm_simd.cc.
 #include "twingrad/kernels/cuda/lines/states.h"
 
@@ -31,7 +31,8 @@ struct FirstLook {
 };
 
 template <class T>
-Temporary<Standardizer> standardizers_of(const Lines& lines, const T* x, const Array& eps_array) {
+Temporary<Standardizer> standardizers_of(const Lines& lines, const T* x, const Array& eps_array,
+                                         bool centres) {
   const double eps = number_in(eps_array).real();
   const double least = std::max(std::sqrt(eps), 0x1p-1022);
   const double share = 1 / static_cast<double>(lines.rows);
@@ -44,14 +45,16 @@ Temporary<Standardizer> standardizers_of(const Lines& lines, const T* x, const A
       },
       [=] TG_DEVICE(int64_t line, FirstLook all) {
         const double scale = ::ldexp(1.0, -::ilogb(::fmin(::fmax(all.largest, least), 0x1p1022)));
-        of[line] = {scale, all.half_mean * scale * 2, 0, 0, 0};
+        of[line] = {scale, centres ? all.half_mean * scale * 2 : 0, 0, 0, 0};
       });
-  fold_lines(
-      lines, Sum<double>{},
-      [=] TG_DEVICE(Spot at) { return Sum<double>{of[at.line].deviation(x[at.element])}; },
-      [=] TG_DEVICE(int64_t line, Sum<double> all) {
-        of[line].correction = all.value / double(lines.rows);
-      });
+  if (centres) {
+    fold_lines(
+        lines, Sum<double>{},
+        [=] TG_DEVICE(Spot at) { return Sum<double>{of[at.line].deviation(x[at.element])}; },
+        [=] TG_DEVICE(int64_t line, Sum<double> all) {
+          of[line].correction = all.value / double(lines.rows);
+        });
+  }
   fold_lines(
       lines, Sum<double>{},
       [=] TG_DEVICE(Spot at) {
@@ -67,13 +70,14 @@ Temporary<Standardizer> standardizers_of(const Lines& lines, const T* x, const A
 }
 
 // (x, weight, bias, eps)
+template <bool Centres>
 struct LayerNorm {
   template <class T>
   static void run(const Lines& lines, Arrays in, Arrays out) {
     const T* const x = data<T>(in[0]);
     const T* const weight = data<T>(in[1]);
     const T* const bias = data<T>(in[2]);
-    const auto memory = standardizers_of(lines, x, in[3]);
+    const auto memory = standardizers_of(lines, x, in[3], Centres);
     const Standardizer* const of = memory.get();
     map_lines(lines, data<T>(out[0]), [=] TG_DEVICE(Spot at) {
       const double y = of[at.line](x[at.element]) * (weight != nullptr ? weight[at.row] : 1);
@@ -92,13 +96,14 @@ struct Projections {
 };
 
 // (g, x, weight, eps) to dx, and to g x̂, whose column sums are the weight's gradient.
+template <bool Centres>
 struct LayerNormGrad {
   template <class T>
   static void run(const Lines& lines, Arrays in, Arrays out) {
     const T* const g = data<T>(in[0]);
     const T* const x = data<T>(in[1]);
     const T* const weight = data<T>(in[2]);
-    const auto standardizers = standardizers_of(lines, x, in[3]);
+    const auto standardizers = standardizers_of(lines, x, in[3], Centres);
     const Standardizer* const of = standardizers.get();
     if (out[1].defined()) {
       map_lines(lines, data<T>(out[1]), [=] TG_DEVICE(Spot at) {
@@ -116,7 +121,7 @@ struct LayerNormGrad {
           return Projections{h, chain_mul(h, of[at.line](x[at.element]))};
         },
         [=] TG_DEVICE(int64_t line, Projections sums) {
-          along[line] = {sums.mean / count, sums.slope / count};
+          along[line] = {Centres ? sums.mean / count : 0, sums.slope / count};
         });
     map_lines(lines, data<T>(out[0]), [=] TG_DEVICE(Spot at) {
       const double h = chain_mul(g[at.element], weight != nullptr ? weight[at.row] : 1);
@@ -129,8 +134,10 @@ struct LayerNormGrad {
 }  // namespace
 
 void add_layer_norm_kernels(KernelTable& table) {
-  table.add_dense("layer_norm", by_dtype<OnLastDim<LayerNorm, 0>, kComputeFloats>);
-  table.add_dense("layer_norm_grad", by_dtype<OnLastDim<LayerNormGrad, 0>, kComputeFloats>);
+  table.add_dense("layer_norm", by_dtype<OnLastDim<LayerNorm<true>, 0>, kComputeFloats>);
+  table.add_dense("layer_norm_grad", by_dtype<OnLastDim<LayerNormGrad<true>, 0>, kComputeFloats>);
+  table.add_dense("rms_norm", by_dtype<OnLastDim<LayerNorm<false>, 0>, kComputeFloats>);
+  table.add_dense("rms_norm_grad", by_dtype<OnLastDim<LayerNormGrad<false>, 0>, kComputeFloats>);
 }
 
 }  // namespace twingrad::detail::gpu

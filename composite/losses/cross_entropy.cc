@@ -1,8 +1,6 @@
-#include "twingrad/composite/loss.h"
-
+// The losses over classes.
 #include "twingrad/autograd/primitives/internal.h"
-#include "twingrad/autograd/primitives/smooth_square.h"
-#include "twingrad/composite/family.h"
+#include "twingrad/composite/losses/reduced.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/softmax.h"
 #include "twingrad/composite/unary.h"
@@ -12,16 +10,6 @@ namespace twingrad {
 using namespace detail;
 
 namespace {
-
-// Under a weight of 0, even an infinite loss costs nothing. An undefined weight is 1.
-Tensor priced(const Tensor& loss, const Tensor& weight) {
-  return weight.defined() ? chain_mul(weight, loss) : loss;
-}
-
-Tensor reduced(const Tensor& losses, Reduction reduction) {
-  if (reduction == Reduction::kNone) return losses;
-  return reduction == Reduction::kSum ? sum(losses) : mean(losses);
-}
 
 // The cross_entropy op has the classes along the last dim, and checked labels.
 
@@ -102,8 +90,10 @@ Tensor loss_of_probabilities(const Tensor& logits, const Tensor& probabilities,
   return reduced(sum(priced(terms, options.weight), -1), options.reduction);
 }
 
+// `loss_of(logits, labels)` gives that of each row.
 Tensor loss_of_labels(const Tensor& logits, const Tensor& target,
-                      const CrossEntropyOptions& options) {
+                      const CrossEntropyOptions& options,
+                      Tensor (*loss_of)(const Tensor&, const Tensor&)) {
   const Tensor ignored =
       options.ignore_index ? cast(target, kInt64) == *options.ignore_index : Tensor();
   const auto kept = [&](const Tensor& x) { return ignored.defined() ? where(ignored, 0, x) : x; };
@@ -116,7 +106,7 @@ Tensor loss_of_labels(const Tensor& logits, const Tensor& target,
   }
   const Tensor row_weight = weight.defined() ? at_labels(weight, labels) : Tensor();
 
-  Tensor losses = priced(call(op<"cross_entropy">(), {logits, labels}), row_weight);
+  Tensor losses = priced(loss_of(logits, labels), row_weight);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     const Tensor uniform = -mean(priced(log_softmax(bounded_logits(logits), -1), weight), -1);
     losses = smoothing == 1 ? uniform : (1 - smoothing) * losses + smoothing * uniform;
@@ -127,37 +117,12 @@ Tensor loss_of_labels(const Tensor& logits, const Tensor& target,
   return sum(kept(losses)) / sum(kept(row_weight.defined() ? row_weight : ones_like(losses)));
 }
 
-Reduction reduction_named(const std::string& name) {
-  return choice<Reduction>(
-      "reduction", name,
-      {{"mean", Reduction::kMean}, {"sum", Reduction::kSum}, {"none", Reduction::kNone}});
-}
-
-}  // namespace
-
-Tensor mse_loss(const Tensor& input, const Tensor& target, const MseOptions& options) {
-  const CallScope scope("mse_loss");
-  const DType dtype = result_type({input, target});
-  require_dtype(dtype, kFloats);
-  if (const std::int64_t pairs = checked_numel(broadcast_shapes(input.shape(), target.shape()));
-      pairs > std::max(input.numel(), target.numel())) {
-    fail(ErrorCode::kShape, "shapes ", input.shape(), " and ", target.shape(),
-         " would compare each input with every target; reshape one to match the other");
-  }
-  const Tensor errors = widened(input) - widened(target);
-  return cast(options.reduction == Reduction::kMean && !is_kinked(errors)
-                  ? mean_square(errors)
-                  : reduced(square(errors), options.reduction),
-              dtype);
-}
-
-Tensor cross_entropy(const Tensor& input, const Tensor& target,
-                     const CrossEntropyOptions& options) {
-  const CallScope scope("cross_entropy");
+// The checked input, with its classes last.
+Tensor class_scores(const Tensor& input, const Tensor& target, const Tensor& weight) {
   require_dtype(input.dtype(), kFloats);
   require_dtype(target.dtype(), kReals);
   if (input.dim() == 0) fail(ErrorCode::kShape, "the logits need a class dim, but are 0-d");
-  const Tensor logits = classes_last(widened(input));
+  Tensor logits = classes_last(widened(input));
   const bool has_labels = is_integer(target.dtype());
   if (const Shape expected = has_labels ? row_shape(logits) : input.shape();
       target.shape() != expected) {
@@ -165,44 +130,42 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target,
          has_labels ? "labels" : "probabilities", " of shape ", expected, ", got ", target.shape(),
          has_labels ? "" : "; labels must be int32 or int64");
   }
-  if (options.weight.defined()) {
-    require_like("the weight", options.weight, {logits.size(-1)}, input.dtype());
-  }
+  if (weight.defined()) require_like("the weight", weight, {logits.size(-1)}, input.dtype());
+  return logits;
+}
+
+}  // namespace
+
+Tensor nll_loss(const Tensor& input, const Tensor& target, const NllOptions& options) {
+  const CallScope scope("nll_loss");
+  require_indices("the labels", target);
+  const auto of_row = [](const Tensor& x, const Tensor& labels) {
+    return -squeeze(gather(x, -1, unsqueeze(labels, -1)), -1);
+  };
+  return cast(loss_of_labels(class_scores(input, target, options.weight), target,
+                             {options.weight, options.ignore_index, options.reduction}, of_row),
+              input.dtype());
+}
+
+Tensor cross_entropy(const Tensor& input, const Tensor& target,
+                     const CrossEntropyOptions& options) {
+  const CallScope scope("cross_entropy");
+  const Tensor logits = class_scores(input, target, options.weight);
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     fail(ErrorCode::kInvalidArgument, "label_smoothing must lie in [0, 1], got ",
          options.label_smoothing);
   }
-  return cast(has_labels ? loss_of_labels(logits, target, options)
-                         : loss_of_probabilities(logits, classes_last(widened(target)), options),
+  const auto of_row = [](const Tensor& x, const Tensor& labels) {
+    return call(op<"cross_entropy">(), {x, labels});
+  };
+  return cast(is_integer(target.dtype())
+                  ? loss_of_labels(logits, target, options, of_row)
+                  : loss_of_probabilities(logits, classes_last(widened(target)), options),
               input.dtype());
 }
 
-// Each class's term is a logsigmoid, so neither cancels against the other.
-Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
-                                        const BinaryCrossEntropyOptions& options) {
-  const CallScope scope("binary_cross_entropy_with_logits");
-  require_dtype(input.dtype(), kFloats);
-  require_dtype(target.dtype(), kOrdered);
-  if (target.shape() != input.shape()) {
-    fail(ErrorCode::kShape, "the logits have shape ", input.shape(), ", but the target ",
-         target.shape());
-  }
-  const Tensor x = widened(input);
-  const Tensor t = cast(target, x.dtype());
-  const Tensor losses =
-      priced(logsigmoid(-x), t - 1) - priced(priced(logsigmoid(x), t), options.pos_weight);
-  return cast(reduced(priced(losses, options.weight), options.reduction), input.dtype());
-}
-
-Ops detail::loss_ops() {
+Ops detail::class_loss_ops() {
   return {
-      {.name = "mse_loss",
-       .function = {"input, target, reduction=\"mean\"",
-                    bind([](const Tensor& input, const Tensor& target,
-                            const std::string& reduction) {
-                      return mse_loss(input, target, {reduction_named(reduction)});
-                    })},
-       .dtypes = kFloats},
       {.name = "cross_entropy",
        .function =
            {"input, target, weight=None, ignore_index=None, reduction=\"mean\", label_smoothing=0",
@@ -229,12 +192,11 @@ Ops detail::loss_ops() {
        .primitive = {.check = check_cross_entropy_grad,
                      .composite = cross_entropy_grad_composite,
                      .batch = batch_in_front}},
-      {.name = "binary_cross_entropy_with_logits",
-       .function = {"input, target, weight=None, reduction=\"mean\", pos_weight=None",
+      {.name = "nll_loss",
+       .function = {"input, target, weight=None, ignore_index=None, reduction=\"mean\"",
                     bind([](const Tensor& input, const Tensor& target, const MaybeTensor& weight,
-                            const std::string& reduction, const MaybeTensor& pos_weight) {
-                      return binary_cross_entropy_with_logits(
-                          input, target, {weight, reduction_named(reduction), pos_weight});
+                            MaybeSize ignored, const std::string& reduction) {
+                      return nll_loss(input, target, {weight, ignored, reduction_named(reduction)});
                     })},
        .dtypes = kFloats},
   };

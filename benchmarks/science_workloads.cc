@@ -1,0 +1,50 @@
+// Decompositions, Fourier transforms and convolutions.
+#include "workload.h"
+
+namespace workloads {
+namespace {
+
+using tg::Tensor;
+
+// The marginal likelihood of 1,024 points.
+Step gaussian_process() {
+  const auto column = [](std::uint64_t seed) {
+    return tg::cast(uniform(seed, {1024, 1}, 4), tg::kFloat64).requires_grad_();
+  };
+  return [x = column(1), y = column(2), identity = tg::eye(1024, {tg::kFloat64})] {
+    const Tensor factor =
+        tg::cholesky(tg::exp(-8 * tg::square(x - tg::transpose(x, 0, 1))) + 0.1 * identity);
+    const Tensor whitened = tg::solve_triangular(factor, y, {.upper = false});
+    return with_gradients(
+        0.5 * tg::sum(tg::square(whitened)) + tg::sum(tg::log(tg::diagonal(factor))), {x, y});
+  };
+}
+
+// The spectral convolution of a neural operator, on 12 by 12 modes.
+Step fourier_layer() {
+  return [x = uniform(1, {8, 32, 64, 64}).requires_grad_(),
+          real = uniform(2, {32, 32, 12, 12}).requires_grad_(),
+          imaginary = uniform(3, {32, 32, 12, 12}).requires_grad_()] {
+    const Tensor low = tg::rfft2(x)[{tg::kEllipsis, tg::Slice(0, 12), tg::Slice(0, 12)}];
+    const Tensor modes = tg::einsum("bixy,ioxy->boxy", {low, tg::complex(real, imaginary)});
+    return with_gradients(tg::mean(tg::square(tg::irfft2(modes, {.s = {64, 64}}))),
+                          {x, real, imaginary});
+  };
+}
+
+Step convolution() {
+  return [x = uniform(1, {16, 32, 32, 32}).requires_grad_(),
+          w = uniform(2, {32, 32, 3, 3}, 0.1).requires_grad_()] {
+    return with_gradients(tg::mean(tg::square(tg::conv2d(x, w, {}, {.padding = 1}))), {x, w});
+  };
+}
+
+}  // namespace
+
+std::vector<Workload> science_workloads() {
+  return {{"gaussian_process", gaussian_process},
+          {"fourier_layer", fourier_layer},
+          {"convolution", convolution}};
+}
+
+}  // namespace workloads
