@@ -194,7 +194,7 @@ ValuesAndIndices median(const Tensor& x, int64_t dim, const ReduceOptions& optio
 
 Tensor median(const Tensor& x) {
   const CallScope scope("median");
-  const Tensor middle = median(flatten(as_constant(x)), 0).values;
+  Tensor middle = median(flatten(as_constant(x)), 0).values;
   if (!is_floating(x.dtype())) return middle;
   return amax(where(x > middle, -INFINITY, x));
 }

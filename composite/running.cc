@@ -58,7 +58,9 @@ Tensor wide_logcumsumexp(const Tensor& x, int64_t dim) {
   const Tensor before = cat({slice(peak, dim, 0, 1), but_last(peak, dim)}, dim);
   const Tensor terms = exp(limit_logits(x, peak) - where(isinf(peak), 0, peak));
   const Tensor sums = linear_scan(where(before == peak, 1, exp(before - peak)), terms, dim);
-  return log(where(peak == -INFINITY, 1, sums)) + peak;
+  // The terms of +inf share the gradient.
+  const Tensor infinite = cumsum(where(x == INFINITY, x, 0), dim) / as_constant(sums);
+  return where(peak == INFINITY, infinite, log(where(peak == -INFINITY, 1, sums)) + peak);
 }
 
 }  // namespace

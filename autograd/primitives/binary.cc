@@ -84,6 +84,12 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     const double constant = number_in(power).real();
     if (is_differentiable(x.dtype()) && !x.is_weak()) {
       if (Tensor y = power_by_formula(base.tensor(), constant); y.defined()) return y;
+      // Rounding could make a large odd exponent even.
+      if (std::abs(constant) > 0x1p24 &&
+          (number_in(power).integer() % 2 != 0 || std::abs(std::fmod(constant, 2)) == 1)) {
+        const double even = 2 * std::trunc(constant / 2);
+        return constant > 0 ? mul(pow(base, even), base) : div(pow(base, even), base);
+      }
     } else if (!is_differentiable(result_type({base.tensor(), exponent.tensor()})) &&
                constant < 0) {
       fail(ErrorCode::kDType, "an integer to the power ", constant,

@@ -78,7 +78,7 @@ Window detail::slice_window(std::int64_t size, std::int64_t dim, std::int64_t st
                             std::int64_t end, std::int64_t step) {
   if (step < 1) {
     fail(ErrorCode::kInvalidArgument, "the step must be 1 or more, got ", step,
-         "; flip reverses a dim");
+         "; index_select, or flip for a dense tensor, reverses a dim");
   }
   const auto clamped = [size](std::int64_t i) {
     return std::clamp<std::int64_t>(i < 0 ? i + size : i, 0, size);

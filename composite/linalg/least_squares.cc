@@ -48,7 +48,9 @@ Tensor pseudoinverse(const Tensor& a, DType dtype, const Tolerance& atol, const 
   const auto inverse_of = [&](const SvdFactors& f) {
     return matmul(adjoint(f.vh) * unsqueeze(where(is_kept, reciprocal(f.s), 0), -2), adjoint(f.u));
   };
-  Tensor p = call(op<"pinv">(), {a, inverse_of(fixed)});
+  // The rule has squares of the pseudoinverse, so it gets a matrix whose size is near 1.
+  const Tensor unit = unsqueeze(pow(2.0, floor(log2(where(largest > 0, largest, 1)))), -1);
+  Tensor p = call(op<"pinv">(), {a / unit, inverse_of(fixed) * unit}) / unit;
   if (!has_tolerance || (!would_record({a}) && capture() == nullptr)) return p;
   // A matrix that loses more than noise has another rank nearby. It takes the way through `svd`.
   const Tensor is_cut =

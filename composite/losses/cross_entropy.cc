@@ -99,7 +99,7 @@ Tensor loss_of_labels(const Tensor& logits, const Tensor& target,
   const auto kept = [&](const Tensor& x) { return ignored.defined() ? where(ignored, 0, x) : x; };
   const Tensor labels = checked_labels(kept(target), logits);
   // A weighted mean does not depend on the unit of the weights.
-  Tensor weight = options.weight;
+  Tensor weight = options.weight.defined() ? widened(options.weight) : Tensor();
   if (weight.defined() && weight.numel() > 0 && options.reduction == Reduction::kMean) {
     const Tensor largest = amax(abs(as_constant(weight)));
     weight = weight / where(largest > 0, largest, 1);

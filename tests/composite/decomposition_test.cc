@@ -141,6 +141,27 @@ TEST(MatrixExp, OfAGeneratorIsARotation) {
   EXPECT_TRUE(has_values(grad(turn[{1, 0}], angle), {c}, 1e-13));
 }
 
+TEST(MatrixExp, KeepsSlowModesBesideFastOnesAndInAnyUnits) {
+  const double c = std::cos(1);
+  const double s = std::sin(1);
+  for (const double k : {1e9, 1e200}) {
+    EXPECT_TRUE(
+        has_values(matrix_exp(tensor({{0.0, 1 / k}, {-k, 0.0}})), {c, s / k, -s * k, c}, 1e-14));
+    EXPECT_TRUE(has_values(matrix_exp(tensor({{0.0, k}, {0.0, 0.0}})), {1, k, 0, 1}));
+    EXPECT_TRUE(has_values(matrix_exp(tensor({{-k, 0.0}, {k, -1.0}})),
+                           {0, 0, std::exp(-1) * k / (k - 1), std::exp(-1)}, 1e-13));
+  }
+  EXPECT_TRUE(has_values(matrix_exp(tensor({{-300.0}})), {std::exp(-300)}, 1e-12));
+}
+
+TEST(LeastSquares, HasItsGradientAtAnyScale) {
+  for (const double unit : {1e-160, 1.0, 1e200}) {
+    const Tensor a = (tensor({{1.0}, {2.0}}) * unit).requires_grad_();
+    EXPECT_TRUE(has_values(grad(sum(lstsq(a, tensor({1.0, 3.0}) * unit)), a) * unit, {-0.36, -0.52},
+                           1e-14));
+  }
+}
+
 TEST(SparseSolve, ASymmetricMatrixNeedNotBeDefinite) {
   EXPECT_TRUE(has_values(solve(to_sparse_csr(tensor({{1.0, 2.0}, {2.0, 1.0}})), tensor({5.0, 4.0})),
                          {1, 2}, 1e-15));

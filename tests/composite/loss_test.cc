@@ -51,6 +51,12 @@ TEST(CrossEntropy, RefusesLabelsOutsideTheClasses) {
   EXPECT_FAILS(cross_entropy(logits(), ones({2})), kShape, "cross_entropy", "int64");
 }
 
+TEST(CrossEntropy, AddsHalfPrecisionWeightsInFloat32) {
+  EXPECT_TRUE(has_values(cross_entropy(zeros({70'000, 2}, {kFloat16}), zeros({70'000}, {kInt64}),
+                                       {.weight = ones({2}, {kFloat16})}),
+                         {kLn2}, 1e-3));
+}
+
 TEST(Losses, MatchHandValues) {
   EXPECT_TRUE(has_values(mse_loss(tensor({1.0, 5.0}), tensor({2.0, 2.0})), {5}));
   EXPECT_TRUE(has_values(mse_loss(tensor({{1.0}, {5.0}}), tensor(2.0)), {5}));

@@ -238,5 +238,16 @@ TEST_P(SingularPoints, ResultsAtTheEdgeOfTheRangeComeOut) {
   }
 }
 
+TEST(SingularPoints, InfiniteTermsOfARunningLogSumShareItsGradient) {
+  const Tensor x = variable({0, kInf, 1, kInf});
+  EXPECT_TRUE(has_values(logcumsumexp(x, 0), {0, kInf, kInf, kInf}));
+  EXPECT_TRUE(has_values(grad(sum(logcumsumexp(x, 0)), x), {1, 2.5, 0, 0.5}));
+}
+
+TEST(SingularPoints, ALargeOddPowerKeepsItsSign) {
+  EXPECT_TRUE(has_values(pow(tensor({-1.0F}), 16'777'217), {-1}));
+  EXPECT_TRUE(has_values(pow(tensor({-1.0}), -(std::int64_t{1} << 60) - 1), {-1}));
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -164,7 +164,10 @@ TEST(AccuracyKernel, SpecialFunctionsHaveTheirKnownValues) {
   EXPECT_TRUE(has_values(polygamma(1, x), {pi * pi / 2, pi * pi / 6, pi * pi / 2 + 4}, 1e-14));
   const Tensor y = tensor({1e-300, -0.3, 2.0});
   EXPECT_TRUE(is_close(erfinv(erf(y)), y, 1e-14));
+  EXPECT_TRUE(has_values(polygamma(2, tensor({1e110, kInf})), {-1e-220, 0}, 1e-14));
   // From mpmath.
+  EXPECT_TRUE(has_values(polygamma(6, tensor(-100.5)), {-1.1302603907401377e-10}, 1e-14));
+  EXPECT_TRUE(has_values(polygamma(160, tensor(200.0)), {-2.9297336226849312e-86}, 1e-13));
   EXPECT_TRUE(has_values(log_ndtr(tensor({-40.0, 10.0})),
                          {-804.6084420137538, -7.619853024160526e-24}, 1e-13));
 }
