@@ -135,7 +135,7 @@ class CustomOp {
   explicit CustomOp(std::shared_ptr<const detail::CustomDefinition> definition)
       : definition_(std::move(definition)) {}
 
-  /// Up to 30 inputs, of which any may be integer, sparse or undefined. The outputs are dense.
+  /// Any of the inputs may be integer, sparse or undefined. The outputs are dense.
   std::vector<Tensor> operator()(const ValueList& inputs, std::any attributes = {}) const;
 
   /// For an op with one output and no attributes.

@@ -1,10 +1,28 @@
-// Decompositions, Fourier transforms and convolutions.
+// A loop, decompositions, Fourier transforms and convolutions.
 #include "workload.h"
 
 namespace workloads {
 namespace {
 
 using tg::Tensor;
+
+// 2,000 Runge-Kutta steps of Lotka and Volterra's equations, and the gradient for their rates.
+Step ode_rollout() {
+  return [p = tg::tensor({1.5, 1.0, 3.0, 1.0}).requires_grad_(),
+          start = tg::ones({2}, {tg::kFloat64})] {
+    const auto f = [&](const Tensor& y) {
+      return tg::stack({p[0] * y[0] - p[1] * y[0] * y[1], p[3] * y[0] * y[1] - p[2] * y[1]});
+    };
+    const auto step = [&](const Tensor& y) {
+      const double h = 0.005;
+      const Tensor k1 = f(y);
+      const Tensor k2 = f(y + h / 2 * k1);
+      const Tensor k3 = f(y + h / 2 * k2);
+      return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + f(y + h * k3));
+    };
+    return with_gradients(tg::sum(tg::scan(step, start, {.length = 2000}).last), {p});
+  };
+}
 
 // The marginal likelihood of 1,024 points.
 Step gaussian_process() {
@@ -42,7 +60,8 @@ Step convolution() {
 }  // namespace
 
 std::vector<Workload> science_workloads() {
-  return {{"gaussian_process", gaussian_process},
+  return {{"ode_rollout", ode_rollout},
+          {"gaussian_process", gaussian_process},
           {"fourier_layer", fourier_layer},
           {"convolution", convolution}};
 }

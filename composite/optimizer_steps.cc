@@ -52,6 +52,28 @@ Argument adam_step(const Tensor& g, const Tensor& x, const Tensor& mean, const T
                  AdamConstants{lr, beta1, beta2, eps, weight_decay, decoupled, false, step});
 }
 
+// (matrix, left, right, vectors, scale) to the new matrix, scale matrix + leftᵀ right, and its
+// product with each of the two vectors.
+Specs check_bfgs_step(Inputs in, const Attrs& /*attrs*/) {
+  const std::int64_t n = in[0].size(0);
+  const DType dtype = in[0].dtype();
+  require_like("the matrix", in[0], {n, n}, dtype);
+  require_like("left", in[1], {3, n}, dtype);
+  require_like("right", in[2], {3, n}, dtype);
+  require_like("the vectors", in[3], {2, n}, dtype);
+  return {{in[0].shape(), dtype}, {in[3].shape(), dtype}};
+}
+
+Tensors bfgs_step_composite(Inputs in, const Attrs& /*attrs*/) {
+  const Tensor matrix = in[0] * in[4] + matmul(transposed(in[1]), in[2]);
+  return {matrix, linear(in[3], matrix)};
+}
+
+Argument bfgs_step(const Tensor& matrix, const Tensor& left, const Tensor& right,
+                   const Tensor& vectors, double scale) {
+  return call_all(op<"bfgs_step">(), {matrix, left, right, vectors, Operand(scale).tensor()});
+}
+
 }  // namespace
 
 Ops step_ops() {
@@ -68,6 +90,11 @@ Ops step_ops() {
                     bind<adam_step>()},
        .dtypes = kFloats,
        .primitive = {.check = check_step, .composite = step_composite<AdamStep>}},
+      {.name = "bfgs_step",
+       .function = {"matrix, left, right, vectors, scale=1", bind<bfgs_step>()},
+       .traits = kComposedOffCpu,
+       .dtypes = kFloats,
+       .primitive = {.check = check_bfgs_step, .composite = bfgs_step_composite}},
   };
 }
 

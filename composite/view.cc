@@ -67,7 +67,8 @@ Ops view_ops() {
        .primitive = {
            .view =
                [](const Array& x, const Attrs& a) {
-                 return x.view(a.shape, reshaped_strides(x, a.shape).value());
+                 const std::optional<Shape> strides = reshaped_strides(x, a.shape);
+                 return strides ? x.view(a.shape, *strides) : Array();
                },
            .backward = [](RuleCall& r) { r.give(0, reshape(r.grad(), r.input_shape(0))); },
            .forward =

@@ -23,7 +23,8 @@ else()
   message(NOTICE "zlib was not found, so the example fashion_mnist is left out")
 endif()
 
-twingrad_example(pinn_burgers common/burgers.cc common/ranks.cc common/svg_plot.cc)
+twingrad_example(pinn_burgers common/burgers.cc common/burgers_recipes.cc
+                 common/ranks.cc common/svg_plot.cc)
 target_link_libraries(pinn_burgers PRIVATE Eigen3::Eigen)
 if(TARGET twingrad::mpi)
   target_link_libraries(pinn_burgers PRIVATE twingrad::mpi)

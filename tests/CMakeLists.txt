@@ -90,6 +90,8 @@ if(TWINGRAD_BUILD_EXAMPLES)
                        "relative L2 error: ([0-9.]+e-0[2-9]|1\\.[0-9]+e-01)\n$")
   set(small_pinn $<TARGET_FILE:pinn_burgers> --points 101 --adam-steps 50)
   add_resume_test(example_pinn_burgers_resumes "${small_pinn}" "--lbfgs-steps;50" "--lbfgs-steps;100")
+  add_resume_test(example_pinn_burgers_precise_resumes "${small_pinn};--precise" "--bfgs-steps;50"
+                  "--bfgs-steps;100")
   if(TARGET twingrad::mpi)
     add_resume_test(example_pinn_burgers_resumes_on_two_ranks "${two_ranks};${small_pinn}"
                     "--lbfgs-steps;50" "--lbfgs-steps;100")

@@ -57,7 +57,7 @@ Tensors batch_custom_grad(const BatchCall& b) {
   if (outputs.empty()) return {};
   TensorVector wanted = invocation.batch_inputs;
   for (std::size_t i = 0; i < wanted.size(); ++i)
-    wanted[i] = b.attrs.wants(i) ? wanted[i] : Tensor();
+    wanted[i] = (b.attrs.wanted & input_bit(i)) != 0 ? wanted[i] : Tensor();
   return as_tensors(pull_back(outputs, wanted, lifted_last(b, outputs.size()),
                               would_record(borrow_all(b.inputs))));
 }

@@ -16,8 +16,6 @@ namespace twingrad {
 namespace detail {
 namespace {
 
-constexpr std::size_t kMostInputs = 30;
-
 Payload fresh_invocation(const Attrs& attrs) {
   const Invocation& old = invocation_in(attrs);
   return std::make_shared<Invocation>(Invocation{old.definition, old.attributes, old.forms});
@@ -160,7 +158,7 @@ const Tensor& CustomCall::tangent(std::size_t i) const {
   return element(frame_.tangents, i, "tangent");
 }
 bool CustomCall::is_mapped(std::size_t i) const { return (frame_.mapped & input_bit(i)) != 0; }
-bool CustomCall::wants(std::size_t i) const { return (frame_.wanted & input_bit(i)) != 0; }
+bool CustomCall::wants(std::size_t i) const { return frame_.wants(i); }
 void CustomCall::save(std::any state) const { frame_.invocation.state = std::move(state); }
 const std::any& CustomCall::held_attributes() const { return frame_.invocation.attributes; }
 
@@ -181,9 +179,6 @@ CustomPart::Body CustomPart::on_inputs(Function function) {
 
 std::vector<Tensor> CustomOp::operator()(const ValueList& inputs, std::any attributes) const {
   const CallScope scope(definition_->name.c_str());
-  if (inputs.size() > kMostInputs) {
-    fail(ErrorCode::kInvalidArgument, "takes up to ", kMostInputs, " inputs, got ", inputs.size());
-  }
   const auto invocation =
       std::make_shared<Invocation>(Invocation{definition_, std::move(attributes), Forms(inputs)});
   const TensorVector stored = stored_in(inputs);

@@ -12,6 +12,7 @@
 #include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/op/lists.h"
 #include "twingrad/autograd/op/op.h"
+#include "twingrad/autograd/tape/linear_maps.h"
 
 namespace twingrad::detail {
 
@@ -54,6 +55,10 @@ inline const Invocation& invocation_in(const Attrs& attrs) {
 /// What a `CustomCall` shows.
 struct CustomFrame {
   const CustomDefinition& definition() const { return *invocation.definition; }
+  /// The last bit stands for many inputs, of which some may have no gradient.
+  bool wants(std::size_t i) const {
+    return (wanted & input_bit(i)) != 0 && i < inputs.size() && can_vary(inputs[i]);
+  }
 
   const Invocation& invocation;
   TensorVector inputs{};

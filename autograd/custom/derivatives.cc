@@ -133,7 +133,7 @@ TensorVector run_backward(CustomFrame& frame) {
       g = stored_like(frame.invocation.forms.storing(i, x), returned[i], text("input ", i),
                       "gradient");
     }
-    if ((frame.wanted & input_bit(i)) == 0) {
+    if (!frame.wants(i)) {
       g = Tensor();
     } else if (!g.defined()) {
       g = zeros_like(x);

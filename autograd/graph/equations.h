@@ -39,7 +39,7 @@ struct Equation {
 
 struct Equations {
   std::vector<GraphValue> values;
-  /// They are the first values.
+  /// In a recording, they are the first values.
   ValueIds arguments;
   /// Each comes after those that it reads.
   std::vector<Equation> list;

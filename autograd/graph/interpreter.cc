@@ -78,6 +78,7 @@ class Interpreter {
       b.is_mapped.push_back(is_mapped(id));
     }
     for (const ValueId id : equation.last_reads) values_[id] = Tensor();
+    if (needs_other_layout(b)) b.inputs[0] = contiguous(b.inputs[0]);
     const bool is_batched = std::any_of(equation.outputs.begin(), equation.outputs.end(),
                                         [&](ValueId id) { return is_mapped(id); });
     Tensors outputs = is_idle_copy(equation, b) ? Tensors{contiguous(b.inputs[0])}
@@ -88,6 +89,13 @@ class Interpreter {
       if (equation.outputs[k] != kNoValue) values_[equation.outputs[k]] = std::move(outputs[k]);
     }
     return true;
+  }
+
+  // A captured tensor may lie otherwise than it did in the recording.
+  static bool needs_other_layout(const BatchCall& b) {
+    const auto view = b.op.primitive.view;
+    return view != nullptr && !b.is_mapped[0] && !array_of(b.inputs[0]).is_contiguous() &&
+           !view(array_of(b.inputs[0]), b.attrs).defined();
   }
 
   // No value of a graph is ever written to, so a copy can change only the layout.

@@ -12,7 +12,7 @@ using namespace compiler;
 
 namespace {
 
-Array part_of(const Array& whole, const Geometry& part) {
+Array result_in(const Array& whole, const Geometry& part) {
   return part.shape == whole.shape() ? whole : whole.view(part.shape, part.strides, part.offset);
 }
 
@@ -36,7 +36,7 @@ std::optional<std::vector<Tensor>> Replay::run(const Equations& equations,
   std::vector<Tensor> results;
   results.reserve(transcript_.results.size());
   for (const auto& result : transcript_.results)
-    results.push_back(result ? make_tensor(part_of(kept_[result->kept], result->geometry))
+    results.push_back(result ? make_tensor(result_in(kept_[result->kept], result->geometry))
                              : Tensor());
   return results;
 }

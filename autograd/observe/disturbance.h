@@ -45,7 +45,10 @@ class Disturbance final : public Observer {
  public:
   explicit Disturbance(const Noise& noise)
       : noise_(noise), was_unfused_(std::exchange(thread_state.unfused, !noise.is_fused)) {}
-  ~Disturbance() override { thread_state.unfused = was_unfused_; }
+  ~Disturbance() override {
+    thread_state.unfused = was_unfused_;
+    thread_state.disturbed = was_disturbed_;
+  }
 
   /// A disturbed copy of an input, on no tape.
   Tensor copy_of(const Tensor& x) const;
@@ -62,6 +65,7 @@ class Disturbance final : public Observer {
 
   Noise noise_;
   bool was_unfused_;
+  bool was_disturbed_ = std::exchange(thread_state.disturbed, true);
   mutable std::uint64_t calls_ = 0;
 };
 

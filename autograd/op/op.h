@@ -146,7 +146,8 @@ struct Primitive {
   InputMask optional = 0;
   /// Checks the shapes and dtypes, and describes the outputs.
   Specs (*check)(Inputs, const Attrs&) = nullptr;
-  /// In place of a check and a kernel, for an op that only changes strides.
+  /// In place of a check and a kernel, for an op that only changes strides. The result is
+  /// undefined if the input must first be made contiguous, which is up to the caller.
   Array (*view)(const Array&, const Attrs&) = nullptr;
   /// In place of a check and a kernel, for a user's kernel, which makes its own outputs.
   Tensors (*custom_kernel)(Inputs, const Attrs&) = nullptr;

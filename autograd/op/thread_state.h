@@ -29,6 +29,8 @@ struct ThreadState {
   std::optional<bool> checks_slopes{};
   /// Whether fused ops take their values from their composites, to show their intermediates.
   bool unfused = false;
+  /// Whether a `Disturbance` adds noise, so that two runs of one function differ.
+  bool disturbed = false;
   /// The op whose backward rule is running, if any.
   const Op* rule = nullptr;
   /// Set when a value is taken off the tape: by a read on the host, `detach`, a `NoGradGuard` or a

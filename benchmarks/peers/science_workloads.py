@@ -13,6 +13,26 @@ def differentiated(e: Engine, f: Callable[..., Array], *inputs: Array) -> Prepar
 
 
 @workload
+def ode_rollout(e: Engine) -> Prepared:
+    start = e.array(np.ones(2))
+
+    def final(p: Array) -> Array:
+        def f(y: Array) -> Array:
+            meetings = y[0] * y[1]
+            return e.math.stack([p[0] * y[0] - p[1] * meetings, p[3] * meetings - p[2] * y[1]])
+
+        def step(y: Array, h: float = 0.005) -> Array:
+            k1 = f(y)
+            k2 = f(y + h / 2 * k1)
+            k3 = f(y + h / 2 * k2)
+            return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + f(y + h * k3))
+
+        return e.iterate(step, start, 2000).sum()
+
+    return differentiated(e, final, np.array([1.5, 1.0, 3.0, 1.0]))
+
+
+@workload
 def gaussian_process(e: Engine) -> Prepared:
     identity = e.array(np.eye(1024))
 

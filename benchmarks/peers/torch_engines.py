@@ -131,8 +131,8 @@ class TorchCompile(Torch):
     mode = "compiled"
 
     def runs(self, workload: str) -> bool:
-        # Two take minutes to compile, and cumprod's gradient branches on its data.
-        return workload not in {"scalar_chain", "biharmonic", "cumprod_grad"}
+        # Most take minutes to compile, and cumprod's gradient branches on its data.
+        return workload not in {"scalar_chain", "ode_rollout", "biharmonic", "cumprod_grad"}
 
     def descend(
         self, parameters: Sequence[Array], gradients: Sequence[Array], rate: float

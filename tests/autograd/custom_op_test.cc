@@ -212,5 +212,20 @@ TEST(CustomOp, AGradInItsBackwardTakesPartialDerivatives) {
       cat(derivatives([&](const Tensor& t) { return square(op(t, t / 2)); }, x, 2)), {12, 30}));
 }
 
+TEST(CustomOp, TakesAnyNumberOfInputs) {
+  const auto add_all = [](CustomCall& call) { return sum(cat(call.inputs())); };
+  const auto share = [](CustomCall& call) {
+    std::vector<Tensor> gradients(call.inputs().size());
+    for (std::size_t i = 0; i < gradients.size(); ++i)
+      gradients[i] = call.wants(i) ? flatten(call.grad()) * i : Tensor();
+    return gradients;
+  };
+  std::vector<Tensor> inputs(50);
+  for (Tensor& x : inputs) x = variable({1});
+  inputs[40] = tensor({1});
+  const Tensor y = custom_op("total", {.kernel = add_all, .backward = share})(inputs)[0];
+  EXPECT_TRUE(has_values(cat(grad(y, {inputs[2], inputs[31], inputs[49]})), {2, 31, 49}));
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -143,6 +143,24 @@ TEST_F(Manual, ASymmetricMatrixIsSavedAsItsLowerTriangle) {
   EXPECT_THAT(read("lower.mtx"), testing::EndsWith("2 2 1\n2 1 5\n"));
 }
 
+TEST_F(Manual, TheSolversGiveWhatTheirPageSays) {
+#include "manual/solvers_1.inc"
+  EXPECT_TRUE(has_values(tg::cat({tg::stack({last, slope}), squares}), {3, 6, 16, 16, 9}));
+#include "manual/solvers_2.inc"
+  EXPECT_TRUE(
+      has_values(tg::cat({x, dx, tg::grad(tg::mean(u), a)}), {2, 1.0 / 12, -1.0 / 64}, 1e-14));
+#include "manual/solvers_3.inc"
+  EXPECT_TRUE(is_close(tg::select(path, 1, 0), tg::cos(times), 0, 1e-8));
+}
+
+TEST_F(Manual, ACurveIsFitted) {
+  const tg::Tensor t = tg::linspace(0, 1, 5, {tg::kFloat64});
+  const tg::Tensor measured = 3 * tg::exp(-2 * t);
+#include "manual/training_3.inc"
+  EXPECT_TRUE(result.converged);
+  EXPECT_TRUE(has_values(p, {3, -2}, 1e-13));
+}
+
 TEST_F(Manual, MatricesGiveALikelihoodAndModes) {
   const tg::Tensor covariance = tg::tensor({{4.0, 2.0}, {2.0, 2.0}});
   const tg::Tensor y = tg::tensor({{2.0}, {4.0}});

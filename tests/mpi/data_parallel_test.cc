@@ -124,7 +124,7 @@ TEST(Mpi, TheManualsCallsWeighEachRankByItsRows) {
   const int rows_on_this_rank = 1 + 2 * own_rank();
   Linear net(1, 1);
   sum(net(full({1}, 4.0 * own_rank()))).backward();
-#include "manual/training_3.inc"
+#include "manual/training_4.inc"
   EXPECT_TRUE(has_values(net.weight.grad(), {3}));
 }
 

@@ -1,19 +1,12 @@
-// Limited-memory BFGS, for a loss that is the same function in every evaluation:
-//
-//   lbfgs.step([&] {
-//     Tensor loss = loss_of(model);
-//     loss.backward();
-//     return loss;
-//   });
-//
-// It keeps 2 history_size float64 copies of the parameters, which all form one group.
+// Limited-memory BFGS. It keeps 2 history_size float64 copies of the parameters, which all form one
+// group. quasi_newton.h has its `step`.
 #pragma once
 
 #include <cstdint>
 #include <deque>
-#include <functional>
+#include <initializer_list>
 
-#include "twingrad/train/optim/optimizer.h"
+#include "twingrad/train/optim/quasi_newton.h"
 
 namespace twingrad {
 
@@ -36,53 +29,28 @@ struct LBFGSOptions {
   bool line_search = true;
 };
 
-struct LBFGSResult {
-  /// At the parameters that the call left.
-  double loss = 0;
-  std::int64_t iterations = 0;
-  std::int64_t evaluations = 0;
-  /// Whether the call ended at a tolerance, or could not lower the loss, rather than at a limit.
-  bool converged = false;
-};
+using LBFGSResult = StepResult;
 
-class LBFGS final : public Optimizer {
+class LBFGS final : public QuasiNewton {
  public:
-  /// It runs the backward pass, and returns the loss as one real number. The gradients are cleared
-  /// before each call.
-  using Closure = std::function<Tensor()>;
-
   explicit LBFGS(const TensorList& parameters, const LBFGSOptions& options = {});
   explicit LBFGS(std::initializer_list<Tensor> parameters) : LBFGS(TensorList(parameters)) {}
 
   /// They may be changed between steps.
   LBFGSOptions& options() { return options_; }
 
-  /// A loss that is not finite is an error, unless the line search can back away from it. If this
-  /// throws, the parameters are those of the last finished iteration.
-  LBFGSResult step(const Closure& closure);
   void exchange(StateExchange& state) override;
 
  private:
-  /// One move of the parameters, and what it did to the gradient.
-  struct Pair {
-    Pair(Tensor moved, Tensor changed);
-
-    Tensor move;
-    Tensor change;
-    double curvature;
-  };
-
-  void step() override;
   double& lr_of(std::size_t /*group*/) override { return options_.lr; }
-  Tensor direction_from(const Tensor& gradient) const;
-  void remember(Pair pair);
+  Settings settings() const override;
+  bool is_informed() const override { return !history_.empty(); }
+  Tensor direction_from(const Tensor& gradient) override;
+  void remember(Pair pair, double expected, const Tensor& gradient) override;
+  void forget() override { history_.clear(); }
 
   LBFGSOptions options_;
   std::deque<Pair> history_;
-  std::int64_t iterations_ = 0;
-  /// The largest element of a gradient so far, and the largest fall of the loss; at most 1.
-  double gradient_scale_ = 0;
-  double loss_scale_ = 0;
 };
 
 }  // namespace twingrad

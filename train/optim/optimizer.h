@@ -10,6 +10,16 @@
 
 namespace twingrad {
 
+/// What a call of an optimizer that takes a closure has done.
+struct StepResult {
+  /// At the parameters that the call left.
+  double loss = 0;
+  std::int64_t iterations = 0;
+  std::int64_t evaluations = 0;
+  /// Whether the call ended at a tolerance, or could not lower the loss, rather than at a limit.
+  bool converged = false;
+};
+
 class Optimizer : public Stateful {
  public:
   Optimizer(const Optimizer&) = delete;
@@ -19,7 +29,7 @@ class Optimizer : public Stateful {
   const std::vector<Tensor>& parameters() const { return parameters_; }
   std::size_t group_count() const { return group_ends_.size(); }
   void zero_grad() const;
-  /// Moves the parameters by their `grad()`. `LBFGS` needs a closure, and refuses this.
+  /// Moves the parameters by their `grad()`. One that needs a closure refuses this.
   virtual void step() = 0;
 
   double lr(std::size_t group = 0) const;

@@ -59,6 +59,9 @@ void add_layer_samples(SampleTable& table) {
     return {{m.any({3}), m.any({3}), {}, 0.3},
             {m.any({3}), m.any({3}), m.any({3}), 0.3, 0.9, 0, 0.1, true}};
   });
+  add(table, "bfgs_step", [](Maker& m) -> Samples {
+    return {{m.any({2, 2}), m.any({3, 2}), m.any({3, 2}), m.any({2, 2}), 0.5}};
+  });
   add(table, "adam_step", [](Maker& m) -> Samples {
     const Tensor peak = m.values({2}, {0.1, 3});
     return {{m.any({2}), m.any({2}), m.any({2}), m.positive({2}), {}, 3, 0.3},

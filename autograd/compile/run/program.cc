@@ -80,7 +80,8 @@ Program::Program(const Schedule& schedule)
     for (const BufferId id : turnover.stored) {
       const Buffer& buffer = trace.buffers[id];
       if (!is_in_arena(buffer))
-        step.made.push_back({id, buffer.geometry->shape, buffer.dtype, buffer.device});
+        step.made.push_back(
+            {id, buffer.geometry->shape, buffer.dtype, buffer.device, buffer.is_kept});
     }
     std::copy_if(turnover.ended.begin(), turnover.ended.end(), std::back_inserter(step.dropped),
                  [&](BufferId id) { return !is_in_arena(trace.buffers[id]); });
@@ -112,7 +113,9 @@ std::unique_ptr<Program::LoneKernel> Program::lone_kernel(const Statement& s,
 }
 
 void Program::bind(const Given& given, Workspace& workspace) {
-  for (const BufferId id : inputs_) addresses_[id] = given.arrays[id].bytes();
+  for (const BufferId id : inputs_) {
+    if (given.arrays[id].defined()) addresses_[id] = given.arrays[id].bytes();
+  }
   for (const auto& [id, position] : numbers_) load_number(arrays_[id], given.numbers, position);
   if (!workspace.arena.defined() || workspace.arena.numel() < plan_.arena_bytes) {
     workspace.arena = Array();
@@ -139,6 +142,11 @@ void Program::run(LoneKernel& lone, const Given& given) const {
 void Program::run(const Given& given, Workspace& workspace, std::vector<Array>& results) {
   bind(given, workspace);
   results.reserve(kept_.size());
+  run_steps(given, workspace, true);
+  for (const std::int64_t id : kept_) results.push_back(std::move(arrays_[id]));
+}
+
+void Program::run_steps(const Given& given, Workspace& workspace, bool makes_kept) {
   absl::Cleanup after_a_failure = [this] {
     for (const Step& step : steps_) {
       for (const NewArray& made : step.made) arrays_[made.buffer] = Array();
@@ -146,14 +154,14 @@ void Program::run(const Given& given, Workspace& workspace, std::vector<Array>& 
   };
   const ScratchStack::Loan loan(workspace.scratch);
   for (Step& step : steps_) {
-    for (const auto& [id, shape, dtype, device] : step.made)
-      hold(id, Array::empty(shape, dtype, device));
+    for (const auto& [id, shape, dtype, device, is_kept] : step.made) {
+      if (makes_kept || !is_kept) hold(id, Array::empty(shape, dtype, device));
+    }
     step.fused ? step.fused->run(addresses_.data()) : run(*step.lone, given);
     for (const BufferId id : step.dropped) arrays_[id] = Array();
   }
   std::move(after_a_failure).Cancel();
   workspace.scratch.grow();
-  for (const std::int64_t id : kept_) results.push_back(std::move(arrays_[id]));
 }
 
 }  // namespace twingrad::detail::compiler

@@ -26,6 +26,12 @@ class Program {
   /// Appends a new array for each of the schedule's kept buffers to `results`.
   void run(const Given& given, Workspace& workspace, std::vector<Array>& results);
 
+  // The same in parts, for a loop. It binds once, and before each run it points the kept buffers,
+  // and the inputs that were not given, at memory of its own.
+  void bind(const Given& given, Workspace& workspace);
+  void point(BufferId id, std::byte* address) { addresses_[id] = address; }
+  void run_steps(const Given& given, Workspace& workspace, bool makes_kept);
+
  private:
   /// An array that a kernel is shown. It is made once, and pointed at its buffer in each run.
   struct Shown {
@@ -45,6 +51,7 @@ class Program {
     Shape shape;
     DType dtype;
     Device device;
+    bool is_kept;
   };
   struct Step {
     std::shared_ptr<const FusedKernel> fused;
@@ -56,7 +63,6 @@ class Program {
   void hold(BufferId id, Array array);
   Shown shown_for(const View& view, const Trace& trace) const;
   std::unique_ptr<LoneKernel> lone_kernel(const Statement& s, const Trace& trace) const;
-  void bind(const Given& given, Workspace& workspace);
   void run(LoneKernel& lone, const Given& given) const;
 
   MemoryPlan plan_;

@@ -57,9 +57,47 @@ void step_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   });
 }
 
+// See composite/optimizer_steps.cc. One thread takes each row, so the bits do not depend on them.
+template <class T>
+struct UpdateRows {
+  HWY_NOINLINE HWY_FLATTEN void operator()(std::int64_t begin, std::int64_t end) const {
+    const std::int64_t n = in[0].shape()[0];
+    const T* const left = in[1].data<T>();
+    const T* const right = in[2].data<T>();
+    const T* const vectors = in[3].data<T>();
+    const Pack<T> scale = number_in(in[4]).real();
+    for (std::int64_t i = begin; i < end; ++i) {
+      const T* const from = in[0].data<T>() + i * n;
+      T* const to = out[0].data<T>() + i * n;
+      const Pack<T> factors[] = {left[i], left[n + i], left[2 * n + i]};
+      Pack<T> sums[] = {0.0, 0.0};
+      for (std::int64_t j = 0; j < n; j += Pack<T>::kLanes) {
+        Pack<T> x = Pack<T>::load(from + j, n - j) * scale;
+        for (int k = 0; k < 3; ++k)
+          x = mul_add(factors[k], Pack<T>::load(right + k * n + j, n - j), x);
+        x.store(to + j, n - j);
+        for (int k = 0; k < 2; ++k)
+          sums[k] = mul_add(x, Pack<T>::load(vectors + k * n + j, n - j), sums[k]);
+      }
+      for (int k = 0; k < 2; ++k) out[1].data<T>()[k * n + i] = sums[k].sum_of_lanes();
+    }
+  }
+
+  Arrays in;
+  Arrays out;
+};
+
+void bfgs_step_kernel(Arrays in, Arrays out, const Attrs& /*attrs*/) {
+  const std::int64_t n = in[0].shape()[0];
+  visit_dtype<kComputeFloats>(in[0].dtype(), [&]<class T>() {
+    parallel_for(n, 4 * n, UpdateRows<T>{in, out});
+  });
+}
+
 void add_steps(KernelTable& table) {
   table.add_dense("sgd_step", step_kernel<SgdStep>);
   table.add_dense("adam_step", step_kernel<AdamStep>);
+  table.add_dense("bfgs_step", bfgs_step_kernel);
 }
 
 }  // namespace twingrad::detail::cpu::HWY_NAMESPACE

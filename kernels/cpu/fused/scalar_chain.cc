@@ -28,6 +28,16 @@ struct Cell {
   alignas(std::complex<double>) std::byte bytes[sizeof(std::complex<double>)];
 };
 
+void carry_out(const ScalarProgram::Transfer& transfer, std::byte* from, std::byte* to) {
+  if (transfer.convert != nullptr) {
+    transfer.convert({from}, {to}, 1, 1);
+  } else if (transfer.is_wide) {
+    std::memcpy(to, from, sizeof(double));
+  } else {
+    std::memcpy(to, from, sizeof(float));
+  }
+}
+
 [[gnu::noinline]] void run_block(const BlockKernel& kernel, const ScalarProgram::Call& call,
                                  Cell* cells) {
   Block block{.size = 1};
@@ -78,7 +88,7 @@ class ScalarChain final : public FusedKernel {
     const Scratch<Cell> memory(program_.cell_count);
     Cell* const cells = memory.data();
     for (const ScalarProgram::Transfer& load : program_.loads) {
-      load.convert({addresses[load.address] + load.offset}, {cells[load.cell].bytes}, 1, 1);
+      carry_out(load, addresses[load.address] + load.offset, cells[load.cell].bytes);
     }
     const BlockKernel* const* const kernels = program_.kernels.data();
     for (const ScalarProgram::Operation& o : program_.operations) {
@@ -113,7 +123,7 @@ class ScalarChain final : public FusedKernel {
       // clang-format on
     }
     for (const ScalarProgram::Transfer& store : program_.stores) {
-      store.convert({cells[store.cell].bytes}, {addresses[store.address]}, 1, 1);
+      carry_out(store, cells[store.cell].bytes, addresses[store.address]);
     }
   }
 

@@ -10,6 +10,12 @@ namespace {
 using Code = ScalarProgram::Code;
 using Operation = ScalarProgram::Operation;
 
+ScalarProgram::Transfer transfer_of(std::int32_t address, std::int64_t offset, CellId cell,
+                                    DType from, DType to) {
+  const bool is_plain = from == to && (to == kFloat32 || to == kFloat64);
+  return {address, offset, cell, is_plain ? nullptr : converter(from, to), to == kFloat64};
+}
+
 class Builder {
  public:
   Builder(const FusedGroup& group, ScalarProgram& program) : group_(group), to_(program) {}
@@ -73,8 +79,8 @@ class Builder {
     if (array.is_made)
       return entry->second =
                  converted(cells_.at({operand.array, 0, array.dtype}), array.dtype, dtype);
-    to_.loads.push_back({array.address, operand.offset * itemsize(array.dtype), to_.cell_count,
-                         converter(array.dtype, dtype)});
+    to_.loads.push_back(transfer_of(array.address, operand.offset * itemsize(array.dtype),
+                                    to_.cell_count, array.dtype, dtype));
     return entry->second = to_.cell_count++;
   }
 
@@ -82,7 +88,7 @@ class Builder {
     const FusedArray& array = group_.arrays[id];
     cell = cells_[{id, 0, array.dtype}] = converted(cell, dtype, array.dtype);
     if (array.address >= 0)
-      to_.stores.push_back({array.address, 0, cell, converter(array.dtype, array.dtype)});
+      to_.stores.push_back(transfer_of(array.address, 0, cell, array.dtype, array.dtype));
   }
 
   const FusedGroup& group_;

@@ -60,7 +60,9 @@ struct ScalarProgram {
     std::int32_t address;
     std::int64_t offset;
     CellId cell;
+    /// The commonest ones are spared the call, and have null here.
     Converter convert;
+    bool is_wide;
   };
 
   CellId cell_count = 0;

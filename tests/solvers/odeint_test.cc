@@ -1,0 +1,77 @@
+#include <cmath>
+
+#include "tests/support/support.h"
+
+namespace twingrad {
+namespace {
+
+// y = exp(-k t² / 2).
+Function fading(const Tensor& k) {
+  return [k](const Tensor& t, const Tensor& y) { return -k * t * y; };
+}
+
+double error_at_two(const OdeOptions& options) {
+  return abs(odeint(fading(tensor(1.0)), tensor(1.0), tensor({0.0, 0.5, 2.0}), options)[2] -
+             std::exp(-2))
+      .item<double>();
+}
+
+TEST(Odeint, RungeKuttaIsOfOrderFour) {
+  EXPECT_NEAR(
+      error_at_two({OdeMethod::kRungeKutta4, 50}) / error_at_two({OdeMethod::kRungeKutta4, 100}),
+      16, 0.5);
+}
+
+TEST(Odeint, DormandPrinceFollowsItsTolerance) {
+  for (const double rtol : {1e-4, 1e-8, 1e-12}) EXPECT_LT(error_at_two({.rtol = rtol}), rtol);
+}
+
+TEST(Odeint, GoesBackwardAndTakesRepeatedTimesAndOtherDTypes) {
+  const Tensor times = tensor({2.0, 1.0, 1.0, -0.5});
+  const auto turning = [](const Tensor& /*t*/, const Tensor& y) { return Complex(0, 1) * y; };
+  const Tensor expected = exp(times * Complex(0, 1));
+  EXPECT_TRUE(is_close(odeint(turning, expected[0], times), expected, 1e-8));
+  EXPECT_TRUE(is_close(odeint(fading(tensor(1.0F)), tensor(1e-20F), times),
+                       cast(1e-20 * exp(2 - square(times) / 2), kFloat32), 1e-4));
+}
+
+TEST(Odeint, BothMethodsPassTheVerifierToThirdOrder) {
+  for (const OdeOptions& options :
+       {OdeOptions{OdeMethod::kRungeKutta4}, OdeOptions{OdeMethod::kRungeKutta4, 3}, OdeOptions(),
+        OdeOptions{.checkpoint = true}}) {
+    const auto f = [&](const Tensor& k, const Tensor& y0, const Tensor& times) {
+      return odeint([&](const Tensor& t, const Tensor& y) { return sin(k * flip(y, 0) + t); }, y0,
+                    times, options);
+    };
+    const CheckReport report =
+        gradcheck(f, {uniform({2}), uniform({2}), tensor({0.1, 0.6, 1.5})},
+                  {.order = 3, .transforms = options.method == OdeMethod::kRungeKutta4});
+    EXPECT_TRUE(report.ok()) << report;
+  }
+}
+
+TEST(Odeint, TheStepsSuitTheDerivativesWhereYStandsStill) {
+  const Tensor y0 = variable({0});
+  EXPECT_TRUE(has_values(grad(odeint(fading(tensor(1.0)), y0, tensor({0, 3}))[1], y0),
+                         {std::exp(-4.5)}, 1e-6));
+  const Tensor drive = variable({0});
+  const auto driven = [&](const Tensor& t, const Tensor& /*y*/) {
+    return sin(drive) * cos(20 * t);
+  };
+  EXPECT_TRUE(has_values(grad(odeint(driven, tensor({0.0}), tensor({0, 3}))[1], drive),
+                         {std::sin(60) / 20}, 1e-6));
+}
+
+TEST(Odeint, AnErrorSaysWhereItStopped) {
+  const auto exploding = [](const Tensor& /*t*/, const Tensor& y) { return y * y; };
+  EXPECT_FAILS(odeint(exploding, tensor(2.0), tensor({0, 1})), kNotConverged, "odeint", "blow up");
+  EXPECT_FAILS(odeint(fading(tensor(1e6)), tensor(1.0), tensor({0, 1}), {.max_steps = 100}),
+               kNotConverged, "odeint", "stiff");
+  const auto of_start = [&](const Tensor& y0) { return odeint(exploding, y0, tensor({0, 1})); };
+  EXPECT_FAILS(vmap(of_start, zeros({2})), kNotCompilable, "odeint", "kRungeKutta4");
+  EXPECT_FAILS(odeint(exploding, tensor(1.0), tensor({0.0, kNan})), kInvalidArgument, "odeint",
+               "finite");
+}
+
+}  // namespace
+}  // namespace twingrad
