@@ -50,7 +50,8 @@ class Interpreter {
       : equations_(equations), size_(size) {}
 
   /// Empty if the samples must take turns.
-  std::optional<std::vector<Tensor>> run(const std::vector<Tensor>& arguments) {
+  std::optional<std::vector<Tensor>> run(const std::vector<Tensor>& arguments,
+                                         const ValueHook& hook = {}) {
     for (const GraphValue& value : equations_.values) values_.push_back(value.constant);
     for (std::size_t i = 0; i < arguments.size(); ++i)
       values_[equations_.arguments[i]] = arguments[i];
@@ -59,6 +60,9 @@ class Interpreter {
     for (const Equation& equation : equations_.list) {
       const OwnGradMode mode(may_record && !equation.is_stopped);
       if (!step(equation)) return {};
+      for (const ValueId id : equation.outputs) {
+        if (hook && id != kNoValue) hook(values_[id]);
+      }
     }
     std::vector<Tensor> results;
     for (const ValueId id : equations_.results) results.push_back(result(id, results));
@@ -265,7 +269,12 @@ std::vector<Tensor> sample_by_sample(const Equations& equations, const std::vect
 }  // namespace
 
 std::vector<Tensor> run_once(const Equations& equations, const std::vector<Tensor>& arguments) {
-  return *Interpreter(equations, std::nullopt).run(arguments);
+  return run_hooked(equations, arguments, {});
+}
+
+std::vector<Tensor> run_hooked(const Equations& equations, const std::vector<Tensor>& arguments,
+                               const ValueHook& hook) {
+  return *Interpreter(equations, std::nullopt).run(arguments, hook);
 }
 
 std::vector<Tensor> run_batched(const Equations& equations, const std::vector<Tensor>& arguments,

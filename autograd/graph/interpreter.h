@@ -2,6 +2,7 @@
 // nothing of it.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "twingrad/autograd/graph/equations.h"
@@ -10,6 +11,11 @@ namespace twingrad::detail {
 
 /// The results are tensors of their own.
 std::vector<Tensor> run_once(const Equations& equations, const std::vector<Tensor>& arguments);
+
+/// The same, where `hook` sees each value that an equation gives, and may replace it.
+using ValueHook = std::function<void(Tensor&)>;
+std::vector<Tensor> run_hooked(const Equations& equations, const std::vector<Tensor>& arguments,
+                               const ValueHook& hook);
 
 /// Each argument and each result has a first dim of `size` samples.
 std::vector<Tensor> run_batched(const Equations& equations, const std::vector<Tensor>& arguments,

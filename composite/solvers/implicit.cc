@@ -9,6 +9,7 @@
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/linalg/linalg.h"
 #include "twingrad/composite/linalg/matrices.h"
+#include "twingrad/composite/solvers/rounding.h"
 #include "twingrad/composite/sparse.h"
 #include "twingrad/composite/statistics.h"
 
@@ -120,7 +121,12 @@ Tensor find_root(const ImplicitProblem& problem, const Parameters& parameters,
     return solve_iteratively(problem, *linearized(f, kind, x, parameters.of_f), others, parameters,
                              residual, kEnoughForAStep);
   };
-  return newton(bound(f, parameters.of_f, guess.device()), step, guess, *problem.newton);
+  const auto rounding = [&](const Tensor& rows) {
+    const TensorVector arguments =
+        TensorVector{reshape(rows, f.argument(0).shape)} + parameters.of_f;
+    return reshape(rounding_of(f, arguments, 1), rows.shape());
+  };
+  return newton(bound(f, parameters.of_f, guess.device()), rounding, step, guess, *problem.newton);
 }
 
 Tensors implicit_kernel(Inputs in, const Attrs& attrs) {

@@ -1,5 +1,8 @@
 // The solution is refined in cycles. Each starts from the true residual, scaled to length 1, and
 // runs conjugate gradients or GMRES as in Saad's Iterative Methods for Sparse Linear Systems.
+//
+// A small residual may still be all of a row that is smaller than the others. So at the end, each
+// row is divided by its size, and the cycles go on if the residual is then more than rounding.
 #include "twingrad/composite/solvers/krylov.h"
 
 #include <algorithm>
@@ -9,6 +12,7 @@
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
 #include "twingrad/composite/statistics.h"
+#include "twingrad/core/random.h"
 
 namespace twingrad::detail {
 
@@ -73,14 +77,22 @@ class Krylov {
         seems_definite_(settings.symmetric) {}
 
   Tensor solve() {
-    const double size = length(b_);
-    if (!std::isfinite(size)) return full_like(b_, NAN);
+    if (!std::isfinite(length(b_))) return full_like(b_, NAN);
+    Tensor x = refined(zeros_like(b_), INFINITY);
+    if (settings_.tolerance || settings_.enough > 0) return x;
+    row_sizes_ = sizes_of_rows();
+    gain_ = 1;
+    return refined(x, 0);
+  }
+
+ private:
+  // `previous` is the length of the residual before x. If that is 0, x need not be the best.
+  Tensor refined(Tensor x, double previous) {
+    const double size = length(per_row(b_));
     const double unit = epsilon(b_.dtype());
-    Tensor x = zeros_like(b_);
-    double previous = INFINITY;
     for (;;) {
       const Tensor residual = b_ - apply_(x);
-      const double left = length(residual);
+      const double left = length(per_row(residual));
       // A singular system reaches any small multiple of its rounding, as x grows without bound.
       const auto roundings = [&](double count) {
         return std::min(count * unit * (gain_ * length(x) + size), std::cbrt(unit) * size);
@@ -91,25 +103,42 @@ class Krylov {
       if (left <= goal || (!settings_.tolerance && left > previous / 2 && left <= roundings(1000)))
         return x;
       const bool was_definite = seems_definite_;
-      if (iterations_ >= most_iterations_ || !(left < previous))
-        refuse(left / size, !(left < previous));
+      const bool has_stalled = previous > 0 ? !(left < previous) : !std::isfinite(left);
+      if (iterations_ >= most_iterations_ || has_stalled) refuse(left / size, has_stalled);
       const double fall = std::min(goal / left, 1.0) / 2;
       x.add_(seems_definite_ ? conjugate_gradients(residual / left, fall)
-                             : gmres(residual / left, fall),
+                             : gmres(per_row(residual) / left, fall),
              {left});
       previous = was_definite == seems_definite_ ? left : INFINITY;
     }
   }
 
- private:
-  Tensor preconditioned(const Tensor& r) const { return precondition_ ? precondition_(r) : r; }
+  // From random vectors, so within a small factor. A row of zeros gets 1.
+  Tensor sizes_of_rows() const {
+    constexpr int kSamples = 4;
+    const GeneratorGuard same_in_each_call{Generator(0)};
+    Tensor sizes = zeros_like(b_);
+    for (int i = 0; i < kSamples; ++i)
+      sizes = sizes + abs(apply_(randn(b_.shape(), {b_.dtype(), b_.device()}))) / kSamples;
+    return where(sizes > 0, sizes, 1);
+  }
+
+  Tensor per_row(const Tensor& r) const { return row_sizes_.defined() ? r / row_sizes_ : r; }
+
+  // For a residual that is not divided by the rows' sizes, and for one that is.
+  Tensor preconditioned(const Tensor& r) const {
+    return precondition_ ? precondition_(r) : per_row(r);
+  }
+  Tensor preconditioned_per_row(const Tensor& r) const {
+    return precondition_ ? precondition_(row_sizes_.defined() ? r * row_sizes_ : r) : r;
+  }
 
   // It also learns how much the map can lengthen a vector, from the first few of a cycle.
   Tensor image_of(const Tensor& v, int64_t step) {
     ++iterations_;
     Tensor image = apply_(v);
     constexpr int64_t kMeasured = 8;
-    if (step < kMeasured) gain_ = std::fmax(gain_, length(image) / length(v));
+    if (step < kMeasured) gain_ = std::fmax(gain_, length(per_row(image)) / length(v));
     return image;
   }
 
@@ -121,7 +150,8 @@ class Krylov {
     for (int64_t step = 0; iterations_ < most_iterations_; ++step) {
       const Tensor z = preconditioned(residual);
       const double before = std::exchange(overlap, inner(residual, z));
-      if ((precondition_ ? length(residual) : std::sqrt(overlap)) <= goal) break;
+      const bool is_plain = !precondition_ && !row_sizes_.defined();
+      if ((is_plain ? std::sqrt(overlap) : length(per_row(residual))) <= goal) break;
       direction = step == 0 ? clone(z) : add(z, direction, {overlap / before});
       const Tensor image = image_of(direction, step);
       const double stride = overlap / inner(direction, image);
@@ -143,7 +173,7 @@ class Krylov {
     for (int64_t step = 0;
          step < most && iterations_ < most_iterations_ && problem.residual() > goal; ++step) {
       select(basis, 0, step).copy_(next);
-      next = image_of(preconditioned(next), step);
+      next = per_row(image_of(preconditioned_per_row(next), step));
       // Once is not enough to make it orthogonal.
       const Tensor known = narrow(basis, 0, 0, step + 1);
       Tensor overlaps;
@@ -157,8 +187,8 @@ class Krylov {
       if (!problem.add(std::move(column))) break;
     }
     const std::vector<double> weights = problem.solution();
-    return preconditioned(matmul(tensor(weights, {residual.dtype(), residual.device()}),
-                                 narrow(basis, 0, 0, std::ssize(weights))));
+    return preconditioned_per_row(matmul(tensor(weights, {residual.dtype(), residual.device()}),
+                                         narrow(basis, 0, 0, std::ssize(weights))));
   }
 
   [[noreturn]] void refuse(double residual, bool has_stalled) const {
@@ -176,6 +206,7 @@ class Krylov {
   const KrylovSettings& settings_;
   const int64_t most_iterations_;
   bool seems_definite_;
+  Tensor row_sizes_;  // Undefined until the residual as a whole is small.
   int64_t iterations_ = 0;
   double gain_ = 0;
 };

@@ -22,6 +22,8 @@ using Residual = absl::FunctionRef<Tensor(const Tensor& x)>;
 /// The d with J d = r, for the Jacobian at x. A row of zeros in r gives one in d.
 using NewtonStep = absl::FunctionRef<Tensor(const Tensor& x, const Tensor& r)>;
 
-Tensor newton(Residual f, NewtonStep step, const Tensor& start, const NewtonSettings& settings);
+/// `rounding` tells how much of each element of f(x) is rounding.
+Tensor newton(Residual f, Residual rounding, NewtonStep step, const Tensor& start,
+              const NewtonSettings& settings);
 
 }  // namespace twingrad::detail

@@ -125,7 +125,7 @@ Tensor by_adaptive_steps(const Function& f, const Tensor& y0, const Tensor& time
   Closure step = slope;
   step.body = slope.body->derived({"Dormand-Prince"}, whole_step,
                                   [&] { return examples + slope.captured; });
-  const std::vector<std::vector<double>> shares = find_steps(step, y0, times, options);
+  const std::vector<std::vector<double>> shares = find_steps(step, *slope.body, y0, times, options);
   step.body = step.body->derived(
       {"without error"}, [&](const TensorVector& all) { return (*step.body)(all)[0]; },
       [&] { return examples + step.captured; });

@@ -26,8 +26,8 @@ struct OdeOptions {
   /// For Runge-Kutta: the steps from each of the times to the next.
   std::int64_t steps = 1;
   /// For Dormand-Prince: each step may err by atol + rtol |y|, in the root mean square over y. By
-  /// default rtol is 1e-9 in float64 and 1e-5 in float32, and atol is a hundredth of rtol times the
-  /// largest element that y has had.
+  /// default rtol is 1e-9 in float64 and 1e-5 in float32, and atol is (rtol / 100)² times the
+  /// largest element that y has had. So each element is right at its own scale.
   std::optional<double> rtol{};
   std::optional<double> atol{};
   /// More steps than that throw `ErrorCode::kNotConverged`.

@@ -40,7 +40,7 @@ struct RootOptions {
   /// By default, dense for up to 1,000 unknowns, and matrix-free beyond that or with a
   /// preconditioner.
   std::optional<JacobianKind> jacobian{};
-  /// For the largest element of f(x). By default, Newton's steps must shrink to mere rounding.
+  /// For the largest element of f(x). By default, each must fall until it is mere rounding.
   std::optional<double> tolerance{};
   std::int64_t max_iterations = 100;
   bool line_search = true;

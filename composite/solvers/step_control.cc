@@ -1,6 +1,9 @@
 // Steps that suit y need not suit its derivatives: at an equilibrium, any step is exact. So if the
 // result goes on the tape, a *probe* runs along, and its error is held to the same tolerance. It is
 // the tangent of y for a fixed random change of everything that requires gradients.
+//
+// Two kinds of error do not shrink with the step, and are *excused*: the rounding of f, and a jump
+// of f within the shortest step. At the end, their sum must be small beside y.
 #include "twingrad/composite/solvers/step_control.h"
 
 #include <algorithm>
@@ -11,6 +14,7 @@
 #include "twingrad/autograd/tape/linear_maps.h"
 #include "twingrad/composite/family.h"
 #include "twingrad/composite/shape.h"
+#include "twingrad/composite/solvers/rounding.h"
 #include "twingrad/core/random.h"
 
 namespace twingrad::detail {
@@ -30,21 +34,23 @@ Tensor random_change(const Tensor& x) {
 
 class StepControl {
  public:
-  StepControl(const Closure& step, const Tensor& y0, const OdeOptions& options,
+  StepControl(const Closure& step, const Body& slope, const Tensor& y0, const OdeOptions& options,
               std::vector<size_t> varied, bool y_varies)
       : step_(step),
+        slope_(slope),
         options_(options),
+        rtol_(options.rtol.value_or(real_type(y0.dtype()) == kFloat64 ? 1e-9 : 1e-5)),
         varied_(std::move(varied)),
         courses_(y_varies || !varied_.empty() ? 2 : 1) {
     const GeneratorGuard same_in_each_call{Generator(0)};
     const TensorOptions real{real_type(y0.dtype()), y0.device()};
-    const double rtol = options.rtol.value_or(real_type(y0.dtype()) == kFloat64 ? 1e-9 : 1e-5);
+    no_noise_ = noise_ = zeros(y0.shape(), real);
     state_ = {y0, zeros({}, real)};
     if (courses_ == 2)
       state_ =
           state_ + TensorVector{y_varies ? random_change(y0) : zeros_like(y0), zeros({}, real)};
-    fixed_ = TensorVector{full({}, rtol, real), full({}, options.atol.value_or(0), real),
-                          full({}, options.atol ? 0 : rtol / 100, real)} +
+    fixed_ = TensorVector{full({}, rtol_, real), full({}, options.atol.value_or(0), real),
+                          full({}, options.atol ? 0 : std::pow(rtol_ / 100, 2), real)} +
              step.captured;
     for (const size_t i : varied_) fixed_.push_back(random_change(step.captured[i]));
     for (Tensor& x : fixed_) x = contiguous(x);
@@ -69,18 +75,23 @@ class StepControl {
       const double h = (end - shares.back()) * span;
       if (++attempts_ > options_.max_steps)
         refuse(t, "max_steps was reached; the equation may be stiff");
-      if (end < 1 && (t + h / 16 == t || end + wanted / 16 == end))
-        refuse(t, "the step is lost in rounding; the solution may blow up, or not be finite");
+      const bool is_shortest = t + h / 16 == t || (end < 1 && end + wanted / 16 == end);
+      shortest_in_a_row_ = is_shortest && end < 1 ? shortest_in_a_row_ + 1 : 0;
+      if (shortest_in_a_row_ > kMostShortest || end == shares.back()) refuse(t, kLostStep);
       TensorVector found = (*run_)(arguments(t, h));
-      const double error = found.back().item<double>();
+      const std::vector<double> errors = found.back().to_vector<double>();
+      const double error = errors[0];
+      const bool is_good = error <= 1 || (is_shortest && std::isfinite(errors[1]));
       const double growth =
-          std::isnan(error) ? 0.2 : std::clamp(0.9 * std::pow(error, -0.2), 0.2, 5.0);
-      const bool is_good = error <= 1;
+          std::isnan(error) ? 0.2
+                            : std::clamp(0.9 * std::pow(error, -0.2), is_shortest ? 1 : 0.2, 5.0);
       // The last step of an interval may be shorter than it could be.
       size_ = is_good && end == 1 ? std::max(std::abs(h) * growth, std::isinf(size_) ? 0 : size_)
                                   : std::abs(h) * growth;
       if (span == 0) size_ = INFINITY;
       if (span == 0 && !is_good) refuse(t, "the solution is not finite");
+      if (is_good) excuse(t, std::abs(h), errors[1]);
+      track_noise(t, std::abs(h), error <= 1);
       if (!is_good) continue;
       found.pop_back();
       state_ = std::move(found);
@@ -89,40 +100,77 @@ class StepControl {
     return shares;
   }
 
- private:
-  TensorVector arguments(double t, double h) const {
-    const TensorOptions real{state_[1].dtype(), state_[1].device()};
-    return state_ + TensorVector{full({}, t, real), full({}, h, real)} + fixed_;
+  void check_excuses() const {
+    const double largest = state_[1].item<double>();
+    if (!(excused_ <= 100 * (rtol_ * largest + options_.atol.value_or(0))))
+      refuse(worst_time_, kLostStep);
   }
 
-  // From `arguments` to the next state, and the error in units of what is allowed.
+ private:
+  static constexpr int kMostShortest = 64;
+  static constexpr const char* kLostStep =
+      "the step is lost in rounding; the solution may blow up, or not be finite, or need a larger "
+      "atol";
+
+  // The roundings of many steps mostly cancel, so only the largest counts.
+  void excuse(double t, double size, double error) {
+    const double excused = std::max(excused_ + error, size * largest_noise_);
+    if (excused > 2 * excused_) worst_time_ = t;
+    excused_ = excused;
+  }
+
+  // It is measured when a step fails, and holds for a few steps of about that size.
+  void track_noise(double t, double size, bool is_good) {
+    constexpr int64_t kLifetime = 32;
+    if (attempts_ > noise_attempt_ + kLifetime || size > 8 * noise_size_) {
+      noise_ = no_noise_;
+      noise_size_ = largest_noise_ = 0;
+    }
+    if (is_good || noise_size_ > 0) return;
+    const Tensor time = full({}, t, {state_[1].dtype(), state_[1].device()});
+    noise_ = contiguous(rounding_of(slope_, TensorVector{time, state_[0]} + step_.captured, 2));
+    largest_noise_ = amax(noise_).item<double>();
+    std::tie(noise_attempt_, noise_size_) = std::pair(attempts_, size);
+  }
+
+  TensorVector arguments(double t, double h) const {
+    const TensorOptions real{state_[1].dtype(), state_[1].device()};
+    return state_ + TensorVector{full({}, t, real), full({}, h, real), noise_} + fixed_;
+  }
+
+  // From `arguments` to the next state and two numbers: the error in units of what is allowed, and
+  // the largest error beyond the tolerance.
   TensorVector attempt(const TensorVector& all) const {
     const size_t first = 2 * courses_;
-    const Tensor& rtol = all[first + 2];
-    const TensorVector captured = part_of(all, first + 5, first + 5 + step_.captured.size());
-    const TensorVector at = TensorVector{all[0], all[first], all[first + 1]} + captured;
+    const Tensor& h = all[first + 1];
+    const Tensor& rtol = all[first + 3];
+    const size_t changes = first + 6 + step_.captured.size();
+    const TensorVector at = TensorVector{all[0], all[first], h} + part_of(all, first + 6, changes);
     const TensorVector values = (*step_.body)(at);
     TensorVector results;
-    const auto judge = [&](const Tensor& before, const Tensor& peak, const TensorVector& after,
-                           const Tensor& atol, const Tensor& of_peak) {
-      const Tensor sizes = maximum(abs(before), abs(after[0]));
-      const Tensor largest = maximum(peak, amax(sizes));
-      results = results + TensorVector{after[0], largest};
-      const Tensor allowed = atol + of_peak * largest + rtol * sizes;
-      return sqrt(mean(square(where(after[1] == 0, 0 * sizes, abs(after[1]) / allowed))));
+    const auto tolerance = [&](size_t course, const Tensor& after, const Tensor& of_peak) {
+      const Tensor sizes = maximum(abs(all[2 * course]), abs(after));
+      const Tensor largest = maximum(all[2 * course + 1], amax(sizes));
+      results = results + TensorVector{after, largest};
+      return of_peak * largest + rtol * sizes;
     };
-    Tensor error = judge(all[0], all[1], values, all[first + 3], all[first + 4]);
+    const auto in_units = [](const Tensor& error, const Tensor& allowed) {
+      return sqrt(mean(square(where(error == 0, 0 * allowed, abs(error) / allowed))));
+    };
+    const Tensor allowed = all[first + 4] + tolerance(0, values[0], all[first + 5]);
+    Tensor error = in_units(values[1], allowed + abs(h) * all[first + 2]);
+    const Tensor beyond =
+        where(in_units(values[1], allowed) <= 1, 0, amax(abs(values[1]) - allowed));
     if (courses_ == 2) {
       TensorVector tangents(at.size());
       tangents[0] = all[2];
-      for (size_t j = 0; j < varied_.size(); ++j)
-        tangents[3 + varied_[j]] = all[first + 5 + captured.size() + j];
-      const Tensor of_probe =
-          judge(all[2], all[3], push_forward(values, at, tangents, false), 0 * rtol, rtol);
+      for (size_t j = 0; j < varied_.size(); ++j) tangents[3 + varied_[j]] = all[changes + j];
+      const TensorVector probe = push_forward(values, at, tangents, false);
+      const Tensor of_probe = in_units(probe[1], tolerance(1, probe[0], rtol));
       // A derivative that is not finite cannot be helped.
       error = where(of_probe > error, of_probe, error);
     }
-    return results + TensorVector{error};
+    return results + TensorVector{stack({error, beyond})};
   }
 
   [[noreturn]] void refuse(double t, const char* cause) const {
@@ -131,7 +179,9 @@ class StepControl {
   }
 
   const Closure& step_;
+  const Body& slope_;
   const OdeOptions& options_;
+  const double rtol_;
   const std::vector<size_t> varied_;  // Among the captured tensors.
   const size_t courses_;
   TensorVector state_;  // y and the largest element that it has had; then the same for the probe.
@@ -140,12 +190,23 @@ class StepControl {
   std::optional<BodyRun> run_;
   double size_ = INFINITY;
   int64_t attempts_ = 0;
+  int shortest_in_a_row_ = 0;
+  // The rounding of f or else zeros, and the attempt and the step at which it was measured.
+  Tensor noise_;
+  Tensor no_noise_;
+  double largest_noise_ = 0;
+  int64_t noise_attempt_ = 0;
+  double noise_size_ = 0;
+  // The sum of the excused errors, and where most of it came from.
+  double excused_ = 0;
+  double worst_time_ = 0;
 };
 
 }  // namespace
 
-std::vector<std::vector<double>> find_steps(const Closure& step, const Tensor& y0,
-                                            const Tensor& times, const OdeOptions& options) {
+std::vector<std::vector<double>> find_steps(const Closure& step, const Body& slope,
+                                            const Tensor& y0, const Tensor& times,
+                                            const OdeOptions& options) {
   std::vector<size_t> varied;
   for (size_t i = 0; i < step.captured.size(); ++i) {
     if (would_record({step.captured[i]}) && step.captured[i].numel() > 0) varied.push_back(i);
@@ -161,9 +222,10 @@ std::vector<std::vector<double>> find_steps(const Closure& step, const Tensor& y
   const std::vector<double> ends = times.to_vector<double>();
   if (!std::ranges::all_of(ends, [](double t) { return std::isfinite(t); }))
     fail(ErrorCode::kInvalidArgument, "the times must be finite");
-  StepControl control(step, y0, options, varied, y_varies);
+  StepControl control(step, slope, y0, options, varied, y_varies);
   std::vector<std::vector<double>> shares;
   for (size_t k = 1; k < ends.size(); ++k) shares.push_back(control.cross(ends[k - 1], ends[k]));
+  control.check_excuses();
   return shares;
 }
 

@@ -10,7 +10,9 @@ namespace twingrad::detail {
 
 /// For each interval between the times, the shares of it at which its steps begin, and then 1. The
 /// body of `step` takes (y, t, h), and gives the next y and its error, which is of order 5 in h.
-std::vector<std::vector<double>> find_steps(const Closure& step, const Tensor& y0,
-                                            const Tensor& times, const OdeOptions& options);
+/// It captures the same tensors as `slope`, whose body takes (t, y).
+std::vector<std::vector<double>> find_steps(const Closure& step, const Body& slope,
+                                            const Tensor& y0, const Tensor& times,
+                                            const OdeOptions& options);
 
 }  // namespace twingrad::detail

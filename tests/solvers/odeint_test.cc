@@ -73,5 +73,45 @@ TEST(Odeint, AnErrorSaysWhereItStopped) {
                "finite");
 }
 
+TEST(Odeint, EachElementIsRightAtItsOwnScale) {
+  const auto decay = [](const Tensor& /*t*/, const Tensor& y) { return y * tensor({0.0, -10.0}); };
+  EXPECT_TRUE(has_values(odeint(decay, tensor({1e6, 1e-6}), tensor({0, 1}))[1],
+                         {1e6, 1e-6 * std::exp(-10)}, 1e-5));
+  // One case among eight billion people grows logistically.
+  const auto epidemic = [](const Tensor& /*t*/, const Tensor& y) {
+    return y[0] / 8e9 * y[1] * tensor({-0.5F, 0.5F});
+  };
+  EXPECT_TRUE(has_values(odeint(epidemic, tensor({8e9F, 1.0F}), tensor({0, 40}))[1][1],
+                         {8e9 / (1 + 8e9 * std::exp(-20))}, 1e-3));
+}
+
+TEST(Odeint, AnElementThatIsOnlyRoundingCostsFewSteps) {
+  const auto f = [](const Tensor& t, const Tensor& y) {
+    return stack({-y[0], square(sin(t)) + square(cos(t)) - 1});
+  };
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    EXPECT_TRUE(
+        has_values(odeint(f, tensor({1, 0}, {dtype}), tensor({0, 5}), {.max_steps = 300})[1],
+                   {std::exp(-5), 0}, 0, 1e-5));
+  }
+}
+
+TEST(Odeint, CrossesAJumpFromRestButNoPole) {
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    const auto driven = [&](Tensor (*force)(const Tensor&), double start) {
+      const auto f = [&](const Tensor& t, const Tensor& y) { return force(t - 1) - y; };
+      return odeint(f, tensor(start, {dtype}), tensor({0.0, 2.3}))[1];
+    };
+    const double error = dtype == kFloat32 ? 1e-3 : 1e-7;
+    for (const double start : {0.0, 1e-9}) {
+      EXPECT_TRUE(has_values(driven(relu, start), {0.3 + std::exp(-1.3)}, error));
+      EXPECT_TRUE(has_values(driven([](const Tensor& t) { return cast(t > 0, t.dtype()); }, start),
+                             {1 - std::exp(-1.3)}, error));
+    }
+    EXPECT_FAILS(driven([](const Tensor& t) { return 1 / square(cos(2 * t + 2)); }, 0),
+                 kNotConverged, "odeint", "blow up");
+  }
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -175,5 +175,75 @@ TEST(LinearSolve, ThrowsWithItsResidual) {
   }
 }
 
+TEST(Root, JudgesEachUnknownAtItsOwnScale) {
+  for (const JacobianKind kind : kKinds) {
+    for (const auto& [large, dtype] : {std::pair(1e10, kFloat64), std::pair(1e5, kFloat32)}) {
+      const auto roots = [&, large = large, dtype = dtype](double small) {
+        const Tensor squares = tensor({2 * large * large, small}, {dtype});
+        return root([&](const Tensor& x) { return x * x - squares; }, tensor({large, 0.7}, {dtype}),
+                    {kind});
+      };
+      EXPECT_TRUE(
+          has_values(roots(1e-4), {std::sqrt(2) * large, 1e-2}, dtype == kFloat64 ? 1e-14 : 1e-5));
+      EXPECT_FAILS(roots(-1e-3), kNotConverged, "root", "no root");
+    }
+  }
+  EXPECT_FAILS(root([](const Tensor& x) { return square(x - 300) + 0.01; }, tensor(310.0F)),
+               kNotConverged, "root", "no root");
+  EXPECT_FAILS(root([](const Tensor& x) { return abs(x - 1) + 1e-6; }, tensor(3.0)), kNotConverged,
+               "root", "no root");
+  EXPECT_FAILS(root([](const Tensor& x) { return x * x - 1e-80; }, tensor(1.0)), kNotConverged,
+               "root", "max_iterations");
+  EXPECT_FAILS(root(
+                   [](const Tensor& x) {
+                     return x * x - tensor({1e8, 1.0});
+                   },
+                   ones({2}, {kFloat64}),
+                   {.solver =
+                        [](const Tensor& /*guess*/) {
+                          return tensor({1e4, 3.0});
+                        }}),
+               kNotConverged, "root", "residual is 8");
+}
+
+TEST(Root, AcceptsTheRoundingOfTheFunction) {
+  EXPECT_TRUE(
+      has_values(root([](const Tensor& x) { return exp(x) + 100 - 101 - 1e-15; }, tensor(1.0)), {0},
+                 0, 1e-13));
+  // Half of this root is 0, and the rest falls through a hundred digits.
+  const Tensor source = cast(arange(400) == 100, kFloat64) - cast(arange(400) == 300, kFloat64);
+  const auto screened = [&](const Tensor& u) { return ring(u, tensor(9.0), 0) + sinh(u) - source; };
+  for (const JacobianKind kind : kKinds) {
+    EXPECT_LT(amax(abs(screened(root(screened, zeros_like(source), {kind})))).item<double>(),
+              1e-14);
+  }
+  const auto opaque_rule = [](CustomCall& call) {
+    const NoGradGuard on_no_tape;
+    return 3 * square(call.input(0)) * call.grad();
+  };
+  const CustomOp cube = custom_op(
+      "cube", {.kernel = [](const Tensor& x) { return x * x * x; }, .backward = opaque_rule});
+  EXPECT_TRUE(has_values(root([&](const Tensor& x) { return cube(x) - 5; }, tensor(1.0)),
+                         {std::cbrt(5)}, 1e-15));
+}
+
+TEST(Root, RefusesAnInfiniteJacobian) {
+  EXPECT_FAILS(root([](const Tensor& x) { return x + sqrt(x) - 2; }, tensor({0.0})), kNotConverged,
+               "root", "Jacobian is not finite");
+}
+
+TEST(LinearSolve, SolvesSmallRowsBesideLargeOnes) {
+  const Tensor penalty = 1e20 * cast(arange(10) == 0, kFloat64);
+  for (const bool symmetric : {false, true}) {
+    const auto pinned = [&](const Tensor& u) { return ring(u, tensor(0.0), 0) + penalty * u; };
+    EXPECT_TRUE(has_values(linear_solve(pinned, 1 + penalty, {symmetric}),
+                           {1, 5.5, 9, 11.5, 13, 13.5, 13, 11.5, 9, 5.5}, 1e-12));
+    for (const Tensor& d : {tensor({1e5F, 1.0F, 0.01F}), tensor({1e8, 1.0, 1e-8})}) {
+      EXPECT_TRUE(is_close(linear_solve([&](const Tensor& u) { return d * u; }, d, {symmetric}),
+                           ones_like(d), d.dtype() == kFloat64 ? 1e-12 : 1e-4));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace twingrad

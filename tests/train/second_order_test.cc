@@ -193,5 +193,26 @@ TEST_F(SecondOrderCheckpoint, ResumesBitForBit) {
   EXPECT_TRUE(is_close(copy, x));
 }
 
+TEST(SecondOrder, BacksAwayFromWhereASolverFindsNoAnswer) {
+  const Residuals f = [](const Tensor& a) {
+    return root([&](const Tensor& x) { return x * x - a; }, ones_like(a)) - 0.1;
+  };
+  const Tensor a = variable({0.5});
+  fitted(f, a);
+  EXPECT_TRUE(has_values(a, {0.01}, 1e-9));
+  BFGS bfgs(variable({0.5}), {.max_iter = 100});
+  advanced(bfgs, f);
+  EXPECT_TRUE(has_values(bfgs.parameters()[0], {0.01}, 1e-4));
+}
+
+TEST(SecondOrder, RefusesAStaleClosureAndALossThatUnderflows) {
+  const Tensor a = variable({1});
+  const Tensor stale = exp(a);
+  EXPECT_FAILS(LevenbergMarquardt(a).step([&] { return stale - 6; }), kFreedTape, "step", "freed");
+  BFGS bfgs(a);
+  EXPECT_FAILS(advanced(bfgs, [](const Tensor& x) { return 1e-100 * (x - 2); }), kAnomaly, "step",
+               "scale the loss");
+}
+
 }  // namespace
 }  // namespace twingrad

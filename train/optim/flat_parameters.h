@@ -31,4 +31,9 @@ class FlatParameters {
 double inner_product(const Tensor& a, const Tensor& b);
 double largest_size(const Tensor& x);
 
+/// Whether a closure that throws this has only been tried too far away, as one whose loss is NaN.
+inline bool is_out_of_reach(const Error& error) {
+  return error.code() == ErrorCode::kNotConverged || error.code() == ErrorCode::kSingular;
+}
+
 }  // namespace twingrad::detail

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "absl/cleanup/cleanup.h"
+#include "twingrad/autograd/grad.h"
 #include "twingrad/autograd/modes.h"
 #include "twingrad/autograd/transforms/jacobian.h"
 #include "twingrad/composite/family.h"
@@ -51,6 +52,19 @@ struct Fit {
     recorded = flatten(is_complex(given.dtype()) ? stack({real(given), imag(given)}) : given);
     residuals = cast(as_constant(recorded), kFloat64);
     length = norm(residuals).item<double>();
+  }
+
+  /// At other values. The residuals are NaN where a solver in the closure finds no answer.
+  Fit trial(const LevenbergMarquardt::Closure& closure) const {
+    Fit there = *this;
+    try {
+      there = Fit(closure);
+    } catch (const Error& error) {
+      if (!is_out_of_reach(error)) throw;
+      std::tie(there.residuals, there.length) = std::pair(residuals * NAN, NAN);
+    }
+    require_like("each result of the closure", there.residuals, residuals.shape(), kFloat64);
+    return there;
   }
 
   Tensor recorded;
@@ -128,10 +142,16 @@ StepResult LevenbergMarquardt::step(const Closure& closure) {
   const LevenbergMarquardtOptions o = options_;
   require_valid(o);
   const FlatParameters flat(parameters());
+  // This pass frees the tape. A closure that reuses a result from an earlier call, which would not
+  // follow the parameters, then gets the tape's error.
+  const Tensor first = Fit(closure).recorded;
+  std::vector<Tensor> moving = parameters();
+  std::erase_if(moving, [](const Tensor& x) { return !x.requires_grad(); });
+  grad(first, moving, {.grad_outputs = {zeros_like(first)}, .allow_unused = true});
   Fit here(closure);
   if (!std::isfinite(here.length))
     fail(ErrorCode::kAnomaly, "the residuals are not finite at the start");
-  StepResult result{.evaluations = 1, .converged = here.length == 0};
+  StepResult result{.evaluations = 2, .converged = here.length == 0};
   const double least_fall = std::max(o.tolerance_change, 4 * epsilon(here.recorded.dtype()));
   for (; !result.converged && result.iterations < o.max_iter; ++result.iterations) {
     const Tensor position = flat.position();
@@ -143,9 +163,7 @@ StepResult LevenbergMarquardt::step(const Closure& closure) {
     const auto fit_after = [&](const Tensor& step) {
       flat.move_to(position + step * here.length * units);
       ++result.evaluations;
-      Fit there(closure);
-      require_like("each result of the closure", there.residuals, r.shape(), kFloat64);
-      return there;
+      return here.trial(closure);
     };
     double damping = damping_ > 0 ? damping_ : o.damping;
     absl::Cleanup go_back = [&] { flat.move_to(position); };

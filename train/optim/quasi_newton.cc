@@ -67,6 +67,13 @@ void require_finite(const LinePoint& point, const char* when) {
   fail(ErrorCode::kAnomaly, "the loss, ", point.loss, ", or its gradient is not finite ", when);
 }
 
+// The updates multiply gradients by gradients, which then shrink by many digits.
+void require_squares(double steepest) {
+  if (steepest == 0 || steepest > 1e-140) return;
+  fail(ErrorCode::kAnomaly, "the gradient, ", steepest,
+       " at most, is too small to square; scale the loss");
+}
+
 }  // namespace
 
 QuasiNewton::Pair::Pair(Tensor moved, Tensor changed)
@@ -91,6 +98,7 @@ StepResult QuasiNewton::step(const Closure& closure) {
   Tensor position = problem.position();
   LinePoint here = problem.evaluate();
   require_finite(here, "at the start");
+  require_squares(std::max(gradient_scale_, largest_size(here.gradient)));
 
   const auto is_flat = [&](const LinePoint& point) {
     const double steepest = largest_size(point.gradient);
@@ -125,6 +133,10 @@ StepResult QuasiNewton::step(const Closure& closure) {
         if (!o.line_search)
           require_finite(point, "after a step; use the line search or a smaller lr");
         return point;
+      } catch (const Error& error) {
+        problem.move_to(position);
+        if (!o.line_search || !is_out_of_reach(error)) throw;
+        return LinePoint{.step = length, .loss = NAN};
       } catch (...) {
         problem.move_to(position);
         throw;
