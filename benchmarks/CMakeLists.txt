@@ -3,7 +3,8 @@ twingrad_require(benchmark)
 add_library(twingrad_workload_steps STATIC)
 twingrad_sources(twingrad_workload_steps SOURCES workload_inputs.cc dense_workloads.cc
                                                  scatter_workloads.cc sparse_workloads.cc
-                                                 science_workloads.cc transform_workloads.cc)
+                                                 science_workloads.cc
+                         atomistic_workloads.cc transform_workloads.cc)
 twingrad_configure(twingrad_workload_steps)
 target_link_libraries(twingrad_workload_steps PUBLIC twingrad_benchmark_flags benchmark::benchmark)
 

@@ -23,6 +23,7 @@ struct Workload {
   Step (*prepare_graph)() = nullptr;
 };
 
+std::vector<Workload> atomistic_workloads();
 std::vector<Workload> dense_workloads();
 std::vector<Workload> scatter_workloads();
 std::vector<Workload> science_workloads();
@@ -32,7 +33,7 @@ std::vector<Workload> transform_workloads();
 inline std::vector<Workload> all_workloads() {
   std::vector<Workload> all;
   for (const auto& family : {dense_workloads(), scatter_workloads(), sparse_workloads(),
-                             transform_workloads(), science_workloads()}) {
+                             transform_workloads(), science_workloads(), atomistic_workloads()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
   return all;
