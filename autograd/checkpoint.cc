@@ -46,7 +46,8 @@ Ref<Node> hold(const std::vector<Tensor>& values) {
       .primitive = {.optional = ~InputMask{0},
                     .view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
                     .saves = save_inputs}};
-  std::vector<Tensor> inputs{zeros({}, {.device = Device::cpu(), .requires_grad = true})};
+  std::vector<Tensor> inputs{
+      zeros({}, {.dtype = kFloat64, .device = Device::cpu(), .requires_grad = true})};
   inputs.insert(inputs.end(), values.begin(), values.end());
   return edge_of(call(kHold, borrow_all(inputs))).node;
 }

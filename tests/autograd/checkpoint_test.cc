@@ -193,5 +193,10 @@ TEST(Checkpoint, NestsAroundTensorsThatTheFunctionFillsItself) {
   EXPECT_TRUE(has_values(grad(y, x), {2 * std::cos(12)}, 1e-14));
 }
 
+TEST(Checkpoint, LeavesTheVerifierItsPrecision) {
+  const auto f = [](const Tensor& x) { return checkpoint(sin, exp(x)); };
+  EXPECT_EQ(gradcheck(f, uniform({3})).difference_dtype, kFloat64);
+}
+
 }  // namespace
 }  // namespace twingrad
