@@ -23,7 +23,9 @@ struct FusedOperand {
   Shape row_sizes{};
   Shape row_strides{};
   std::int64_t width = 1;
-  std::int64_t column_stride = 1;
+  /// Likewise for the columns.
+  Shape column_sizes{1};
+  Shape column_strides{1};
 
   bool defined() const { return array >= 0; }
   friend bool operator==(const FusedOperand&, const FusedOperand&) = default;
@@ -45,15 +47,15 @@ struct FusedStep {
   /// A "whole" operand comes from outside, and has rows of its own. The kinds from `kSumRows` on
   /// make totals. Those that add or multiply, apart from `kMap`, take float32 and float64.
   enum Kind : std::uint8_t {
-    kMap,       ///< The elementwise `op`, computed in `dtype`.
-    kConvert,   ///< A copy in the output's dtype.
-    kJoin,      ///< Input i in the columns from `starts[i]` on.
-    kPad,       ///< Zeros, with input i added to the columns from `starts[i]` on.
-    kFold,      ///< The `fold` of each row, over `divisor`.
-    kProduct,   ///< (a, whole b, optional whole bias): each row of a times b.
+    kMap,      ///< The elementwise `op`, computed in `dtype`.
+    kConvert,  ///< A copy in the output's dtype.
+    kJoin,     ///< Input i in the columns from `starts[i]` on.
+    kPad,      ///< Zeros, with input i added to the columns from `starts[i]` on.
+    kFold,  ///< (x, optional factor): each column is the `fold` of adjacent ones, over `divisor`.
+    kProduct,   ///< (a, whole b, optional whole bias): each row of a, or each part of it, times b.
     kGather,    ///< (whole source, index): the source's rows. One past the last is zeros.
-    kSumRows,   ///< The sum of the rows or, if the output has one column, of all; over `divisor`.
-    kOuterSum,  ///< (a, b): aᵀ b.
+    kSumRows,   ///< The sum of the rows, cut to the output's width; over `divisor`.
+    kOuterSum,  ///< (a, b): aᵀ b. A row may hold several rows of each.
     kScatter,  ///< (values, index): the sum of the rows with each index. One past the last is none.
   };
 
@@ -73,6 +75,8 @@ struct FusedStep {
   std::int64_t divisor = 1;
   /// For `kSumRows`: whether the terms are the squares of the elements.
   bool squares = false;
+  /// For `kFold`: whether a sum must not overflow where its result would not.
+  bool guards_range = true;
 };
 
 struct FusedGroup {

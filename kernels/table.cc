@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "twingrad/core/transfer.h"
 
@@ -64,6 +65,18 @@ class CopyKernel final : public Kernel {
 };
 
 }  // namespace
+
+bool tile_one_dim(std::span<const Window> windows, const Shape& shape) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> spans;
+  for (const Window& window : windows) {
+    if (window.dim != windows[0].dim || window.step != 1) return false;
+    spans.emplace_back(window.start, window.length);
+  }
+  std::ranges::sort(spans);
+  std::int64_t end = 0;
+  for (const auto& [start, length] : spans) end = start == end ? end + length : -1;
+  return !spans.empty() && end == shape[windows[0].dim];
+}
 
 KernelTable::KernelTable(Copy copy) : copy_(copy) {
   for (const char* op : {"cast", "full", "cat"}) add(op, std::make_unique<CopyKernel>(copy));

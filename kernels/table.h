@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 
@@ -25,14 +26,19 @@ inline DType elementwise_type(Arrays in) {
   return deciding_operand(in, [](const Array& x) { return x.defined() && !x.is_weak(); }).dtype();
 }
 
+/// Whether each element lies in exactly one of the windows.
+bool tile_one_dim(std::span<const Window> windows, const Shape& shape);
+
 /// Input i is added to window i of zeros, by the `add` of the output's back end.
 template <void (*Clear)(const Array&)>
 void unslice_kernel(Arrays in, Arrays out, const Attrs& attrs) {
   const Kernel& add = *out[0].device().backend().find_kernel("add");
-  Clear(out[0]);
+  const bool has_gaps = out[0].dtype() == kBool || !tile_one_dim(attrs.windows, out[0].shape());
+  const Array zero = Array::number(Scalar(0));
+  if (has_gaps) Clear(out[0]);
   for (std::size_t i = 0; i < in.size(); ++i) {
     const Array window = sliced(out[0], attrs.windows[i]);
-    add.run({window, in[i]}, {window}, kNoAttrs);
+    add.run({has_gaps ? window : zero, in[i]}, {window}, kNoAttrs);
   }
 }
 

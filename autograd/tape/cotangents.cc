@@ -19,6 +19,7 @@ void Cotangents::add(std::int32_t slot, Tensor&& gradient) {
 
 void Cotangents::add_window(std::int32_t slot, Tensor&& gradient, const Window& window,
                             const Shape& whole) {
+  if (window.step == 1 && window.length == whole[window.dim]) return add(slot, std::move(gradient));
   Pieces& pieces = pieces_for(slot, op<"unslice">(), {.shape = whole});
   pieces.placement.windows.push_back(window);
   add_piece(slot, pieces, std::move(gradient));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
@@ -87,41 +88,117 @@ struct Term {
     labels = those(labels, [&](char label) { return has(needed, label); });
   }
 
-  /// With one dim for each group of labels.
+  /// With one dim for each group of labels, but none for an empty first one.
   Tensor grouped(const Labels& first, const Labels& second, const Labels& third) const {
     Shape shape;
     for (const Labels& group : {first, second, third}) {
       shape.push_back(1);
       for (const char label : group) shape.back() *= tensor.size(dim_of(label));
     }
+    if (first.empty()) shape.erase(0);
     return reshape(permute(tensor, dims_of(first + second + third)), shape);
   }
 };
 
 using Sizes = std::map<char, int64_t>;
 
-// One batched matrix product, after which only the `needed` labels remain.
-Term contract(Term a, Term b, const Labels& needed, const Sizes& sizes) {
+Shape shape_of(const Labels& labels, const Sizes& sizes) {
+  Shape shape;
+  for (const char label : labels) shape.push_back(sizes.at(label));
+  return shape;
+}
+
+// The order of the labels of a result decides how it lies in memory. It should be near that of the
+// output, and end in a dim that fills SIMD packs.
+struct Layout {
+  int64_t extent_of(const Labels& labels) const { return checked_numel(shape_of(labels, sizes)); }
+
+  bool is_long(const Labels& labels) const { return extent_of(labels) >= 8; }
+
+  // Labels that the output lacks come right after its first one.
+  double place_of(const Labels& labels) const {
+    const std::size_t first = output.find_first_of(labels);
+    return first == Labels::npos ? 0.5 : static_cast<double>(first);
+  }
+
+  bool suits_as_columns(const Labels& columns, const Labels& rows, bool is_batched) const {
+    if (is_batched && is_long(columns) != is_long(rows)) return is_long(columns);
+    return rows.empty() || columns.empty() || place_of(columns) >= place_of(rows);
+  }
+
+  // The labels of `a` keep their order.
+  Labels merged(Labels a, const Labels& b) const {
+    for (const char label : those(b, [&](char l) { return !has(a, l); })) {
+      const auto at = std::find_if(a.begin(), a.end(),
+                                   [&](char l) { return place_of({l}) > place_of({label}); });
+      a.insert(at, label);
+    }
+    return a;
+  }
+
+  const Sizes& sizes;
+  const Labels& output;
+};
+
+Term broadcast_product(const Term& a, const Term& b, const Layout& layout) {
+  const Labels labels = a.tensor.numel() >= b.tensor.numel() ? layout.merged(a.labels, b.labels)
+                                                             : layout.merged(b.labels, a.labels);
+  const auto aligned = [&](const Term& term) {
+    Shape shape;
+    for (const char l : labels) shape.push_back(has(term.labels, l) ? layout.sizes.at(l) : 1);
+    const Labels own = those(labels, [&](char l) { return has(term.labels, l); });
+    return reshape(permute(term.tensor, term.dims_of(own)), shape);
+  };
+  return {aligned(a) * aligned(b), labels};
+}
+
+// A small matrix on the parts of x in [edges, parts, channels], which needs no transposed copy of
+// x.
+std::optional<Term> mixed_parts(const Term& small, const Term& x, const Labels& inner,
+                                const Layout& layout) {
+  constexpr int64_t kMostCoefficients = 512;
+  const std::size_t first = x.labels.find_first_of(inner);
+  const Labels before = x.labels.substr(0, first);
+  const Labels parts = x.labels.substr(first, inner.size());
+  const Labels after = x.labels.substr(first + inner.size());
+  if (before.empty() || after.find_first_of(inner) != Labels::npos ||
+      small.tensor.numel() > kMostCoefficients)
+    return {};
+  const Labels rows = those(small.labels, [&](char l) { return !has(inner, l); });
+  const Tensor product = matmul(small.grouped({}, rows, parts), x.grouped(before, parts, after));
+  const Labels labels = before + rows + after;
+  return Term{reshape(product, shape_of(labels, layout.sizes)), labels};
+}
+
+// One product, after which only the `needed` labels remain.
+Term contract(Term a, Term b, const Labels& needed, const Layout& layout) {
   a.sum_all_but(needed + b.labels);
   b.sum_all_but(needed + a.labels);
   const Labels batch = those(a.labels, [&](char l) { return has(b.labels, l) && has(needed, l); });
   const Labels inner = those(a.labels, [&](char l) { return !has(needed, l); });
-  const Labels rows = those(a.labels, [&](char l) { return !has(b.labels, l); });
-  const Labels columns = those(b.labels, [&](char l) { return !has(a.labels, l); });
-  const Tensor left = a.grouped(batch, rows, inner);
-  const Tensor right = b.grouped(batch, inner, columns);
-  Tensor product;
-  if (inner.empty()) {
-    product = left * right;
-  } else if (rows.empty() && columns.empty()) {
-    product = cast(sum(left * transposed(right), -1), left.dtype());
-  } else {
-    product = matmul(left, right);
+  Labels rows = those(a.labels, [&](char l) { return !has(b.labels, l); });
+  Labels columns = those(b.labels, [&](char l) { return !has(a.labels, l); });
+  const Labels& larger = a.tensor.numel() >= b.tensor.numel() ? a.labels : b.labels;
+  const bool has_channels =
+      !larger.empty() && !has(inner, larger.back()) && layout.is_long({larger.back()});
+  if (inner.empty() || (rows.empty() && columns.empty()) ||
+      ((rows.empty() || columns.empty()) && has_channels && has(batch, larger.back()))) {
+    Term product = broadcast_product(a, b, layout);
+    product.sum_all_but(needed);
+    return product;
   }
+  if (batch.empty() && has_channels) {
+    if (auto product = &larger == &a.labels ? mixed_parts(b, a, inner, layout)
+                                            : mixed_parts(a, b, inner, layout))
+      return *product;
+  }
+  if (!layout.suits_as_columns(columns, rows, !batch.empty())) {
+    std::swap(a, b);
+    std::swap(rows, columns);
+  }
+  const Tensor product = matmul(a.grouped(batch, rows, inner), b.grouped(batch, inner, columns));
   const Labels labels = batch + rows + columns;
-  Shape shape;
-  for (const char label : labels) shape.push_back(sizes.at(label));
-  return {reshape(product, shape), labels};
+  return {reshape(product, shape_of(labels, layout.sizes)), labels};
 }
 
 // The labels that must remain when terms i and j have been contracted.
@@ -225,7 +302,7 @@ Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands) 
 
   while (terms.size() > 1) {
     const auto [i, j] = cheapest_pair(terms, output, sizes);
-    terms[i] = contract(terms[i], terms[j], needed_beyond(terms, i, j, output), sizes);
+    terms[i] = contract(terms[i], terms[j], needed_beyond(terms, i, j, output), {sizes, output});
     terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(j));
   }
   Term& result = terms[0];

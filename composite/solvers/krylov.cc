@@ -142,7 +142,8 @@ class Krylov {
     return image;
   }
 
-  Tensor conjugate_gradients(Tensor residual, double goal) {
+  // It overwrites the residual.
+  Tensor conjugate_gradients(const Tensor& residual, double goal) {
     Tensor x = zeros_like(residual);
     Tensor direction;
     double overlap = 0;

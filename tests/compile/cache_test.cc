@@ -53,7 +53,7 @@ TEST(CompileCache, ANeighbourListMayChangeItsLength) {
 TEST(CompileCache, SizesThatNoLongerAllowAGroupRunThePassesAgain) {
   const auto eager = [](const Tensor& x, const Tensor& w) { return tanh(matmul(sin(x), w)); };
   const auto f = compile(eager);
-  for (const std::int64_t width : {7, 9, 300, 8}) {
+  for (const std::int64_t width : {7, 9, 1100, 8}) {
     const Tensor x = uniform({400, width});
     const Tensor w = uniform({width, 5});
     EXPECT_TRUE(is_close(f(x, w), eager(x, w), 1e-12, 1e-12));

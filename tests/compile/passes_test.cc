@@ -217,7 +217,7 @@ TEST(Repeating, GathersAgainWhatIsTooLargeToKeep) {
   };
   EXPECT_EQ(for_rows(9, 10'000), "checked_index [index_select add sum] [index_select div exp]");
   EXPECT_EQ(for_rows(9, 100), "checked_index [index_select add sum] [div exp]");
-  EXPECT_EQ(for_rows(10'000, 10'000), "checked_index [index_select add sum] [div exp]");
+  EXPECT_EQ(for_rows(100'000, 10'000), "checked_index [index_select add sum] [div exp]");
 }
 
 TEST(Repeating, TakesAGatherWhoseSortedGroupsHaveNoOrder) {

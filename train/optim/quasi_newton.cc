@@ -68,7 +68,9 @@ void require_finite(const LinePoint& point, const char* when) {
 }
 
 // The updates multiply gradients by gradients, which then shrink by many digits.
-void require_squares(double steepest) {
+void require_usable_start(const LinePoint& point, double steepest_before) {
+  require_finite(point, "at the start");
+  const double steepest = std::max(steepest_before, largest_size(point.gradient));
   if (steepest == 0 || steepest > 1e-140) return;
   fail(ErrorCode::kAnomaly, "the gradient, ", steepest,
        " at most, is too small to square; scale the loss");
@@ -97,8 +99,7 @@ StepResult QuasiNewton::step(const Closure& closure) {
   const Tensor freedom = problem.freedom();
   Tensor position = problem.position();
   LinePoint here = problem.evaluate();
-  require_finite(here, "at the start");
-  require_squares(std::max(gradient_scale_, largest_size(here.gradient)));
+  require_usable_start(here, gradient_scale_);
 
   const auto is_flat = [&](const LinePoint& point) {
     const double steepest = largest_size(point.gradient);

@@ -13,19 +13,25 @@ namespace {
 using std::int64_t;
 
 // A tile has one row at least, and must still fit in cache.
-constexpr int64_t kWidestRow = 2048;
+constexpr int64_t kWidestRow = 8192;
+// Of the products in one row of a batch of matrices, and of those in its short dims.
+constexpr int64_t kMostTerms = 1 << 16;
+constexpr int64_t kMostLines = 512;
 // A larger product is bound by its arithmetic, and better off with its own blocking.
-constexpr int64_t kWidestFactor = 256;
+constexpr int64_t kWidestFactor = 1024;
 constexpr int64_t kLargestFactor = 128 * 128;
 constexpr int64_t kTinyFactor = 16 * 16;
 constexpr int64_t kElementsPerRow = 32;
 constexpr int64_t kFewestColumns = 4;
 constexpr int64_t kLongRow = 32;
-// A fused scatter adds to its sums in the order of the rows, so they must stay in cache.
+constexpr int64_t kFewestRows = 32;
+// A fused scatter adds to its sums in the order of the rows, so they must stay in cache, or be few
+// beside those rows.
 constexpr int64_t kMostSums = 1 << 16;
+constexpr int64_t kRowsPerSum = 4;
 
 // `x`, broadcast to `shape`, with the dims before `split` as its rows. Empty if `x` has no
-// element, or the other dims do not step through memory evenly.
+// element.
 std::optional<FusedOperand> as_rows(const View& x, const Shape& shape, int64_t split) {
   if (!x.defined()) return FusedOperand{};
   if (x->numel() == 0) return {};
@@ -47,9 +53,9 @@ std::optional<FusedOperand> as_rows(const View& x, const Shape& shape, int64_t s
   Shape sizes;
   Shape strides;
   merge(split, rank(shape), sizes, strides);
-  if (sizes.size() > 1) return {};
-  if (sizes.size() == 1)
-    std::tie(operand.width, operand.column_stride) = std::pair(sizes[0], strides[0]);
+  if (sizes.empty()) return operand;
+  operand.width = extent(sizes, 0, rank(sizes));
+  std::tie(operand.column_sizes, operand.column_strides) = std::pair(sizes, strides);
   return operand;
 }
 
@@ -57,8 +63,47 @@ std::optional<FusedOperand> as_rows(const View& x, int64_t split) {
   return as_rows(x, x->shape, split);
 }
 
+// For a step that reads a row as one line.
+std::optional<FusedOperand> as_matrix(const View& x, int64_t split) {
+  std::optional<FusedOperand> operand = as_rows(x, split);
+  return operand && operand->column_sizes.size() == 1 ? operand : std::nullopt;
+}
+
+// With `parts` rows in each.
+bool widen(FusedOperand& x, int64_t parts) {
+  if (x.row_sizes.back() % parts != 0) return false;
+  const int64_t stride = x.row_strides.back();
+  if (x.width == 1) {
+    std::tie(x.column_sizes[0], x.column_strides[0]) = std::pair(parts, stride);
+  } else if (stride == x.column_sizes[0] * x.column_strides[0]) {
+    x.column_sizes[0] *= parts;
+  } else {
+    x.column_sizes.insert(0, parts);
+    x.column_strides.insert(0, stride);
+  }
+  x.width *= parts;
+  x.row_strides.back() *= parts;
+  if ((x.row_sizes.back() /= parts) == 1 && x.row_sizes.size() > 1) {
+    x.row_sizes.pop_back();
+    x.row_strides.pop_back();
+  }
+  return true;
+}
+
 Geometry transposed(const View& x) {
   return {x->offset, {x->shape[1], x->shape[0]}, {x->strides[1], x->strides[0]}};
+}
+
+Geometry with_last(const View& x, const Dims& dims) {
+  Geometry moved{x->offset};
+  for (const bool is_last : {false, true}) {
+    for (int64_t d = 0; d < rank(x->shape); ++d) {
+      if ((contains(dims, d) && x->shape[d] != 1) != is_last) continue;
+      moved.shape.push_back(x->shape[d]);
+      moved.strides.push_back(x->strides[d]);
+    }
+  }
+  return moved;
 }
 
 class Finder {
@@ -93,7 +138,7 @@ class Finder {
         if (is_real) reductions(fusing);
         break;
       case Fusing::kProduct:
-        if (is_real && rank(y_->shape) == 2) products(fusing.transposes);
+        if (is_real) rank(y_->shape) == 2 ? products(fusing.transposes) : small_products();
         break;
       case Fusing::kGather:
         gather(fusing.dim.value_or(s_.attrs->dim));
@@ -124,8 +169,10 @@ class Finder {
     if (only_ != nullptr && only_->step.kind != step.kind) return;
     step.inputs.reserve(operands.size());
     const int64_t width = y_->numel() / output_rows;
+    const int64_t widest =
+        step.kind == FusedStep::kFold && operands.size() > 1 ? kMostTerms : kWidestRow;
     for (const std::optional<FusedOperand>& x : operands) {
-      if (!x || std::max(x->width, width) > kWidestRow) return;
+      if (!x || x->width > widest || width > kWidestRow) return;
       step.inputs.push_back(*x);
     }
     for (const View& y : s_.outputs) step.outputs.push_back(y.buffer);
@@ -152,6 +199,15 @@ class Finder {
       offer({s_.is_copy() ? FusedStep::kConvert : FusedStep::kMap, s_.op->name, computed_in()},
             operands, rows, rows, split);
     }
+    // Where a dim in the middle is broadcast, it belongs in the row.
+    const auto has_even_rows = [](const Form& form) {
+      return form.rows >= kFewestRows &&
+             std::all_of(form.step.inputs.begin(), form.step.inputs.end(),
+                         [](const FusedOperand& x) { return x.row_sizes.size() <= 1; });
+    };
+    auto* const even = std::find_if(forms_.begin(), forms_.end(), has_even_rows);
+    if (even != forms_.end() && even->split < rank(y_->shape))
+      std::rotate(forms_.begin(), even, even + 1);
   }
 
   void joins(FusedStep::Kind kind) {
@@ -165,6 +221,13 @@ class Finder {
     }
     const int64_t rows = extent(y_->shape, 0, dim);
     offer(step, operands, rows, rows);
+  }
+
+  // For a fold that leaves several columns. Its own kernel is better at long or strided ones.
+  bool suits_a_row(const View& x, Fold fold) const {
+    constexpr int64_t kMostTermsApart = 64;
+    return contains(s_.attrs->dims, rank(x->shape) - 1) ||
+           x->numel() / y_->numel() <= (fold == Fold::kSum ? kMostTermsApart : kFewestColumns);
   }
 
   void reductions(const Fusing& fusing) {
@@ -185,9 +248,11 @@ class Finder {
     for (const int64_t split : splits_of(x->shape)) {
       const int64_t rows = extent(x->shape, 0, split);
       const bool whole_rows = all_are(true, split, rank(x->shape));
-      if (whole_rows && all_are(false, 0, split) && !fusing.squares) {
+      if (all_are(false, 0, split) && !fusing.squares) {
+        if (!whole_rows && (rows == 1 || !suits_a_row(x, fusing.fold))) continue;
         step.kind = FusedStep::kFold;
-        offer(step, {as_rows(x, split)}, rows, rows, split);
+        const Geometry terms_last = with_last(x, dims);
+        offer(step, {as_rows({x.buffer, &terms_last}, split)}, rows, rows, split);
       } else if (fusing.fold == Fold::kSum && all_are(true, 0, split) &&
                  (whole_rows || all_are(false, split, rank(x->shape)))) {
         step.kind = FusedStep::kSumRows;
@@ -227,18 +292,44 @@ class Finder {
     }
   }
 
+  // A batch of matrices is a fold of products over the dims [..., m, n, k].
+  void small_products() {
+    const int64_t batch = rank(y_->shape) - 2;
+    const int64_t n = y_->shape.back();
+    const int64_t k = s_.inputs[0]->shape.back();
+    if (k == 0 || y_->shape[batch] * std::min(n, k) > kMostLines ||
+        (std::max(n, k) < 8 && y_->shape[batch] * n * k > kMostLines))
+      return;
+    Shape space = y_->shape;
+    space.push_back(k);
+    Geometry a = *s_.inputs[0].geometry;
+    Geometry b = *s_.inputs[1].geometry;
+    std::swap(b.shape.back(), b.shape[rank(b.shape) - 2]);
+    std::swap(b.strides.back(), b.strides[rank(b.shape) - 2]);
+    for (const auto& [x, back] : {std::pair(&a, 1), std::pair(&b, 2)}) {
+      x->strides.insert(rank(x->shape) - back, 0);
+      x->shape.insert(rank(x->shape) - back, 1);
+    }
+    const int64_t rows = extent(space, 0, batch);
+    offer({.kind = FusedStep::kFold, .op = s_.op->name, .dtype = dtype_, .guards_range = false},
+          {as_rows({s_.inputs[0].buffer, &a}, space, batch),
+           as_rows({s_.inputs[1].buffer, &b}, space, batch)},
+          rows, rows);
+  }
+
   // The index is the second input, and runs along `dim`.
   void gather(int64_t dim) {
     if (extent(y_->shape, 0, dim) != 1) return;
     const View& index = s_.inputs[1];
     offer({FusedStep::kGather, s_.op->name, dtype_},
-          {as_rows(s_.inputs[0], dim + 1), as_rows(index, rank(index->shape))}, y_->shape[dim],
+          {as_matrix(s_.inputs[0], dim + 1), as_rows(index, rank(index->shape))}, y_->shape[dim],
           y_->shape[dim]);
   }
 
   void scatter(int64_t dim) {
     const View& x = s_.inputs[0];
-    if (extent(y_->shape, 0, dim) != 1 || y_->numel() > kMostSums) return;
+    const bool is_crowded = x->shape[dim] >= kRowsPerSum * y_->shape[dim];
+    if (extent(y_->shape, 0, dim) != 1 || (y_->numel() > kMostSums && !is_crowded)) return;
     const View& index = s_.inputs[1];
     offer({FusedStep::kScatter, s_.op->name, dtype_},
           {as_rows(x, dim + 1), as_rows(index, rank(index->shape))}, x->shape[dim], y_->shape[dim]);
@@ -256,12 +347,15 @@ class Finder {
 
 bool Form::follows(const Form& maker, BufferId buffer) const {
   if (maker.rows != rows || maker.step.makes_total()) return false;
-  const auto is_a_column = [&](int64_t at) { return at >= 0 && at < maker.output_width; };
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     const FusedOperand& x = step.inputs[i];
     if (x.array != buffer) continue;
+    int64_t least = x.offset;
+    int64_t most = x.offset;
+    for (int64_t d = 0; d < rank(x.column_sizes); ++d)
+      (x.column_strides[d] < 0 ? least : most) += (x.column_sizes[d] - 1) * x.column_strides[d];
     if (step.reads_whole(i) || (rows > 1 && x.row_strides != Shape{maker.output_width}) ||
-        !is_a_column(x.offset) || !is_a_column(x.offset + (x.width - 1) * x.column_stride)) {
+        least < 0 || most >= maker.output_width) {
       return false;
     }
   }
@@ -273,10 +367,33 @@ FormList forms_of(const Statement& s, const Trace& trace) {
   return Finder(s, trace).find();
 }
 
+std::optional<Form> coarsened(Form form, int64_t rows) {
+  FusedStep& step = form.step;
+  const int64_t parts = form.rows / rows;
+  if (parts == 1 && form.rows == rows) return form;
+  const bool has_indexed_columns = step.kind == FusedStep::kJoin || step.kind == FusedStep::kPad ||
+                                   step.kind == FusedStep::kGather ||
+                                   step.kind == FusedStep::kScatter;
+  if (parts * rows != form.rows || has_indexed_columns) return {};
+  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+    FusedOperand& x = step.inputs[i];
+    if (x.defined() && !step.reads_whole(i) && (!widen(x, parts) || x.width > kWidestRow))
+      return {};
+  }
+  form.rows = rows;
+  form.parts *= parts;
+  if (!step.makes_total())
+    std::tie(form.output_rows, form.output_width) = std::pair(rows, form.output_width * parts);
+  return form.output_width <= kWidestRow ? std::optional(std::move(form)) : std::nullopt;
+}
+
 bool refit(Form& form, const Statement& s, const Trace& trace) {
   FormList found = Finder(s, trace, &form).find();
-  if (!found.empty()) form = std::move(found[0]);
-  return !found.empty();
+  if (found.empty() || found[0].rows % form.parts != 0) return false;
+  const int64_t rows = found[0].rows / form.parts;
+  std::optional<Form> fitted = coarsened(std::move(found[0]), rows);
+  if (fitted) form = std::move(*fitted);
+  return fitted.has_value();
 }
 
 }  // namespace twingrad::detail::compiler

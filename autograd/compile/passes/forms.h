@@ -2,6 +2,7 @@
 // come in; the grouping itself only asks whether two forms have the same rows.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "twingrad/autograd/compile/trace.h"
@@ -21,12 +22,17 @@ struct Form {
   std::int64_t output_width = 0;
   /// Where a statement has the choice: how many of its dims number the rows.
   std::int64_t split = 0;
+  /// How many rows of the statement's own make one of these.
+  std::int64_t parts = 1;
 };
 
 using FormList = SmallVector<Form, 1>;
 
 /// The most natural one first. A statement with none runs as its own kernel.
 FormList forms_of(const Statement& statement, const Trace& trace);
+
+/// The same work in fewer and wider rows, if there can be that many.
+std::optional<Form> coarsened(Form form, std::int64_t rows);
 
 /// Gives a form the sizes that its statement has now. Returns false if they do not allow it.
 bool refit(Form& form, const Statement& statement, const Trace& trace);

@@ -2,10 +2,15 @@
 // later one if it needs the input whole. Statements of one phase that touch form a group, so no two
 // groups can wait for each other.
 //
+// A pass over many rows should not be split because a part of it waits for a little work. So the
+// phases of statements with many rows are multiples of a large stride, and the others fit between.
+//
 // That order runs the independent rounds of a loop side by side. So whenever the arrays that it
 // keeps beyond their turn outweigh all that the recorded order keeps, a cut makes later statements
 // wait for the earlier ones.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <numeric>
 #include <optional>
 
@@ -22,6 +27,10 @@ using Index = std::int32_t;
 constexpr Index kNone = -1;
 
 constexpr int64_t kLeastBytesPerCut = 1 << 20;
+// A statement takes on another's rows if those are not too few, and each holds not too many of its
+// own.
+constexpr int64_t kFewestSharedRows = 16;
+constexpr int64_t kMostParts = 128;
 
 using LastUses = std::vector<SmallVector<BufferId, 2>>;
 
@@ -48,6 +57,7 @@ class Fuser {
         makers_(trace.buffers.size(), kNone) {}
 
   std::vector<Group> run() {
+    choose_rows();
     place_early();
     sink();
     connect();
@@ -57,6 +67,7 @@ class Fuser {
  private:
   struct Item {
     std::optional<Form> form;
+    FormList forms;  // Until it has chosen one.
     int64_t phase = 0;
     int64_t last_read = 0;  // The latest phase among its readers.
     // The latest phase that its readers allow, and whether one of them would then follow it.
@@ -86,8 +97,58 @@ class Fuser {
     return form && maker.form && form->follows(*maker.form, x.buffer);
   }
 
+  // Puts first the form with so many rows, if the statement can have one.
+  static void prefer_rows(FormList& forms, int64_t rows) {
+    auto* const found = std::find_if(forms.begin(), forms.end(),
+                                     [&](const Form& form) { return form.rows == rows; });
+    if (found != forms.end()) return void(std::rotate(forms.begin(), found, found + 1));
+    if (std::optional<Form> coarse = coarsened(forms[0], rows)) forms.insert(0, std::move(*coarse));
+  }
+
+  // A statement on [edges, 3, width] may take the edges or their parts as rows, and a sum over the
+  // parts can follow only the former. So each one leans to the fewest rows that a reader has.
+  void choose_rows() {
+    std::vector<int64_t> wanted(trace_.buffers.size());
+    for (Index i = count() - 1; i >= 0; --i) {
+      FormList& forms = items_[i].forms = forms_of(statements_[i], trace_);
+      if (forms.empty()) continue;
+      const int64_t rows = wanted[statements_[i].output().buffer];
+      if (rows > 0 && rows < forms[0].rows && forms[0].rows <= kMostParts * rows)
+        prefer_rows(forms, rows);
+      const Form& form = forms[0];
+      for (std::size_t k = 0; k < form.step.inputs.size() && form.rows >= kFewestSharedRows; ++k) {
+        const FusedOperand& x = form.step.inputs[k];
+        if (!x.defined() || form.step.reads_whole(k) || x.row_sizes.size() > 1 ||
+            x.row_strides[0] == 0)
+          continue;
+        wanted[x.array] = wanted[x.array] == 0 ? form.rows : std::min(wanted[x.array], form.rows);
+      }
+    }
+  }
+
+  // Row counts within a factor of about 4 share a band.
+  static constexpr int kBands = 33;
+  static int band_of(const Form& form) {
+    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(form.rows))) / 2;
+  }
+
+  std::array<int64_t, kBands> strides_of_bands() const {
+    std::array<int64_t, kBands> strides{};
+    for (const Item& item : items_) {
+      if (!item.forms.empty()) strides[band_of(item.forms[0])] = 1;
+    }
+    int64_t stride = int64_t{1} << 30;
+    for (int band = kBands - 1; band >= 0; --band) {
+      const bool is_used = strides[band] != 0;
+      strides[band] = band == 0 ? 1 : stride;
+      if (is_used) stride = std::max<int64_t>(stride >> 6, 1);
+    }
+    return strides;
+  }
+
   // The form with the earliest phase wins, and then the one that follows most.
   void place_early() {
+    const std::array<int64_t, kBands> strides = strides_of_bands();
     int64_t floor = 1;
     int64_t highest = 0;
     int64_t overdue = 0;
@@ -102,10 +163,18 @@ class Fuser {
         });
         return phase_and_strangers;
       };
-      for (std::optional<Form> form : forms_of(statements_[i], trace_)) {
-        if (!item.form || rating(form) < rating(item.form)) item.form = std::move(form);
-      }
-      item.phase = rating(item.form).first;
+      const auto consider = [&](std::optional<Form> form) {
+        if (form && (!item.form || rating(form) < rating(item.form))) item.form = std::move(form);
+      };
+      for (Form& form : std::exchange(item.forms, {})) consider(std::move(form));
+      for_each_maker(i, [&](const Item& maker, const View&) {
+        const int64_t rows = maker.form ? maker.form->rows : 0;
+        if (item.form && rows >= kFewestSharedRows && rows < item.form->rows &&
+            item.form->rows <= kMostParts * rows)
+          consider(coarsened(*item.form, rows));
+      });
+      const int64_t stride = item.form ? strides[band_of(*item.form)] : 1;
+      item.phase = ceil_div(rating(item.form).first, stride) * stride;
       highest = std::max(highest, item.phase);
       for_each_maker(i, [&](Item& maker, const View&) {
         maker.last_read = std::max(maker.last_read, item.phase);

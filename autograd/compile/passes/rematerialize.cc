@@ -9,12 +9,21 @@
 namespace twingrad::detail::compiler {
 namespace {
 
-// An array up to this size waits in cache.
+// An array up to this size waits in a core's own cache, and up to that in a shared one.
 constexpr std::int64_t kCachedBytes = 1 << 20;
-// For each byte of a step's result.
-constexpr double kMapCost = 0.15;
-constexpr double kGatherCost = 0.25;
-constexpr int kLongestChain = 4;
+constexpr std::int64_t kSharedCacheBytes = 8 << 20;
+// A group fetches its next tile while it computes, which hides all but this share of the traffic.
+// For a huge array it counts in full, since the memory itself then matters.
+constexpr double kTrafficShare = 0.7;
+constexpr std::int64_t kHugeBytes = 16 << 20;
+// For each byte. A line that is written is read first.
+constexpr double kWriteCost = 2;
+// For each byte of a step's result, by its `Cost`; and for each term behind such a byte.
+constexpr double kMapCosts[] = {0.15, 0.6, 3};
+constexpr double kTermCost = 0.075;
+// For each row of a step that cannot take a tile as one line.
+constexpr double kRowCost = 6;
+constexpr int kLongestChain = 12;
 
 class Rematerializer {
  public:
@@ -24,7 +33,7 @@ class Rematerializer {
   bool run() {
     const std::size_t buffers = trace_.buffers.size();
     for (Group& group : groups_) {
-      if (group.size() > 1) rewrite(group);
+      if (group[0].form) rewrite(group);
       for (const Member& member : group) note(member);
     }
     return trace_.buffers.size() > buffers;
@@ -34,16 +43,26 @@ class Rematerializer {
   void note(const Member& member) {
     const Statement& s = member.statement;
     if (member.form && s.outputs.size() == 1 && trace_.bytes_of(s.output()) > kCachedBytes &&
-        cost_per_byte(member) != 0)
+        !member.form->step.makes_total() && s.payload < 0)
       makers_.emplace(s.output().buffer, member);
   }
 
-  // 0 for a step that is never worth repeating.
-  double cost_per_byte(const Member& member) const {
+  double cost_of_step(const Member& member) const {
     const Statement& s = member.statement;
-    if (member.form->step.kind == FusedStep::kGather)
-      return trace_.bytes_of(s.inputs[0]) <= kCachedBytes ? kGatherCost : 0;
-    return s.op->primitive.cost == Cost::kTrivial ? kMapCost : 0;
+    const Form& form = *member.form;
+    const auto bytes = static_cast<double>(trace_.bytes_of(s.output()));
+    const double rows = kRowCost * static_cast<double>(form.rows);
+    const auto terms = [&](std::int64_t count) {
+      return rows + kTermCost * bytes * static_cast<double>(count);
+    };
+    if (form.step.kind == FusedStep::kMap)
+      return bytes * kMapCosts[static_cast<int>(s.op->primitive.cost)];
+    if (form.step.kind == FusedStep::kProduct) return terms(form.step.inputs[1].row_sizes[0]);
+    if (form.step.kind == FusedStep::kFold)
+      return terms(2 * form.step.inputs[0].width / form.output_width);
+    const std::int64_t source =
+        form.step.kind == FusedStep::kGather ? trace_.bytes_of(s.inputs[0]) : 0;
+    return rows + bytes * (source <= kCachedBytes ? 0.25 : source <= kSharedCacheBytes ? 0.5 : 2.5);
   }
 
   // Null unless the reader could follow it.
@@ -55,25 +74,38 @@ class Rematerializer {
   }
 
   double cost_to_read(const View& x) const {
-    const std::int64_t bytes = trace_.bytes_of(x);
-    return at_hand_.contains(x.buffer) || bytes <= kCachedBytes ? 0 : static_cast<double>(bytes);
+    const std::int64_t bytes =
+        trace_.bytes_of(makers_.contains(x.buffer) ? View{x.buffer, trace_[x].geometry} : x);
+    if (at_hand_.contains(x.buffer) || bytes <= kCachedBytes) return 0;
+    const bool is_stored =
+        !makers_.contains(x.buffer) || trace_[x].is_kept || stored_.contains(x.buffer);
+    return static_cast<double>(bytes) * (is_stored ? 1 : 1 + kWriteCost) *
+           (bytes > kHugeBytes ? 1 : kTrafficShare);
   }
 
-  double cost_to_make(const Member& maker, int chain) const {
-    double cost =
-        cost_per_byte(maker) * static_cast<double>(trace_.bytes_of(maker.statement.output()));
-    for (const View& x : maker.statement.inputs) {
-      if (!x.defined() || copies_.contains(x.buffer)) continue;
+  // Whatever is in `seen` has been paid for.
+  double cost_to_make(const Member& maker, int chain, HashSet<BufferId>& seen,
+                      double budget) const {
+    double cost = cost_of_step(maker);
+    for (std::size_t k = 0; k < maker.statement.inputs.size() && cost < budget; ++k) {
+      const View& x = maker.statement.inputs[k];
+      if (!x.defined() || maker.form->step.reads_whole(k) || copies_.contains(x.buffer) ||
+          !seen.insert(x.buffer).second)
+        continue;
       const Member* const earlier = chain > 1 ? maker_for(maker, x) : nullptr;
-      cost += earlier != nullptr ? std::min(cost_to_read(x), cost_to_make(*earlier, chain - 1))
-                                 : cost_to_read(x);
+      const double read = cost_to_read(x);
+      cost += earlier != nullptr ? std::min(read, cost_to_make(*earlier, chain - 1, seen,
+                                                               std::min(read, budget - cost)))
+                                 : read;
     }
     return cost;
   }
 
   const Member* cheaper_maker(const Member& reader, const View& x, int chain) const {
     const Member* const maker = chain > 0 ? maker_for(reader, x) : nullptr;
-    return maker != nullptr && cost_to_make(*maker, chain) < cost_to_read(x) ? maker : nullptr;
+    HashSet<BufferId> seen;
+    const double read = cost_to_read(x);
+    return maker != nullptr && cost_to_make(*maker, chain, seen, read) < read ? maker : nullptr;
   }
 
   void rewrite(Group& group) {
@@ -99,6 +131,7 @@ class Rematerializer {
         const Member* const maker = cheaper_maker(as_given, x, chain);
         if (maker == nullptr) {
           at_hand_.insert(x.buffer);
+          if (makers_.contains(x.buffer)) stored_.insert(x.buffer);
           continue;
         }
         append(copy_of(*maker), chain - 1, group);
@@ -120,6 +153,7 @@ class Rematerializer {
   std::vector<Group>& groups_;
   Trace& trace_;
   HashMap<BufferId, Member> makers_;
+  HashSet<BufferId> stored_;  // Those that some group reads from memory.
   // For the group at hand: the buffers that it reads, and those that it makes again.
   HashSet<BufferId> at_hand_;
   HashMap<BufferId, BufferId> copies_;

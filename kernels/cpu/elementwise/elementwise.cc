@@ -10,6 +10,7 @@
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/elementwise/blocks.h"
 #include "twingrad/kernels/cpu/elementwise/convert.h"
+#include "twingrad/kernels/cpu/elementwise/strided_arithmetic.h"
 #include "twingrad/kernels/cpu/elementwise/tiling.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 
@@ -193,7 +194,8 @@ class ElementwiseKernel final : public Kernel {
     for (std::size_t k = 0; k < out.size(); ++k) {
       block.out[k] = whole_block(out[k], kernel.output_type);
     }
-    if (!whole && run_with_numbers(kernel, in, out, block)) return;
+    if (!whole && (run_with_numbers(kernel, in, out, block) || run_on_lines(kernel, in, first)))
+      return;
     if (!whole) return run_tiled(kernel, in, out, first.shape());
     if (block.size < 2 * kWorkPerPiece / kWorkPerElement) return kernel.function(block);
     run_in_parts(kernel, block);

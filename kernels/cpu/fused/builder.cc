@@ -2,17 +2,14 @@
 
 #include <algorithm>
 
+#include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/elementwise/convert.h"
+#include "twingrad/kernels/cpu/fused/expressions.h"
 
 namespace twingrad::detail::cpu {
 namespace {
 
 using std::int64_t;
-
-bool is_dense(const FusedOperand& x) {
-  return x.row_sizes.size() == 1 && (x.row_sizes[0] == 1 || x.row_strides[0] == x.width) &&
-         (x.width == 1 || x.column_stride == 1);
-}
 
 // As when a long row is broadcast, or an element along one.
 bool has_long_runs(const FusedOperand& x) {
@@ -21,11 +18,14 @@ bool has_long_runs(const FusedOperand& x) {
          (x.row_strides.back() == 0 || x.row_strides.back() == 1);
 }
 
-int64_t offset_of_row(const FusedOperand& x, int64_t row) {
+int64_t offset_of(const Shape& sizes, const Shape& strides, int64_t index) {
   int64_t offset = 0;
-  for (int64_t d = std::ssize(x.row_sizes) - 1; d >= 0; row /= x.row_sizes[d--])
-    offset += row % x.row_sizes[d] * x.row_strides[d];
+  for (int64_t d = rank(sizes) - 1; d >= 0; index /= sizes[d--])
+    offset += index % sizes[d] * strides[d];
   return offset;
+}
+int64_t offset_of_row(const FusedOperand& x, int64_t row) {
+  return offset_of(x.row_sizes, x.row_strides, row);
 }
 
 // Narrow rows go faster as long columns. The rows of `to` are `pitch` apart.
@@ -39,19 +39,98 @@ void convert_patch(Converter convert, const Patch& from, std::byte* to, int64_t 
   convert({from.data, from.column_stride, from.row_stride}, {to, 1, pitch}, width, rows);
 }
 
+// The same for all the columns of an operand, along one of its dims at a time.
+class ColumnCopy {
+ public:
+  ColumnCopy(const FusedOperand& x, DType from, DType to, int64_t pitch)
+      : convert_(converter(from, to)),
+        length_(x.column_sizes.back()),
+        step_(x.column_strides.back()),
+        line_bytes_(length_ * itemsize(to)),
+        pitch_(pitch) {
+    for (int64_t column = 0; column < x.width; column += length_)
+      starts_.push_back(offset_of(x.column_sizes, x.column_strides, column) * itemsize(from));
+  }
+
+  void operator()(std::byte* from, int64_t row_stride, std::byte* to, int64_t rows) const {
+    for (const int64_t start : starts_)
+      convert_patch(convert_, {from + start, row_stride, step_},
+                    std::exchange(to, to + line_bytes_), pitch_, rows, length_);
+  }
+
+ private:
+  Converter convert_;
+  int64_t length_;
+  int64_t step_;
+  int64_t line_bytes_;
+  int64_t pitch_;
+  SmallVector<int64_t, 1> starts_;
+};
+
 void drop_absent(auto& ids) {
   ids.resize(std::remove(ids.begin(), ids.end(), kNoRegister) - ids.begin());
 }
 
 }  // namespace
 
+bool Lowering::is_dense(const FusedOperand& x) const {
+  const FusedArray& source = array(x.array);
+  return x.column_strides == Shape{1} &&
+         (source.is_made ? source.width == x.width
+                         : x.row_sizes == Shape{1} || x.row_strides == Shape{x.width});
+}
+
+std::optional<Line> Lowering::rows_of(const FusedOperand& x, DType dtype, bool may_be_listed) {
+  const FusedArray& source = array(x.array);
+  if (source.dtype != dtype || x.row_sizes.size() > 1) return {};
+  if (may_be_listed && is_listed(x.array)) {
+    const auto [known, is_new] = lists_.try_emplace(x.array);
+    if (is_new) known->second = list_gathered_rows(*deferred_[x.array], *this);
+    return Line{.base = known->second, .is_listed = true};
+  }
+  if (source.is_made) return Line{contents_of(x.array), 1, 0, source.width};
+  // The slices of rows that are read for the most part share a register, which is fetched ahead.
+  const int64_t stride = x.row_strides[0];
+  const bool is_slice = stride > 0 && stride <= 4 * x.width;
+  const int64_t first = is_slice ? x.offset / stride * stride : x.offset;
+  const int64_t width = is_slice || stride == 0 ? stride : 1;
+  const int64_t item = itemsize(dtype);
+  const auto [known, is_new] = rows_.try_emplace({x.array, first, stride, width});
+  if (is_new) {
+    known->second = program.add(
+        {Register::kArray, width * item, 0, source.address, first * item, (stride - width) * item});
+  }
+  return Line{known->second, 1, -first, stride};
+}
+
+Line Lowering::packed(const Line& line, int64_t step, int64_t length, DType dtype) {
+  const auto [known, is_new] = packed_.try_emplace({line.base, line.offset, step, length});
+  if (is_new) {
+    const RegisterId tile = known->second = new_tile(length, dtype);
+    const auto run = [=, convert = converter(dtype, dtype)](const Rows& rows) {
+      convert_patch(convert,
+                    {rows.at(line.base) + line.offset * itemsize(dtype), line.row_stride, step},
+                    rows.at(tile), length, rows.count, length);
+    };
+    emit({run, {line.base}, {tile}}, 2 * length);
+  }
+  return {known->second, 1, 0, length};
+}
+
+RegisterId Lowering::contents_of(std::int32_t id) {
+  if (const FusedStep* const maker = std::exchange(deferred_[id], nullptr)) lower(*maker);
+  return home_of(id);
+}
+
 RegisterId Lowering::tile_of(const FusedOperand& operand, DType dtype) {
   if (!operand.defined()) return kNoRegister;
-  SmallVector<Staged, 1>& known = staged_[{operand.array, operand.offset}];
-  for (const Staged& staged : known) {
+  const std::pair key(operand.array, operand.offset);
+  for (const Staged& staged : staged_[key]) {
     if (staged.operand == operand && staged.dtype == dtype && !staged.is_packed) return staged.tile;
   }
-  return known.emplace_back(Staged{operand, dtype, stage(operand, dtype)}).tile;
+  const RegisterId tile = stage(operand, dtype);
+  staged_[key].push_back({operand, dtype, tile});
+  return tile;
 }
 
 RegisterId& Lowering::packed_form_of(const FusedOperand& operand) {
@@ -66,13 +145,11 @@ RegisterId Lowering::stage(const FusedOperand& operand, DType dtype) {
   const FusedArray& source = array(operand.array);
   const int64_t item = itemsize(dtype);
   if (source.dtype == dtype && is_dense(operand)) {
-    if (!source.is_made) {
-      return program.add(
-          {Register::kArray, operand.width * item, 0, source.address, operand.offset * item});
-    }
-    if (source.width == operand.width) return home_of(operand.array);
+    if (source.is_made) return contents_of(operand.array);
+    return program.add(
+        {Register::kArray, operand.width * item, 0, source.address, operand.offset * item});
   }
-  if (!source.is_made && operand.row_strides == Shape{0}) {
+  if (is_same_in_each_row(operand)) {
     const RegisterId same_rows = program.add({Register::kShared, operand.width * item});
     program.setup.push_back(copier(operand, same_rows, dtype).first);
     return same_rows;
@@ -138,6 +215,12 @@ void Lowering::emit_conversion(RegisterId from, DType from_type, RegisterId to, 
 }
 
 void Lowering::emit_copy(const FusedOperand& operand, RegisterId to, DType dtype) {
+  if ((dtype == kFloat32 || dtype == kFloat64) && array(operand.array).dtype == dtype &&
+      operand.row_sizes.size() == 1) {
+    const FusedStep copy{.kind = FusedStep::kConvert, .dtype = dtype, .inputs = {operand}};
+    if (!is_same_in_each_row(operand) && has_long_lines(copy, *this))
+      return lower_arithmetic(copy, *this, {to, 1, 0, operand.width}, Storing::kPlain);
+  }
   auto [run, from] = copier(operand, to, dtype);
   emit({std::move(run), {from}, {to}}, operand.width);
 }
@@ -146,15 +229,15 @@ std::pair<RowsFunction, RegisterId> Lowering::copier(const FusedOperand& x, Regi
                                                      DType dtype, int64_t start,
                                                      int64_t row_width) {
   const FusedArray& source = array(x.array);
-  const Converter convert = converter(source.dtype, dtype);
   const int64_t item = itemsize(source.dtype);
   const int64_t to_item = itemsize(dtype);
   const int64_t pitch = std::max(row_width, x.width);
+  const ColumnCopy copy(x, source.dtype, dtype, pitch);
   if (source.is_made) {
-    const RegisterId from = home_of(x.array);
-    return {[=, made_width = source.width](const Rows& rows) {
-              convert_patch(convert, {rows.at(from) + x.offset * item, made_width, x.column_stride},
-                            rows.at(to) + start * to_item, pitch, rows.count, x.width);
+    const RegisterId from = contents_of(x.array);
+    return {[=, offset = x.offset, made_width = source.width](const Rows& rows) {
+              copy(rows.at(from) + offset * item, made_width, rows.at(to) + start * to_item,
+                   rows.count);
             },
             from};
   }
@@ -165,10 +248,8 @@ std::pair<RowsFunction, RegisterId> Lowering::copier(const FusedOperand& x, Regi
             for (int64_t done = 0, run = 0; done < rows.count; done += run) {
               const int64_t row = rows.first + done;
               run = std::min(rows.count - done, x.row_sizes.back() - row % x.row_sizes.back());
-              convert_patch(convert,
-                            {rows.at(from) + offset_of_row(x, row) * item, x.row_strides.back(),
-                             x.column_stride},
-                            rows.at(to) + (done * pitch + start) * to_item, pitch, run, x.width);
+              copy(rows.at(from) + offset_of_row(x, row) * item, x.row_strides.back(),
+                   rows.at(to) + (done * pitch + start) * to_item, run);
             }
           },
           from};

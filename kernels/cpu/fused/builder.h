@@ -1,10 +1,13 @@
 // What the steps of a group share while they become instructions: where each operand's tile is.
 #pragma once
 
+#include <array>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "twingrad/core/containers/hash_tables.h"
+#include "twingrad/kernels/cpu/elementwise/lines.h"
 #include "twingrad/kernels/cpu/fused/tile_program.h"
 
 namespace twingrad::detail::cpu {
@@ -12,10 +15,32 @@ namespace twingrad::detail::cpu {
 class Lowering {
  public:
   explicit Lowering(const FusedGroup& group)
-      : group_(group), homes_(group.arrays.size(), kNoRegister) {}
+      : group_(group), homes_(group.arrays.size(), kNoRegister), deferred_(group.arrays.size()) {}
 
   const FusedArray& array(std::int32_t id) const { return group_.arrays[id]; }
+  /// Whether its rows are those of a tile already, or of an array without gaps.
+  bool is_dense(const FusedOperand& x) const;
+  bool is_same_in_each_row(const FusedOperand& x) const {
+    return !array(x.array).is_made && x.row_strides == Shape{0};
+  }
 
+  /// Defined in lower.cc.
+  void lower(const FusedStep& step);
+  /// Leaves the step until something asks for its result in memory; see expressions.h.
+  void defer(const FusedStep& step) { deferred_[step.outputs[0]] = &step; }
+  /// The arithmetic step that waits to make an array, or null.
+  const FusedStep* deferred(std::int32_t id) const {
+    return is_listed(id) ? nullptr : deferred_[id];
+  }
+  /// Whether a gather waits to make it. Lines then read the rows of its source.
+  bool is_listed(std::int32_t id) const {
+    return deferred_[id] != nullptr && deferred_[id]->kind == FusedStep::kGather;
+  }
+
+  /// The current rows of the operand's array, from its element 0, unless they need a copy.
+  std::optional<Line> rows_of(const FusedOperand& operand, DType dtype, bool may_be_listed);
+  /// A copy of a line whose elements are `step` apart.
+  Line packed(const Line& line, std::int64_t step, std::int64_t length, DType dtype);
   /// The operand's current rows, contiguous and in `dtype`. They are copied only if need be.
   RegisterId tile_of(const FusedOperand& operand, DType dtype);
   /// The first element of an operand that comes from outside.
@@ -49,21 +74,31 @@ class Lowering {
     bool is_packed = false;
   };
 
+  RegisterId contents_of(std::int32_t id);
   RegisterId stage(const FusedOperand& operand, DType dtype);
   RegisterId stage_by_runs(const FusedOperand& x, DType dtype);
 
   const FusedGroup& group_;
   std::vector<RegisterId> homes_;
+  std::vector<const FusedStep*> deferred_;
+  HashMap<std::int32_t, RegisterId> lists_;
+  HashMap<std::array<std::int64_t, 4>, RegisterId> rows_;  // By array, first element and strides.
+  HashMap<std::array<std::int64_t, 4>, RegisterId>
+      packed_;  // By register, offset, step and length.
   HashMap<std::pair<std::int32_t, std::int64_t>, SmallVector<Staged, 1>>
       staged_;  // By array and offset.
 };
 
-// Defined in sums.cc, products.cc and indexing.cc.
+// Defined in folds.cc, sums.cc, products.cc and indexing.cc.
 void lower_fold(const FusedStep& step, Lowering& to);
+/// The same on a dense tile `x` of the terms.
+void lower_dense_fold(const FusedStep& step, RegisterId x, Lowering& to);
 void lower_sum_rows(const FusedStep& step, Lowering& to);
 void lower_product(const FusedStep& step, Lowering& to);
 void lower_outer_sum(const FusedStep& step, Lowering& to);
 void lower_gather(const FusedStep& step, Lowering& to);
+/// In place of that: a tile with the address of each row.
+RegisterId list_gathered_rows(const FusedStep& step, Lowering& to);
 void lower_scatter(const FusedStep& step, Lowering& to);
 
 }  // namespace twingrad::detail::cpu

@@ -3,6 +3,7 @@
 #include "twingrad/kernels/cpu/fused/fuse.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "twingrad/core/runtime/parallel.h"
@@ -32,14 +33,18 @@ class TiledKernel final : public FusedKernel {
     const int64_t tiles = ceil_div(rows_, sizes_.tile_rows);
     const int64_t least_work = std::max(kWorkPerPiece, kWorkPerPartialByte * sizes_.partial_bytes);
     const int64_t least_tiles = ceil_div(least_work, program_.work_per_row * sizes_.tile_rows);
-    chunk_rows_ = ceil_div(tiles, std::clamp<int64_t>(tiles / least_tiles, 1, kMostChunks)) *
-                  sizes_.tile_rows;
+    // A power of two, so that a few chunks still divide evenly among the threads.
+    const auto chunks = std::bit_floor(
+        static_cast<std::uint64_t>(std::clamp<int64_t>(tiles / least_tiles, 1, kMostChunks)));
+    chunk_rows_ = ceil_div(tiles, static_cast<int64_t>(chunks)) * sizes_.tile_rows;
     for (std::size_t id = 0; id < program_.registers.size(); ++id) {
       const Register& r = program_.registers[id];
-      if (r.kind == Register::kArray && r.row_bytes != 0) moving_.emplace_back(id, r.row_bytes);
+      if (r.kind != Register::kArray || r.row_bytes == 0) continue;
+      moving_.emplace_back(id, r.row_bytes + r.gap_bytes);
+      if (r.gap_bytes == 0) dense_.push_back(moving_.back());
     }
     int64_t bytes = 0;
-    for (const auto& [id, row_bytes] : moving_) bytes += rows_ * row_bytes;
+    for (const auto& [id, row_bytes] : dense_) bytes += rows_ * row_bytes;
     looks_ahead_ = bytes > kCachedBytes;
     for (const Total& total : program_.totals)
       adders_.push_back(block_kernel("add", total.dtype).function);
@@ -100,7 +105,7 @@ class TiledKernel final : public FusedKernel {
   void bind(const Memory& memory, int64_t row, std::byte** registers) const {
     for (const Register& r : program_.registers) {
       std::byte* const base = r.kind == Register::kArray
-                                  ? memory.addresses[r.address] + row * r.row_bytes
+                                  ? memory.addresses[r.address] + row * (r.row_bytes + r.gap_bytes)
                               : r.kind <= Register::kOwnTile ? memory.tiles
                               : r.kind == Register::kShared  ? memory.shared
                                                              : memory.partials;
@@ -113,7 +118,7 @@ class TiledKernel final : public FusedKernel {
     const Scratch<std::byte*> registers(program_.registers.size());
     bind(memory, begin, registers.data());
     std::memset(memory.partials, 0, sizes_.partial_bytes);
-    const Scratch<Lookahead::Range> ranges(moving_.size());
+    const Scratch<Lookahead::Range> ranges(dense_.size());
     Lookahead next;
     for (Rows rows{registers.data(), begin, 0, &next, shrink, sizes_.tile_rows}; rows.first < end;
          rows.first += rows.count) {
@@ -131,7 +136,7 @@ class TiledKernel final : public FusedKernel {
     const int64_t count = std::min(rows.count, rows_ - rows.first - rows.count);
     if (count == 0) return {};
     Lookahead::Range* end = ranges;
-    for (const auto& [id, row_bytes] : moving_)
+    for (const auto& [id, row_bytes] : dense_)
       *end++ = {rows.registers[id] + rows.count * row_bytes,
                 static_cast<std::size_t>(count * row_bytes)};
     return Lookahead({ranges, end});
@@ -152,6 +157,7 @@ class TiledKernel final : public FusedKernel {
   int64_t chunk_rows_ = 0;
   bool looks_ahead_ = false;
   std::vector<std::pair<std::size_t, int64_t>> moving_;  // Registers, and their bytes per row.
+  std::vector<std::pair<std::size_t, int64_t>> dense_;   // Those of them without gaps.
   std::vector<BlockFunction> adders_;                    // One for each total.
 };
 

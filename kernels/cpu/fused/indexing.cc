@@ -1,5 +1,6 @@
 // Gathers and scatters in a fused group. Their indices have been checked.
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "twingrad/kernels/cpu/fused/builder.h"
@@ -40,13 +41,14 @@ void lower_gather(const FusedStep& step, Lowering& to) {
       T* y = rows.at<T>(out);
       for (const int64_t pick : std::span(rows.at<int64_t>(index), rows.count)) {
         for (int64_t c = 0; c < x.width; ++c) {
-          *y++ = pick < count ? rows.at<T>(source)[pick * x.row_strides[0] + c * x.column_stride]
-                              : T{};
+          *y++ = pick < count
+                     ? rows.at<T>(source)[pick * x.row_strides[0] + c * x.column_strides[0]]
+                     : T{};
         }
       }
     };
     if constexpr (std::is_floating_point_v<T>) {
-      if (x.row_strides[0] == x.width && x.column_stride == 1) {
+      if (x.row_strides[0] == x.width && x.column_strides[0] == 1) {
         gather.run = [=, take = indexed_row_loops<T>(x.width).take,
                       width = x.width](const Rows& rows) {
           take(indexed(rows, index, readable, count, width), rows.at<T>(source), rows.at<T>(out));
@@ -55,6 +57,33 @@ void lower_gather(const FusedStep& step, Lowering& to) {
     }
     to.emit(std::move(gather), x.width + 4);
   });
+}
+
+RegisterId list_gathered_rows(const FusedStep& step, Lowering& to) {
+  const FusedOperand& x = step.inputs[0];
+  const int64_t row_bytes = x.width * itemsize(step.dtype);
+  const int64_t pitch = x.row_strides[0] * itemsize(step.dtype);
+  const int64_t count = x.row_sizes[0];
+  const RegisterId source = to.origin_of(x);
+  const RegisterId index = to.tile_of(step.inputs[1], kInt64);
+  const RegisterId list = to.new_tile(1, kInt64);
+  const RegisterId zeros = to.program.add({Register::kShared, 0, row_bytes});
+  to.program.setup.emplace_back(
+      [=](const Rows& rows) { std::memset(rows.at(zeros), 0, row_bytes); });
+  const int64_t fetched =
+      count * row_bytes > kCachedBytes ? std::min(row_bytes, 8 * kCacheLine) : 0;
+  const auto run = [=](const Rows& rows) {
+    const int64_t* const picks = rows.at<int64_t>(index);
+    const std::byte** const addresses = rows.at<const std::byte*>(list);
+    for (int64_t i = 0; i < rows.count; ++i) {
+      addresses[i] = picks[i] < count ? rows.at(source) + picks[i] * pitch : rows.at(zeros);
+      if (i > 0 && picks[i] == picks[i - 1]) continue;
+      for (int64_t at = 0; at < fetched; at += kCacheLine)
+        __builtin_prefetch(addresses[i] + at, 0, kIntoL2);
+    }
+  };
+  to.emit({run, {index}, {list}}, 4);
+  return list;
 }
 
 // In double precision, so that a crowded target does not drift.
@@ -67,7 +96,7 @@ void lower_scatter(const FusedStep& step, Lowering& to) {
   const RegisterId partial =
       to.program.add({Register::kPartial, 0, y.rows * y.width * itemsize(kFloat64)});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
-    const auto run = [=, add = indexed_row_loops<T>(y.width).add](const Rows& rows) {
+    const auto run = [=, add = indexed_row_loops<T>(y.width).add_by_runs](const Rows& rows) {
       with_terms(rows, rows.at<T>(values), rows.count * y.width, false, [&](const T* terms) {
         add(indexed(rows, index, readable, y.rows, y.width), terms, rows.at<double>(partial));
       });

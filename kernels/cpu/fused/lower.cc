@@ -5,6 +5,7 @@
 #include "twingrad/kernels/cpu/elementwise/blocks.h"
 #include "twingrad/kernels/cpu/elementwise/convert.h"
 #include "twingrad/kernels/cpu/fused/builder.h"
+#include "twingrad/kernels/cpu/fused/expressions.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
 
 namespace twingrad::detail::cpu {
@@ -58,52 +59,78 @@ void lower_join(const FusedStep& step, Lowering& to) {
   to.emit(std::move(join), y.width);
 }
 
-// Some columns of a wider tile.
-struct Columns {
-  RegisterId source;
-  int64_t start;
-  int64_t width;
-};
-
 void lower_pad(const FusedStep& step, Lowering& to) {
-  const int64_t pitch = to.array(step.outputs[0]).width;
-  Instruction pad;
-  std::vector<Columns> parts;
-  for (const FusedOperand& x : step.inputs) {
-    parts.push_back({to.tile_of(x, step.dtype), step.starts[parts.size()], x.width});
-    pad.reads.push_back(parts.back().source);
+  const Line out{to.home_of(step.outputs[0]), 1, 0, to.array(step.outputs[0]).width};
+  std::vector<Window> windows;
+  for (const FusedOperand& x : step.inputs)
+    windows.push_back({0, step.starts[windows.size()], x.width});
+  const bool fills_once = tile_one_dim(windows, {out.row_stride});
+  if (!fills_once) Expressions(to, step.dtype).emit({}, out.row_stride, out);
+  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+    lower_arithmetic({.kind = FusedStep::kConvert, .dtype = step.dtype, .inputs = {step.inputs[i]}},
+                     to, {out.base, 1, step.starts[i], out.row_stride},
+                     fills_once ? Storing::kAddedToZero : Storing::kAdded);
   }
-  pad.writes = {to.home_of(step.outputs[0])};
-  visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
-    pad.run = [parts, pitch, out = pad.writes[0]](const Rows& rows) {
-      std::fill_n(rows.at<T>(out), rows.count * pitch, T(0));
-      for (const auto& [source, start, width] : parts) {
-        const T* x = rows.at<T>(source);
-        T* y = rows.at<T>(out) + start;
-        for (int64_t row = 0; row < rows.count; ++row, x += width, y += pitch) {
-          for (int64_t c = 0; c < width; ++c) y[c] += x[c];
-        }
-      }
-    };
-  });
-  to.emit(std::move(pad), pitch);
 }
 
 void lower_convert(const FusedStep& step, Lowering& to) {
   to.emit_copy(step.inputs[0], to.home_of(step.outputs[0]), to.array(step.outputs[0]).dtype);
 }
 
+bool may_be_listed(const FusedStep& step) {
+  constexpr int64_t kShortestRowBytes = 64;
+  return step.kind == FusedStep::kGather && (step.dtype == kFloat32 || step.dtype == kFloat64) &&
+         step.inputs[0].column_strides == Shape{1} &&
+         step.inputs[0].width * itemsize(step.dtype) >= kShortestRowBytes;
+}
+
+// Which steps wait for their readers; see expressions.h.
+std::vector<bool> steps_to_defer(const FusedGroup& group) {
+  // On fewer elements, an expression spends its time on the ends of its lines.
+  constexpr int64_t kFewestElements = 256;
+  constexpr int kMostNested = 12;
+  std::vector<int64_t> reads(group.arrays.size());
+  for (const FusedStep& step : group.steps) {
+    for (const FusedOperand& x : step.inputs) {
+      if (x.defined()) reads[x.array] += x.width;
+    }
+  }
+  std::vector<int> depths(group.arrays.size());
+  std::vector<bool> defers;
+  for (const FusedStep& step : group.steps) {
+    int depth = 0;
+    for (const FusedOperand& x : step.inputs)
+      depth = std::max(depth, x.defined() ? depths[x.array] : 0);
+    const std::int32_t id = std::max(step.outputs[0], 0);
+    const FusedArray& y = group.arrays[id];
+    defers.push_back(y.address < 0 && y.rows * y.width >= kFewestElements &&
+                     (may_be_listed(step) ||
+                      (reads[id] <= y.width && depth < kMostNested && is_arithmetic(step, group))));
+    if (defers.back()) depths[id] = depth + 1;
+  }
+  return defers;
+}
+
 }  // namespace
 
-TileProgram lower(const FusedGroup& group) {
+void Lowering::lower(const FusedStep& step) {
   // In the order of `FusedStep::Kind`.
   constexpr std::array kLower = {lower_map,       lower_convert, lower_join,   lower_pad,
                                  lower_fold,      lower_product, lower_gather, lower_sum_rows,
                                  lower_outer_sum, lower_scatter};
+  if (!is_arithmetic(step, group_) || !suits_lines(step, *this))
+    return kLower.at(step.kind)(step, *this);
+  lower_arithmetic(step, *this, {home_of(step.outputs[0]), 1, 0, step.inputs[0].width},
+                   Storing::kPlain);
+}
+
+TileProgram lower(const FusedGroup& group) {
   Lowering lowering(group);
   lowering.program.registers.reserve(2 * group.arrays.size());
   lowering.program.body.reserve(2 * group.steps.size());
-  for (const FusedStep& step : group.steps) kLower.at(step.kind)(step, lowering);
+  const std::vector<bool> defers = steps_to_defer(group);
+  for (std::size_t i = 0; i < defers.size(); ++i)
+    defers[i] ? lowering.defer(group.steps[i]) : lowering.lower(group.steps[i]);
   return std::move(lowering.program);
 }
 

@@ -13,9 +13,13 @@ namespace {
 constexpr std::int64_t kBytesInL1 = 20 << 10;
 constexpr std::int64_t kSmallestBuffer = 2 << 10;
 constexpr std::int64_t kLargestBuffer = 4 << 10;
-// Whole SIMD packs, whatever the width; and whole register tiles of a matrix product.
+// A product or an expression on lines takes long to start, and loses little in L2. So a tile with
+// those is taller, as far as it stays there.
+constexpr std::int64_t kTallTile = 96;
+constexpr std::int64_t kBytesInL2 = 384 << 10;
+// Whole SIMD packs, whatever the width; and whole blocks of registers in those calls.
 constexpr std::int64_t kRowsInPacks = 16;
-constexpr std::int64_t kRowsInProducts = 48;
+constexpr std::int64_t kRowsInBlocks = 12;
 // A product may read this far beyond a buffer.
 constexpr std::int64_t kWidestPack = 64;
 
@@ -34,6 +38,7 @@ std::int64_t place_tiles(TileProgram& program, std::int64_t rows) {
     for (const RegisterId id : program.body[i].reads) last_use[id] = i;
     for (const RegisterId id : program.body[i].writes) last_use[id] = i;
   }
+  std::vector<bool> is_placed(program.registers.size());
   HashMap<std::int64_t, std::vector<std::int64_t>> freed;
   std::int64_t end = place_all(program, Register::kOwnTile, rows);
   for (std::size_t i = 0; i < program.body.size(); ++i) {
@@ -49,7 +54,8 @@ std::int64_t place_tiles(TileProgram& program, std::int64_t rows) {
     if (instruction.works_in_place) free_the_dead(instruction.reads);
     for (const RegisterId id : instruction.writes) {
       Register& r = program.registers[id];
-      if (r.kind != Register::kTile) continue;
+      if (r.kind != Register::kTile || is_placed[id]) continue;
+      is_placed[id] = true;
       std::vector<std::int64_t>& offsets = freed[r.bytes(rows)];
       if (offsets.empty()) offsets.push_back(std::exchange(end, end + aligned_size(r.bytes(rows))));
       r.offset = offsets.back();
@@ -87,8 +93,12 @@ std::int64_t tile_height(TileProgram& program) {
   const std::int64_t rows = std::max(std::clamp(kBytesInL1 / std::max(row_bytes, widest),
                                                 kSmallestBuffer / widest, kLargestBuffer / widest),
                                      kSmallestBuffer / usual_row_bytes(program));
-  if (program.has_products)
-    return std::max(rows / kRowsInProducts, std::int64_t{2}) * kRowsInProducts;
+  if (program.has_costly_calls) {
+    const std::int64_t in_l2 =
+        std::min(kBytesInL2 / std::max(row_bytes, widest), std::max(rows, kTallTile));
+    const std::int64_t step = in_l2 >= 4 * kRowsInBlocks ? 4 * kRowsInBlocks : kRowsInBlocks;
+    return std::max(in_l2 / step, std::int64_t{1}) * step;
+  }
   return rows < kRowsInPacks ? std::max(rows, std::int64_t{1}) : rows / kRowsInPacks * kRowsInPacks;
 }
 

@@ -22,10 +22,10 @@ PackedProducts<T> packed_products() {
 RegisterId contiguous_bias(const FusedOperand& bias, DType dtype, Lowering& to) {
   if (!bias.defined()) return kNoRegister;
   const RegisterId given = to.origin_of(bias);
-  if (bias.column_stride == 1) return given;
+  if (bias.column_strides[0] == 1) return given;
   const RegisterId copy = to.program.add({Register::kShared, 0, bias.width * itemsize(dtype)});
   to.program.setup.emplace_back([=](const Rows& rows) {
-    converter(dtype, dtype)({rows.at(given), 0, bias.column_stride}, {rows.at(copy), 0, 1}, 1,
+    converter(dtype, dtype)({rows.at(given), 0, bias.column_strides[0]}, {rows.at(copy), 0, 1}, 1,
                             bias.width);
   });
   return copy;
@@ -36,7 +36,8 @@ RegisterId contiguous_bias(const FusedOperand& bias, DType dtype, Lowering& to) 
 // b is packed once for all the tiles, and all the steps that use it.
 void lower_product(const FusedStep& step, Lowering& to) {
   const FusedOperand& b = step.inputs[1];
-  const int64_t k = step.inputs[0].width;
+  const int64_t k = b.row_sizes[0];
+  const int64_t parts = step.inputs[0].width / k;
   const int64_t n = b.width;
   const RegisterId a = to.tile_of(step.inputs[0], step.dtype);
   const RegisterId bias = contiguous_bias(step.inputs[2], step.dtype, to);
@@ -48,13 +49,13 @@ void lower_product(const FusedStep& step, Lowering& to) {
     if (known == kNoRegister) {
       known = to.program.add({Register::kShared, 0, k * pitch * itemsize(step.dtype)});
       to.program.setup.emplace_back([=, packed = known, given = to.origin_of(b)](const Rows& rows) {
-        products.pack({rows.at<T>(given), b.row_strides[0], b.column_stride}, k, n,
+        products.pack({rows.at<T>(given), b.row_strides[0], b.column_strides[0]}, k, n,
                       rows.at<T>(packed));
       });
     }
     const RegisterId packed = known;
     const auto run = [=](const Rows& rows) {
-      products.multiply({rows.count,
+      products.multiply({rows.count * parts,
                          n,
                          k,
                          {rows.at<T>(a), k, 1},
@@ -63,14 +64,15 @@ void lower_product(const FusedStep& step, Lowering& to) {
                          {rows.at<T>(bias), 0, 1}},
                         *rows.next);
     };
-    to.emit({run, {a}, {c}}, k * ceil_div(n, 4));
+    to.emit({run, {a}, {c}}, parts * k * ceil_div(n, 4));
   });
-  to.program.has_products = true;
+  to.program.has_costly_calls = true;
 }
 
 void lower_outer_sum(const FusedStep& step, Lowering& to) {
-  const int64_t m = step.inputs[0].width;
-  const int64_t n = step.inputs[1].width;
+  const int64_t m = to.array(step.outputs[0]).rows;
+  const int64_t n = to.array(step.outputs[0]).width;
+  const int64_t parts = step.inputs[0].width / m;
   const int64_t bytes = m * n * itemsize(step.dtype);
   const RegisterId a = to.tile_of(step.inputs[0], step.dtype);
   RegisterId b = to.tile_of(step.inputs[1], step.dtype);
@@ -80,22 +82,27 @@ void lower_outer_sum(const FusedStep& step, Lowering& to) {
     const PackedProducts<T> products = packed_products<T>();
     // Its last row is read on to a whole pack, which only the buffers leave room for.
     if (n % products.lanes != 0 && to.program.registers[b].kind == Register::kArray) {
-      const RegisterId copy = to.new_tile(n, step.dtype);
-      to.emit_conversion(std::exchange(b, copy), step.dtype, copy, step.dtype, n);
+      const RegisterId copy = to.new_tile(parts * n, step.dtype);
+      to.emit_conversion(std::exchange(b, copy), step.dtype, copy, step.dtype, parts * n);
     }
     const auto run = [=](const Rows& rows) {
       T* const sum = rows.at<T>(partial);
-      products.multiply(
-          {m, n, rows.count, {rows.at<T>(a), 1, m}, {rows.at<T>(b), n, 1}, sum, {sum, n, 1}},
-          *rows.next);
+      products.multiply({m,
+                         n,
+                         rows.count * parts,
+                         {rows.at<T>(a), 1, m},
+                         {rows.at<T>(b), n, 1},
+                         sum,
+                         {sum, n, 1}},
+                        *rows.next);
     };
-    to.emit({run, {a, b}}, m * ceil_div(n, 4));
+    to.emit({run, {a, b}}, parts * m * ceil_div(n, 4));
   });
   to.program.totals.push_back({partial, step.dtype, [=](const Rows& rows) {
                                  std::memcpy(rows.at(c), rows.at(partial), bytes);
                                  return true;
                                }});
-  to.program.has_products = true;
+  to.program.has_costly_calls = true;
 }
 
 }  // namespace twingrad::detail::cpu

@@ -48,19 +48,19 @@ void add_tile(const FoldLoops<T>& loops, const T* x, int64_t rows, int64_t colum
 
 }  // namespace
 
-void lower_fold(const FusedStep& step, Lowering& to) {
-  const int64_t width = step.inputs[0].width;
-  const RegisterId x = to.tile_of(step.inputs[0], step.dtype);
+void lower_dense_fold(const FusedStep& step, RegisterId x, Lowering& to) {
+  const int64_t columns = to.array(step.outputs[0]).width;
+  const int64_t terms = step.inputs[0].width / columns;
   const RegisterId y = to.home_of(step.outputs[0]);
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const auto run = [=, loops = fold_loops_of<T>(step), sums = step.fold == Fold::kSum,
                       divisor = step.divisor](const Rows& rows) {
-      if (!sums) return loops.rows(rows.at<T>(x), rows.count, width, rows.at<T>(y));
-      sum_each_row(loops, rows.at<T>(x), rows.count, width, rows.at<T>(y));
-      divide_sums(rows.at<T>(x), {rows.count, width}, {1}, divisor,
-                  std::span(rows.at<T>(y), rows.count));
+      const int64_t count = rows.count * columns;
+      if (!sums) return loops.rows(rows.at<T>(x), count, terms, rows.at<T>(y));
+      sum_each_row(loops, rows.at<T>(x), count, terms, rows.at<T>(y));
+      divide_sums(rows.at<T>(x), {count, terms}, {1}, divisor, std::span(rows.at<T>(y), count));
     };
-    to.emit({run, {x}, {y}}, width + 4);
+    to.emit({run, {x}, {y}}, columns * (terms + 4));
   });
 }
 

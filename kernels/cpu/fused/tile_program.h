@@ -33,6 +33,8 @@ struct Register {
   std::int32_t address = -1;
   /// In bytes. For a buffer, `place_registers` sets this, within the memory for its kind.
   std::int64_t offset = 0;
+  /// In an array: what lies between one row and the next.
+  std::int64_t gap_bytes = 0;
 };
 
 /// What an instruction works on: `count` rows from `first` on.
@@ -85,7 +87,8 @@ struct TileProgram {
   std::vector<Total> totals;
   /// As `parallel_for` counts it.
   std::int64_t work_per_row = 0;
-  bool has_products = false;
+  /// Matrix products, or expressions whose rows do not lie end to end.
+  bool has_costly_calls = false;
 };
 
 /// Defined in lower.cc.

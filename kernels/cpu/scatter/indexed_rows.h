@@ -26,6 +26,8 @@ struct IndexedRowLoops {
   void (*add)(const IndexedRows& rows, const T* x, double* sums) = nullptr;
   /// Raises row `index[i]` of `peaks` to row i of `x`, passing over NaN. Each index names a row.
   void (*raise)(const IndexedRows& rows, const T* x, T* peaks) = nullptr;
+  /// As `add`, but up to 16 rows in turn with one index may first be added in their own precision.
+  void (*add_by_runs)(const IndexedRows& rows, const T* x, double* sums) = nullptr;
 };
 
 /// For rows of this width.

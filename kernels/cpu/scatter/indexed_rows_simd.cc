@@ -171,6 +171,45 @@ struct Sum {
   }
 };
 
+// Where the index is sorted, a few rows in turn have one target, and are first added in registers.
+template <class T>
+void add_by_runs(const IndexedRows& rows, const T* x, double* sums) {
+  using P = Pack<T>;
+  using Single = Put<Sum, T, double>;
+  constexpr int64_t kLongestRun = 16;
+  constexpr int kPacks = 4;
+  int64_t repeats = 0;
+  for (int64_t i = 1; i < std::min(rows.length, kLongestRun); ++i)
+    repeats += rows.index[i] == rows.index[i - 1] ? 1 : 0;
+  if (rows.width < P::kLanes || 2 * repeats < kLongestRun)
+    return Single::template on_any_width<8>(rows, x, sums);
+  for (int64_t first = 0, end = 0; first < rows.length; first = end) {
+    while (end < std::min(rows.length, first + kLongestRun) && rows.index[end] == rows.index[first])
+      ++end;
+    if (rows.index[first] == rows.count) continue;
+    double* const target = sums + rows.index[first] * rows.width;
+    int64_t c = 0;
+    const auto add_columns = [&]<int Packs>() __attribute__((always_inline)) {
+      for (; c + Packs * P::kLanes <= rows.width; c += Packs * P::kLanes) {
+        P run[Packs];
+        for (int64_t i = first; i < end; ++i) {
+          for (int p = 0; p < Packs; ++p)
+            run[p] = run[p] + P::load(x + i * rows.width + c + p * P::kLanes);
+        }
+        HWY_ALIGN T stored[Packs * P::kLanes];
+        for (int p = 0; p < Packs; ++p) run[p].store(stored + p * P::kLanes);
+        for (int64_t k = 0; k < Packs * P::kLanes; k += Pack<double>::kLanes)
+          (Pack<double>::load(target + c + k) + Single::widened(stored + k)).store(target + c + k);
+      }
+    };
+    add_columns.template operator()<kPacks>();
+    add_columns.template operator()<1>();
+    for (; c < rows.width; ++c) {
+      for (int64_t i = first; i < end; ++i) target[c] += x[i * rows.width + c];
+    }
+  }
+}
+
 struct Peak {
   template <class V>
   static HWY_INLINE V of(V peak, V value) {
@@ -185,7 +224,7 @@ struct Peak {
 template <class T>
 IndexedRowLoops<T> row_loops() {
   return {take<T>, Put<Sum, T, double>::template on_any_width<8>,
-          Put<Peak, T, T>::template on_any_width<2>};
+          Put<Peak, T, T>::template on_any_width<2>, add_by_runs<T>};
 }
 
 IndexedRowLoops<float> float_row_loops() { return row_loops<float>(); }

@@ -1,0 +1,210 @@
+// Sums within a row, and so the small matrix products of a batch. Where the terms lie in long
+// lines, an expression adds them as it computes them: either a line of results from a line for each
+// term, or one result from the line of its terms.
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "twingrad/core/runtime/scratch.h"
+#include "twingrad/kernels/cpu/fused/expressions.h"
+#include "twingrad/kernels/cpu/kernel_table.h"
+#include "twingrad/kernels/cpu/reduce/folds.h"
+
+namespace twingrad::detail::cpu {
+namespace {
+
+using std::int64_t;
+
+// More would drift in one accumulator.
+constexpr int64_t kMostTermsInARow = 2 * kTermsPerAccumulator;
+
+// Whether it multiplies by elements of a matrix that all rows share.
+bool has_coefficient(const LineOp& op) {
+  return op.kind == LineOp::kMulAdd && op.x.step == 0 && op.x.row_stride == 0 && !op.x.is_listed;
+}
+
+template <class T>
+struct LineSum {
+  void operator()(const Rows& rows) const {
+    T* const y = rows.at<T>(out.base) + out.offset;
+    const Scratch<LineOp> kept(has_coefficients ? kMostLineOps : 0);
+    const bool is_finite =
+        kernel({has_coefficients ? without_zeros(rows, kept.data()) : ops, rows.registers,
+                rows.count, length, y, out.row_stride, is_along, guards_range});
+    for (int64_t r = 0; divisor != 1 && r < rows.count; ++r) {
+      for (int64_t c = 0; c < results(); ++c) y[r * out.row_stride + c] /= static_cast<T>(divisor);
+    }
+    if (!is_finite) repeat_shrunk(rows, y);
+  }
+
+  int64_t results() const { return is_along ? 1 : length; }
+
+  // Leaves out the terms whose coefficient is 0 in this run, as most Clebsch-Gordan coefficients
+  // are.
+  std::span<const LineOp> without_zeros(const Rows& rows, LineOp* kept) const {
+    LineOp* end = kept;
+    for (const LineOp& op : ops) {
+      if (!has_coefficient(op)) *end++ = op;
+      bool goes_on = false;
+      for (int64_t t = 0; has_coefficient(op) && t < op.terms; ++t) {
+        const int64_t at = op.x.offset + t * op.x_per_term;
+        const bool counts = rows.at<T>(op.x.base)[at] != 0;
+        if (counts && !goes_on) {
+          LineOp& run = *end++ = op;
+          std::tie(run.terms, run.x.offset, run.y.offset) =
+              std::tuple(0, at, op.y.offset + t * op.y_per_term);
+        }
+        if (counts) ++end[-1].terms;
+        goes_on = counts;
+      }
+    }
+    return {kept, end};
+  }
+
+  // As `divide_sums` does.
+  [[gnu::cold]] void repeat_shrunk(const Rows& rows, T* y) const {
+    constexpr double kShrink = 0x1p-64;
+    const int64_t count = rows.count * length;
+    const Scratch<T> terms(count);
+    std::vector<double> sums(rows.count * results());
+    for (std::size_t begin = 0, end = first_term; end <= ops.size(); begin = end++) {
+      kernel({{ops.data() + begin, end - begin},
+              rows.registers,
+              rows.count,
+              length,
+              terms.data(),
+              length});
+      for (int64_t i = 0; i < count; ++i)
+        sums[is_along ? i / length : i] += kShrink * terms.data()[i];
+    }
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      T& result = y[i / results() * out.row_stride + i % results()];
+      if (!std::isfinite(result))
+        result = static_cast<T>(sums[i] / static_cast<double>(divisor) / kShrink);
+    }
+  }
+
+  Expression ops;
+  std::size_t first_term;  // How many ops it takes. Each later one adds a term.
+  int64_t length;
+  Line out;
+  bool is_along;
+  bool guards_range;
+  int64_t divisor;
+  LineKernel kernel;
+  bool has_coefficients = std::ranges::any_of(ops, has_coefficient);
+};
+
+// Makes one op of products whose lines move by even steps, as in a matrix product.
+Expression with_terms_merged(const Expression& sum) {
+  Expression merged;
+  for (LineOp op : sum) {
+    if (op.absorbing == 0 && (op.kind == LineOp::kProduct || op.kind == LineOp::kAddProduct))
+      op.kind = LineOp::kMulAdd;
+    if (op.kind == LineOp::kMulAdd && !merged.empty() && merged.back().kind == op.kind) {
+      LineOp& last = merged.back();
+      if (last.terms == 1)
+        std::tie(last.x_per_term, last.y_per_term) =
+            std::pair(op.x.offset - last.x.offset, op.y.offset - last.y.offset);
+      const auto goes_on = [&](Line line, int64_t step, const Line& next) {
+        line.offset += last.terms * step;
+        return line == next;
+      };
+      if (goes_on(last.x, last.x_per_term, op.x) && goes_on(last.y, last.y_per_term, op.y)) {
+        ++last.terms;
+        continue;
+      }
+    }
+    merged.push_back(op);
+  }
+  return merged;
+}
+
+class FoldLowering {
+ public:
+  FoldLowering(const FusedStep& step, Lowering& to)
+      : step_(step),
+        to_(to),
+        expressions_(to, step.dtype),
+        columns_(to.array(step.outputs[0]).width),
+        terms_(step.inputs[0].width / columns_) {}
+
+  void lower() {
+    const Expressions::Reach across = expressions_.reach(step_, {0, terms_, columns_});
+    const Expressions::Reach along = expressions_.reach(step_, {0, 1, terms_});
+    const FusedOperand& x = step_.inputs[0];
+    const bool is_at_hand = step_.inputs.size() == 1 && to_.is_dense(x) &&
+                            to_.deferred(x.array) == nullptr && !to_.is_listed(x.array);
+    const bool may = step_.fold == Fold::kSum && !is_at_hand;
+    const bool may_go_across =
+        may && expressions_.is_long(across.length) && terms_ <= kMostTermsInARow;
+    const bool may_go_along = may && expressions_.is_long(terms_) && are_terms_in_lines();
+    if (may_go_across && !(may_go_along && across.is_strided && !along.is_strided))
+      return go_across();
+    may_go_along ? go_along() : lower_dense_fold(step_, dense_terms(), to_);
+  }
+
+ private:
+  bool are_terms_in_lines() const {
+    for (int64_t c = 0; c < columns_; ++c) {
+      if (expressions_.reach(step_, {c * terms_, 1, terms_}).length < terms_) return false;
+    }
+    return true;
+  }
+
+  void go_across() {
+    for (int64_t column = 0, length = 0; column < columns_; column += length) {
+      length = columns_ - column;
+      const auto term = [&](int64_t t) { return Run{column * terms_ + t, terms_, length}; };
+      for (int64_t t = 0; t < terms_; ++t) length = expressions_.reach(step_, term(t)).length;
+      Expression sum = expressions_.of(step_, term(0));
+      const std::size_t first_term = sum.size();
+      for (int64_t t = 1; t < terms_; ++t)
+        expressions_.add_term(sum, expressions_.of(step_, term(t)), length);
+      emit(std::move(sum), first_term, length, column, false);
+    }
+  }
+
+  void go_along() {
+    for (int64_t column = 0; column < columns_; ++column) {
+      const Expression terms = expressions_.of(step_, {column * terms_, 1, terms_});
+      emit(terms, terms.size(), terms_, column, true);
+    }
+  }
+
+  RegisterId dense_terms() {
+    const FusedOperand& x = step_.inputs[0];
+    if (step_.inputs.size() == 1) return to_.tile_of(x, step_.dtype);
+    const RegisterId products = to_.new_tile(x.width, step_.dtype);
+    lower_arithmetic(step_, to_, {products, 1, 0, x.width}, Storing::kPlain);
+    return products;
+  }
+
+  void emit(Expression ops, std::size_t first_term, int64_t length, int64_t column, bool is_along) {
+    // An eager sum starts from 0, and so gives no -0.
+    if (!is_along && step_.guards_range) ops.push_back({LineOp::kAddZero});
+    const int64_t work = length * (1 + std::ssize(ops) / 2);
+    if (!step_.guards_range) ops = with_terms_merged(ops);
+    const Line out{to_.home_of(step_.outputs[0]), 1, column, columns_};
+    Instruction instruction = Expressions::reading(ops, out.base);
+    visit_dtype<kComputeFloats>(step_.dtype, [&]<class T>() {
+      instruction.run = LineSum<T>{
+          std::move(ops), first_term,         length,        out,
+          is_along,       step_.guards_range, step_.divisor, line_kernel(step_.dtype, length)};
+    });
+    to_.program.has_costly_calls = true;
+    to_.emit(std::move(instruction), work);
+  }
+
+  const FusedStep& step_;
+  Lowering& to_;
+  Expressions expressions_;
+  int64_t columns_;
+  int64_t terms_;
+};
+
+}  // namespace
+
+void lower_fold(const FusedStep& step, Lowering& to) { FoldLowering(step, to).lower(); }
+
+}  // namespace twingrad::detail::cpu
