@@ -21,6 +21,8 @@ struct Line {
   std::int64_t row_stride = 0;
   /// Whether `base` holds the address of each row, as it does for a gather that copies nothing.
   bool is_listed = false;
+  /// How far it moves for each of a call's `repeats`.
+  std::int64_t per_repeat = 0;
 
   friend bool operator==(const Line&, const Line&) = default;
 };
@@ -67,8 +69,8 @@ struct LineCall {
   std::int64_t rows;
   std::int64_t length;
   /// It may be a line that the ops read.
-  void* out;
-  std::int64_t out_stride;
+  Line out;
+  std::int64_t repeats = 1;
   /// Whether each row gets one element, the sum along its line.
   bool sums = false;
   bool checks = false;

@@ -6,6 +6,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "twingrad/kernels/cpu/elementwise/lines_simd.cc"
 #include <hwy/foreach_target.h>
+#include <algorithm>
 #include <limits>
 #include <tuple>
 
@@ -37,6 +38,7 @@ struct BoundOp {
     int64_t start;
     int64_t row_stride;
     int64_t term_stride;
+    int64_t repeat_stride;
   };
 
   /// Tells apart all that needs code of its own, so that an op costs one jump.
@@ -48,6 +50,20 @@ struct BoundOp {
   int terms;
   Operand x;
   Operand y;
+};
+
+// A call, likewise.
+template <class T>
+struct BoundCall {
+  const BoundOp* ops;
+  const BoundOp* end;
+  int64_t rows;
+  int64_t length;
+  T* out;
+  int64_t out_stride;
+  bool sums;
+  bool checks;
+  bool is_finite = true;
 };
 
 template <int Absorbing, class P>
@@ -181,17 +197,17 @@ class LineBlock {
 // Does the columns from `begin` on for as long as a block fits, and returns the next one. A last
 // block that would reach beyond the rows is moved back, and so is one of a single pack.
 template <class T, int Height, int Packs, bool Partial = false>
-HWY_NOINLINE int64_t run_blocks(const LineCall& call, const BoundOp* ops, int64_t begin,
-                                bool& is_finite) {
+HWY_NOINLINE int64_t run_blocks(BoundCall<T>& call, int64_t begin) {
   constexpr int64_t kWidth = Packs * Pack<T>::kLanes;
-  const BoundOp* const ops_end = ops + call.ops.size();
+  const BoundOp* const ops = call.ops;
+  const BoundOp* const ops_end = call.end;
   const int64_t length = call.length;
   const int64_t end = Packs == 1 ? length : length - (length - begin) % kWidth;
   const int64_t stride = call.out_stride;
   const int64_t last_row = call.rows - Height;
   const bool sums = call.sums;
   const bool checks = call.checks;
-  T* const out = static_cast<T*>(call.out);
+  T* const out = call.out;
   for (int64_t row = 0; row < last_row + Height; row += Height) {
     const int64_t rows_done = Height == 1 ? 0 : std::max<int64_t>(row - last_row, 0);
     for (int64_t column = begin; column < end; column += kWidth) {
@@ -199,7 +215,7 @@ HWY_NOINLINE int64_t run_blocks(const LineCall& call, const BoundOp* ops, int64_
           Packs > 1 || Partial ? 0 : std::max<int64_t>(column + kWidth - length, 0);
       LineBlock<T, Height, Packs, Partial> block(row - rows_done, column - lanes_done, length);
       block.evaluate(ops, ops_end);
-      if (checks && !block.is_finite()) is_finite = false;
+      if (checks && !block.is_finite()) call.is_finite = false;
       sums ? block.add_sums(out, stride, rows_done, lanes_done)
            : block.store(out, stride, rows_done, lanes_done);
     }
@@ -209,33 +225,59 @@ HWY_NOINLINE int64_t run_blocks(const LineCall& call, const BoundOp* ops, int64_
 
 // Many packs at a time repay the jump, and leave a few registers for the operands.
 template <class T>
+HWY_INLINE void run_columns(BoundCall<T>& call) {
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  int64_t column = 0;
+  const auto has_room = [&](int height, int packs) {
+    return call.rows >= height && call.length - column >= packs * kLanes;
+  };
+  if (has_room(3, 4)) column = run_blocks<T, 3, 4>(call, column);
+  if (has_room(1, 8)) column = run_blocks<T, 1, 8>(call, column);
+  if (has_room(4, 2)) column = run_blocks<T, 4, 2>(call, column);
+  if (column == call.length) return;
+  (call.rows >= 4 && call.length >= kLanes ? run_blocks<T, 4, 1>
+                                           : run_blocks<T, 1, 1, true>)(call, column);
+}
+
+template <class T>
 bool run_lines(const LineCall& call) {
+  // Rows and repeats trade places if that makes the calls fewer.
+  const bool trades = call.repeats > call.rows &&
+                      std::none_of(call.ops.begin(), call.ops.end(), [](const LineOp& op) {
+                        return op.x.is_listed || op.y.is_listed;
+                      });
   const auto bound = [&](const Line& line, int64_t term_stride) {
     constexpr int64_t kItem = sizeof(T);
     if (line.base < 0) return BoundOp::Operand{};
-    return BoundOp::Operand{call.bases[line.base], line.offset * kItem,
-                            line.is_listed ? BoundOp::Operand::kListed : line.row_stride * kItem,
-                            term_stride * kItem};
+    BoundOp::Operand x{call.bases[line.base], line.offset * kItem,
+                       line.is_listed ? BoundOp::Operand::kListed : line.row_stride * kItem,
+                       term_stride * kItem, line.per_repeat * kItem};
+    if (trades) std::swap(x.row_stride, x.repeat_stride);
+    return x;
   };
   BoundOp ops[kMostLineOps];
   BoundOp* end = ops;
   for (const LineOp& op : call.ops)
     *end++ = {BoundOp::code_of(op.kind, op.absorbing, op.x.step), op.terms,
               bound(op.x, op.x_per_term), bound(op.y, op.y_per_term)};
-  constexpr int64_t kLanes = Pack<T>::kLanes;
-  int64_t column = 0;
-  const auto has_room = [&](int height, int packs) {
-    return call.rows >= height && call.length - column >= packs * kLanes;
-  };
-  bool is_finite = true;
-  if (has_room(3, 4)) column = run_blocks<T, 3, 4>(call, ops, column, is_finite);
-  if (has_room(1, 8)) column = run_blocks<T, 1, 8>(call, ops, column, is_finite);
-  if (has_room(4, 2)) column = run_blocks<T, 4, 2>(call, ops, column, is_finite);
-  if (column == call.length) return is_finite;
-  (call.rows >= 4 && call.length >= kLanes
-       ? run_blocks<T, 4, 1>
-       : run_blocks<T, 1, 1, true>)(call, ops, column, is_finite);
-  return is_finite;
+  const Line& out = call.out;
+  BoundCall<T> each{ops,
+                    end,
+                    trades ? call.repeats : call.rows,
+                    call.length,
+                    reinterpret_cast<T*>(call.bases[out.base]) + out.offset,
+                    trades ? out.per_repeat : out.row_stride,
+                    call.sums,
+                    call.checks};
+  for (int64_t left = trades ? call.rows : call.repeats;;
+       each.out += trades ? out.row_stride : out.per_repeat) {
+    run_columns(each);
+    if (--left == 0) return each.is_finite;
+    for (BoundOp* op = ops; op != end; ++op) {
+      op->x.start += op->x.repeat_stride;
+      op->y.start += op->y.repeat_stride;
+    }
+  }
 }
 
 LineKernel best_line_kernel(DType dtype) {

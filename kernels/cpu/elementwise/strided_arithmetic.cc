@@ -73,8 +73,7 @@ bool run_on_lines(const BlockKernel& kernel, Arrays in, const Array& y) {
                      for (int k = 0; k < 3; ++k)
                        bases[k] += plane % dims[d].size * dims[d].strides[k] * item;
                    }
-                   run({ops, bases, std::min(height, dims[1].size - row), length, bases[2],
-                        dims[1].strides[2]});
+                   run({ops, bases, std::min(height, dims[1].size - row), length, line(2)});
                  }
                });
   return true;

@@ -1,6 +1,8 @@
 #include "twingrad/kernels/cpu/fused/expressions.h"
 
 #include <algorithm>
+#include <optional>
+#include <tuple>
 
 #include "twingrad/core/shape_rules.h"
 #include "twingrad/kernels/cpu/elementwise/blocks.h"
@@ -43,6 +45,45 @@ bool has_plain_rows(const FusedStep& step, const Lowering& to) {
 }
 
 }  // namespace
+
+bool LineWork::absorb(const LineWork& next) {
+  if (next.length != length || next.ops.size() != ops.size()) return false;
+  LineWork longer = *this;
+  const auto goes_on = [&](Line& line, Line later) {
+    if (repeats == 1) line.per_repeat = later.offset - line.offset;
+    later.per_repeat = line.per_repeat;
+    later.offset -= repeats * line.per_repeat;
+    return later == line;
+  };
+  const auto rest_of = [](const LineOp& op) {
+    return std::tuple(op.kind, op.absorbing, op.terms, op.x_per_term, op.y_per_term);
+  };
+  for (std::size_t i = 0; i < ops.size(); ++i) {
+    LineOp& op = longer.ops[i];
+    const LineOp& later = next.ops[i];
+    if (rest_of(op) != rest_of(later) || !goes_on(op.x, later.x) || !goes_on(op.y, later.y))
+      return false;
+  }
+  if (!goes_on(longer.out, next.out)) return false;
+  ++longer.repeats;
+  *this = std::move(longer);
+  return true;
+}
+
+Instruction LineWork::instruction() const {
+  Instruction made{{}, {}, {out.base}};
+  for (const LineOp& op : ops) {
+    made.reads.push_back(op.x.base);
+    made.reads.push_back(op.y.base);
+  }
+  return made;
+}
+
+int64_t LineWork::work_per_row() const {
+  int64_t terms = 0;
+  for (const LineOp& op : ops) terms += op.terms;
+  return repeats * length * (1 + terms / 2);
+}
 
 bool is_arithmetic(const FusedStep& step, const FusedGroup& group) {
   if (step.kind > FusedStep::kConvert || (step.dtype != kFloat32 && step.dtype != kFloat64) ||
@@ -130,38 +171,30 @@ void Expressions::add_term(Expression& sum, Expression term, int64_t length) {
 Line Expressions::stored(Expression expression, int64_t length) {
   if (is_leaf(expression)) return expression[0].x;
   const Line line{to_.new_tile(length, dtype_), 1, 0, length};
-  emit(std::move(expression), length, line);
+  emit({std::move(expression), length, line});
   return line;
 }
 
-Instruction Expressions::reading(const Expression& expression, RegisterId out) {
-  Instruction instruction{{}, {}, {out}};
-  for (const LineOp& op : expression) {
-    instruction.reads.push_back(op.x.base);
-    instruction.reads.push_back(op.y.base);
-  }
-  return instruction;
-}
-
 // Where the rows lie end to end in all the lines, they are one long line.
-void Expressions::emit(Expression expression, int64_t length, const Line& out) {
+void Expressions::emit(LineWork work) {
   const auto is_end_to_end = [&](const Line& x) {
-    return x.base == kNoRegister || (!x.is_listed && x.row_stride == x.step * length);
+    return x.base == kNoRegister || (!x.is_listed && x.row_stride == x.step * work.length);
   };
-  const bool is_flat = is_end_to_end(out) && std::ranges::all_of(expression, [&](const LineOp& op) {
-                         return is_end_to_end(op.x) && is_end_to_end(op.y);
-                       });
-  Instruction instruction = reading(expression, out.base);
+  const bool is_flat =
+      is_end_to_end(work.out) && std::ranges::all_of(work.ops, [&](const LineOp& op) {
+        return is_end_to_end(op.x) && is_end_to_end(op.y);
+      });
   if (!is_flat) to_.program.has_costly_calls = true;
+  Instruction instruction = work.instruction();
   instruction.works_in_place = is_flat;
-  const int64_t work = length * (1 + std::ssize(expression) / 2);
   constexpr int64_t kLongLine = 1024;
-  instruction.run = [=, ops = std::move(expression), item = itemsize(dtype_),
-                     kernel = line_kernel(dtype_, is_flat ? kLongLine : length)](const Rows& rows) {
-    kernel({ops, rows.registers, is_flat ? 1 : rows.count, is_flat ? rows.count * length : length,
-            rows.at(out.base) + out.offset * item, out.row_stride});
+  const LineKernel kernel = line_kernel(dtype_, is_flat ? kLongLine : work.length);
+  const int64_t cost = work.work_per_row();
+  instruction.run = [=, w = std::move(work)](const Rows& rows) {
+    kernel({w.ops, rows.registers, is_flat ? 1 : rows.count,
+            is_flat ? rows.count * w.length : w.length, w.out, w.repeats});
   };
-  to_.emit(std::move(instruction), work);
+  to_.emit(std::move(instruction), cost);
 }
 
 bool has_long_lines(const FusedStep& step, Lowering& to) {
@@ -183,6 +216,7 @@ void lower_arithmetic(const FusedStep& step, Lowering& to, const Line& out, Stor
   const int64_t width = step.inputs[0].width;
   const bool by_rows = has_plain_rows(step, to) || !has_long_lines(step, to);
   if (by_rows) expressions.take_whole_rows();
+  std::optional<LineWork> waiting;
   for (Run run{0, 1, width}; run.first < width;
        run = {run.first + run.length, 1, width - run.first - run.length}) {
     if (!by_rows) run.length = expressions.reach(step, run).length;
@@ -190,8 +224,12 @@ void lower_arithmetic(const FusedStep& step, Lowering& to, const Line& out, Stor
     Expression expression = expressions.of(step, run);
     if (storing == Storing::kAddedToZero) expression.push_back({LineOp::kAddZero});
     if (storing == Storing::kAdded) expression.push_back({LineOp::kAdd, 0, place});
-    expressions.emit(std::move(expression), run.length, place);
+    LineWork work{std::move(expression), run.length, place};
+    if (waiting && waiting->absorb(work)) continue;
+    if (waiting) expressions.emit(std::move(*waiting));
+    waiting = std::move(work);
   }
+  expressions.emit(std::move(*waiting));
 }
 
 }  // namespace twingrad::detail::cpu

@@ -18,6 +18,20 @@ struct Run {
 
 using Expression = std::vector<LineOp>;
 
+/// An expression and where its values go.
+struct LineWork {
+  /// Takes on `next` as one more repeat, if it is the same on lines that have moved by even steps.
+  bool absorb(const LineWork& next);
+  /// An instruction that reads and writes what this does.
+  Instruction instruction() const;
+  std::int64_t work_per_row() const;
+
+  Expression ops;
+  std::int64_t length;
+  Line out;
+  std::int64_t repeats = 1;
+};
+
 /// A sum, a difference, a product or a plain copy, all in float32 or all in float64.
 bool is_arithmetic(const FusedStep& step, const FusedGroup& group);
 
@@ -49,10 +63,7 @@ class Expressions {
   /// Adds one op to `sum`.
   void add_term(Expression& sum, Expression term, std::int64_t length);
 
-  /// Has the expression's values written to `out`.
-  void emit(Expression expression, std::int64_t length, const Line& out);
-  /// An instruction that reads what the expression does.
-  static Instruction reading(const Expression& expression, RegisterId out);
+  void emit(LineWork work);
 
  private:
   Line stored(Expression expression, std::int64_t length);

@@ -3,6 +3,7 @@
 // term, or one result from the line of its terms.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <tuple>
 
 #include "twingrad/core/runtime/scratch.h"
@@ -26,24 +27,27 @@ bool has_coefficient(const LineOp& op) {
 template <class T>
 struct LineSum {
   void operator()(const Rows& rows) const {
-    T* const y = rows.at<T>(out.base) + out.offset;
     const Scratch<LineOp> kept(has_coefficients ? kMostLineOps : 0);
     const bool is_finite =
-        kernel({has_coefficients ? without_zeros(rows, kept.data()) : ops, rows.registers,
-                rows.count, length, y, out.row_stride, is_along, guards_range});
-    for (int64_t r = 0; divisor != 1 && r < rows.count; ++r) {
-      for (int64_t c = 0; c < results(); ++c) y[r * out.row_stride + c] /= static_cast<T>(divisor);
+        kernel({has_coefficients ? without_zeros(rows, kept.data()) : work.ops, rows.registers,
+                rows.count, work.length, work.out, work.repeats, is_along, guards_range});
+    for (int64_t k = 0; k < work.repeats && (divisor != 1 || !is_finite); ++k) {
+      T* const y = rows.at<T>(work.out.base) + work.out.offset + k * work.out.per_repeat;
+      for (int64_t r = 0; divisor != 1 && r < rows.count; ++r) {
+        for (int64_t c = 0; c < results(); ++c)
+          y[r * work.out.row_stride + c] /= static_cast<T>(divisor);
+      }
+      if (!is_finite) sum_shrunk(rows, k, y);
     }
-    if (!is_finite) repeat_shrunk(rows, y);
   }
 
-  int64_t results() const { return is_along ? 1 : length; }
+  int64_t results() const { return is_along ? 1 : work.length; }
 
   // Leaves out the terms whose coefficient is 0 in this run, as most Clebsch-Gordan coefficients
   // are.
   std::span<const LineOp> without_zeros(const Rows& rows, LineOp* kept) const {
     LineOp* end = kept;
-    for (const LineOp& op : ops) {
+    for (const LineOp& op : work.ops) {
       if (!has_coefficient(op)) *end++ = op;
       bool goes_on = false;
       for (int64_t t = 0; has_coefficient(op) && t < op.terms; ++t) {
@@ -61,38 +65,44 @@ struct LineSum {
     return {kept, end};
   }
 
-  // As `divide_sums` does.
-  [[gnu::cold]] void repeat_shrunk(const Rows& rows, T* y) const {
+  // Takes again the sums of one repeat that are not finite, as `divide_sums` does.
+  [[gnu::cold]] void sum_shrunk(const Rows& rows, int64_t repeat, T* y) const {
     constexpr double kShrink = 0x1p-64;
-    const int64_t count = rows.count * length;
+    const int64_t count = rows.count * work.length;
     const Scratch<T> terms(count);
+    Expression ops = work.ops;
+    std::vector<std::byte*> bases{reinterpret_cast<std::byte*>(terms.data())};
+    for (LineOp& op : ops) {
+      for (Line* const line : {&op.x, &op.y}) {
+        bases.push_back(rows.at(line->base));
+        line->base = line->base < 0 ? -1 : static_cast<std::int32_t>(bases.size() - 1);
+        line->offset += repeat * line->per_repeat;
+      }
+    }
     std::vector<double> sums(rows.count * results());
     for (std::size_t begin = 0, end = first_term; end <= ops.size(); begin = end++) {
       kernel({{ops.data() + begin, end - begin},
-              rows.registers,
+              bases.data(),
               rows.count,
-              length,
-              terms.data(),
-              length});
+              work.length,
+              {0, 1, 0, work.length}});
       for (int64_t i = 0; i < count; ++i)
-        sums[is_along ? i / length : i] += kShrink * terms.data()[i];
+        sums[is_along ? i / work.length : i] += kShrink * terms.data()[i];
     }
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      T& result = y[i / results() * out.row_stride + i % results()];
+      T& result = y[i / results() * work.out.row_stride + i % results()];
       if (!std::isfinite(result))
         result = static_cast<T>(sums[i] / static_cast<double>(divisor) / kShrink);
     }
   }
 
-  Expression ops;
+  LineWork work;
   std::size_t first_term;  // How many ops it takes. Each later one adds a term.
-  int64_t length;
-  Line out;
   bool is_along;
   bool guards_range;
   int64_t divisor;
   LineKernel kernel;
-  bool has_coefficients = std::ranges::any_of(ops, has_coefficient);
+  bool has_coefficients = std::ranges::any_of(work.ops, has_coefficient);
 };
 
 // Makes one op of products whose lines move by even steps, as in a matrix product.
@@ -130,6 +140,10 @@ class FoldLowering {
         terms_(step.inputs[0].width / columns_) {}
 
   void lower() {
+    if (terms_ == 1 && step_.fold == Fold::kSum && step_.divisor == 1) {
+      return lower_arithmetic(step_, to_, {to_.home_of(step_.outputs[0]), 1, 0, columns_},
+                              step_.guards_range ? Storing::kAddedToZero : Storing::kPlain);
+    }
     const Expressions::Reach across = expressions_.reach(step_, {0, terms_, columns_});
     const Expressions::Reach along = expressions_.reach(step_, {0, 1, terms_});
     const FusedOperand& x = step_.inputs[0];
@@ -139,9 +153,10 @@ class FoldLowering {
     const bool may_go_across =
         may && expressions_.is_long(across.length) && terms_ <= kMostTermsInARow;
     const bool may_go_along = may && expressions_.is_long(terms_) && are_terms_in_lines();
-    if (may_go_across && !(may_go_along && across.is_strided && !along.is_strided))
-      return go_across();
-    may_go_along ? go_along() : lower_dense_fold(step_, dense_terms(), to_);
+    if (!may_go_across && !may_go_along) return lower_dense_fold(step_, dense_terms(), to_);
+    is_along_ = may_go_along && (!may_go_across || (across.is_strided && !along.is_strided));
+    is_along_ ? go_along() : go_across();
+    emit_waiting();
   }
 
  private:
@@ -161,14 +176,14 @@ class FoldLowering {
       const std::size_t first_term = sum.size();
       for (int64_t t = 1; t < terms_; ++t)
         expressions_.add_term(sum, expressions_.of(step_, term(t)), length);
-      emit(std::move(sum), first_term, length, column, false);
+      add(std::move(sum), first_term, length, column);
     }
   }
 
   void go_along() {
     for (int64_t column = 0; column < columns_; ++column) {
       const Expression terms = expressions_.of(step_, {column * terms_, 1, terms_});
-      emit(terms, terms.size(), terms_, column, true);
+      add(terms, terms.size(), terms_, column);
     }
   }
 
@@ -180,20 +195,28 @@ class FoldLowering {
     return products;
   }
 
-  void emit(Expression ops, std::size_t first_term, int64_t length, int64_t column, bool is_along) {
+  void add(Expression ops, std::size_t first_term, int64_t length, int64_t column) {
     // An eager sum starts from 0, and so gives no -0.
-    if (!is_along && step_.guards_range) ops.push_back({LineOp::kAddZero});
-    const int64_t work = length * (1 + std::ssize(ops) / 2);
+    if (!is_along_ && step_.guards_range) ops.push_back({LineOp::kAddZero});
     if (!step_.guards_range) ops = with_terms_merged(ops);
-    const Line out{to_.home_of(step_.outputs[0]), 1, column, columns_};
-    Instruction instruction = Expressions::reading(ops, out.base);
+    LineWork work{std::move(ops), length, {to_.home_of(step_.outputs[0]), 1, column, columns_}};
+    if (waiting_ && std::ranges::none_of(work.ops, has_coefficient) && waiting_->absorb(work))
+      return;
+    emit_waiting();
+    waiting_ = std::move(work);
+    first_term_ = first_term;
+  }
+
+  void emit_waiting() {
+    if (!waiting_) return;
+    Instruction instruction = waiting_->instruction();
     visit_dtype<kComputeFloats>(step_.dtype, [&]<class T>() {
-      instruction.run = LineSum<T>{
-          std::move(ops), first_term,         length,        out,
-          is_along,       step_.guards_range, step_.divisor, line_kernel(step_.dtype, length)};
+      instruction.run =
+          LineSum<T>{*waiting_,          first_term_,   is_along_,
+                     step_.guards_range, step_.divisor, line_kernel(step_.dtype, waiting_->length)};
     });
     to_.program.has_costly_calls = true;
-    to_.emit(std::move(instruction), work);
+    to_.emit(std::move(instruction), waiting_->work_per_row());
   }
 
   const FusedStep& step_;
@@ -201,6 +224,10 @@ class FoldLowering {
   Expressions expressions_;
   int64_t columns_;
   int64_t terms_;
+  bool is_along_ = false;
+  // The lines that have yet to become an instruction.
+  std::optional<LineWork> waiting_;
+  std::size_t first_term_ = 0;
 };
 
 }  // namespace

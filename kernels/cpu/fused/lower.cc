@@ -65,7 +65,7 @@ void lower_pad(const FusedStep& step, Lowering& to) {
   for (const FusedOperand& x : step.inputs)
     windows.push_back({0, step.starts[windows.size()], x.width});
   const bool fills_once = tile_one_dim(windows, {out.row_stride});
-  if (!fills_once) Expressions(to, step.dtype).emit({}, out.row_stride, out);
+  if (!fills_once) Expressions(to, step.dtype).emit({{}, out.row_stride, out});
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     lower_arithmetic({.kind = FusedStep::kConvert, .dtype = step.dtype, .inputs = {step.inputs[i]}},
                      to, {out.base, 1, step.starts[i], out.row_stride},

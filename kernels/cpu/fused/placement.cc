@@ -14,9 +14,10 @@ constexpr std::int64_t kBytesInL1 = 20 << 10;
 constexpr std::int64_t kSmallestBuffer = 2 << 10;
 constexpr std::int64_t kLargestBuffer = 4 << 10;
 // A product or an expression on lines takes long to start, and loses little in L2. So a tile with
-// those is taller, as far as it stays there.
+// those is taller, as far as it stays there, and anyway so far that a usual call has work to do.
 constexpr std::int64_t kTallTile = 96;
 constexpr std::int64_t kBytesInL2 = 384 << 10;
+constexpr std::int64_t kBytesPerCall = 16 << 10;
 // Whole SIMD packs, whatever the width; and whole blocks of registers in those calls.
 constexpr std::int64_t kRowsInPacks = 16;
 constexpr std::int64_t kRowsInBlocks = 12;
@@ -94,10 +95,13 @@ std::int64_t tile_height(TileProgram& program) {
                                                 kSmallestBuffer / widest, kLargestBuffer / widest),
                                      kSmallestBuffer / usual_row_bytes(program));
   if (program.has_costly_calls) {
-    const std::int64_t in_l2 =
-        std::min(kBytesInL2 / std::max(row_bytes, widest), std::max(rows, kTallTile));
-    const std::int64_t step = in_l2 >= 4 * kRowsInBlocks ? 4 * kRowsInBlocks : kRowsInBlocks;
-    return std::max(in_l2 / step, std::int64_t{1}) * step;
+    const std::int64_t tall =
+        std::max(std::min(kBytesInL2 / std::max(row_bytes, widest), kTallTile),
+                 std::min(kBytesPerCall / usual_row_bytes(program), 4 * kTallTile));
+    const std::int64_t step = tall >= 4 * kRowsInBlocks ? 4 * kRowsInBlocks
+                              : tall >= kRowsInBlocks   ? kRowsInBlocks
+                                                        : 1;
+    return std::max(tall / step, std::int64_t{1}) * step;
   }
   return rows < kRowsInPacks ? std::max(rows, std::int64_t{1}) : rows / kRowsInPacks * kRowsInPacks;
 }
