@@ -1,9 +1,11 @@
 add_compile_options(${twingrad_cold})
 
 add_library(twingrad_example_parts STATIC)
-twingrad_sources(twingrad_example_parts SOURCES common/command_line.cc common/run_folder.cc)
+twingrad_sources(twingrad_example_parts SOURCES common/command_line.cc common/run_folder.cc
+                 common/svg_plot.cc)
 twingrad_configure(twingrad_example_parts)
-target_link_libraries(twingrad_example_parts PUBLIC twingrad_device_loader absl::flags_parse absl::strings)
+target_link_libraries(twingrad_example_parts PUBLIC twingrad_device_loader absl::flags_parse absl::strings
+                                                    absl::str_format)
 
 function(twingrad_example name)
   twingrad_executable(${name} ${name}.cc ${ARGN})
@@ -15,6 +17,13 @@ twingrad_example(force_field common/clusters.cc)
 twingrad_example(conductivity)
 twingrad_example(gcn common/graph_data.cc)
 
+add_library(twingrad_example_potential STATIC)
+twingrad_sources(twingrad_example_potential SOURCES common/crystals.cc common/painn.cc)
+twingrad_configure(twingrad_example_potential)
+target_link_libraries(twingrad_example_potential PUBLIC twingrad::twingrad)
+twingrad_example(silicon)
+target_link_libraries(silicon PRIVATE twingrad_example_potential)
+
 find_package(ZLIB 1.2 QUIET)
 if(ZLIB_FOUND)
   twingrad_example(fashion_mnist common/idx.cc)
@@ -24,7 +33,7 @@ else()
 endif()
 
 twingrad_example(pinn_burgers common/burgers.cc common/burgers_recipes.cc
-                 common/ranks.cc common/svg_plot.cc)
+                 common/ranks.cc)
 target_link_libraries(pinn_burgers PRIVATE Eigen3::Eigen)
 if(TARGET twingrad::mpi)
   target_link_libraries(pinn_burgers PRIVATE twingrad::mpi)

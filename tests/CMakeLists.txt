@@ -14,7 +14,7 @@ target_link_libraries(twingrad_test_support PUBLIC twingrad_device_loader GTest:
                                                    absl::flags_parse)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(faults|fuzz|mpi|mutation|plugin|support|cuda/on_host|cuda/toolkit)/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(examples|faults|fuzz|mpi|mutation|plugin|support|cuda/on_host|cuda/toolkit)/")
 twingrad_executable(twingrad_tests ${test_sources})
 target_link_libraries(twingrad_tests PRIVATE twingrad_cli twingrad_test_support absl::hash
                                              dlpack::dlpack Eigen3::Eigen hwy::hwy Threads::Threads)
@@ -108,6 +108,13 @@ if(TWINGRAD_BUILD_EXAMPLES)
   add_test(NAME example_conductivity COMMAND conductivity)
   set_tests_properties(example_conductivity PROPERTIES PASS_REGULAR_EXPRESSION
                        "conductivity error: 0\\.00[0-9]+\n$")
+
+  twingrad_executable(twingrad_silicon_tests examples/silicon_test.cc)
+  target_link_libraries(twingrad_silicon_tests PRIVATE twingrad_example_potential twingrad_test_support
+                                                       GTest::gtest_main)
+  target_compile_definitions(twingrad_silicon_tests PRIVATE SILICON="$<TARGET_FILE:silicon>")
+  add_dependencies(twingrad_silicon_tests silicon)
+  gtest_discover_tests(twingrad_silicon_tests DISCOVERY_MODE PRE_TEST)
 endif()
 if(TARGET fashion_mnist)
   foreach(path IN ITEMS kernel composite)

@@ -75,6 +75,10 @@ class Engine(ABC):
         """On images, with as much padding as keeps their size."""
 
     @abstractmethod
+    def split(self, x: Array, width: int) -> Sequence[Array]:
+        """Along the last dim."""
+
+    @abstractmethod
     def take(self, x: Array, index: Array) -> Array: ...
 
     @abstractmethod

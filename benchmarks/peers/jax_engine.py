@@ -62,6 +62,9 @@ class Jax(Engine):
     def convolve(self, x: Array, weight: Array) -> Array:
         return jax.lax.conv(x, weight, (1, 1), "SAME")
 
+    def split(self, x: Array, width: int) -> Sequence[Array]:
+        return list(jnp.split(x, x.shape[-1] // width, -1))
+
     def take(self, x: Array, index: Array) -> Array:
         return x.at[index].get(mode=UNCHECKED)
 

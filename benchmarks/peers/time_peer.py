@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 
+import atomistic_workloads  # noqa: F401 (it adds to WORKLOADS)
 import numpy as np
 import science_workloads  # noqa: F401 (it adds to WORKLOADS)
 import transform_workloads  # noqa: F401 (it adds to WORKLOADS)

@@ -58,6 +58,9 @@ class Torch(Engine):
     def convolve(self, x: Array, weight: Array) -> Array:
         return functional.conv2d(x, weight, padding=weight.shape[-1] // 2)
 
+    def split(self, x: Array, width: int) -> Sequence[Array]:
+        return list(torch.split(x, width, -1))
+
     def take(self, x: Array, index: Array) -> Array:
         return torch.index_select(x, 0, index)
 
@@ -132,7 +135,8 @@ class TorchCompile(Torch):
 
     def runs(self, workload: str) -> bool:
         # Most take minutes to compile, and cumprod's gradient branches on its data.
-        return workload not in {"scalar_chain", "ode_rollout", "biharmonic", "cumprod_grad"}
+        slow = {"scalar_chain", "ode_rollout", "biharmonic", "painn_step", "painn_forces"}
+        return workload not in slow | {"cumprod_grad"}
 
     def descend(
         self, parameters: Sequence[Array], gradients: Sequence[Array], rate: float

@@ -1,9 +1,11 @@
 #include "svg_plot.h"
 
+#include <algorithm>
 #include <fstream>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 
 namespace examples {
 namespace {
@@ -32,36 +34,67 @@ std::string curve(const std::vector<double>& values, const char* style) {
   return StrCat("<polyline ", style, " points='", points, "'/>\n");
 }
 
-std::string drawn(const Panel& panel) {
-  std::string parts = StrCat("<path fill='none' stroke='#888' d='M", across(-1), " ", down(1.1),
-                             "V", down(-1.1), "H", across(1), "'/>\n");
-  for (const int tick : {-1, 0, 1}) {
-    StrAppend(&parts, label(across(tick), down(-1.1) + 17, StrCat(tick)),
-              label(across(-1) - 13, down(tick) + 4, StrCat(tick)));
-  }
-  return StrCat(parts, label(across(0), 26, panel.title), label(across(0), down(-1.1) + 34, "x"),
-                label(across(-1) - 34, down(0) + 4, "u"), curve(panel.exact, kExact),
+std::string axes(const std::string& title, const char* x_name) {
+  return StrCat("<path fill='none' stroke='#888' d='M", across(-1), " ", down(1.1), "V", down(-1.1),
+                "H", across(1), "'/>\n", label(across(0), 26, title),
+                label(across(0), down(-1.1) + 34, x_name));
+}
+
+std::string tick(double at, const std::string& words, double margin) {
+  return label(across(at), down(-1.1) + 17, words) +
+         label(across(-1) - margin, down(at) + 4, words);
+}
+
+std::string as_curves(const Panel& panel) {
+  std::string parts = axes(panel.title, "x");
+  for (const int at : {-1, 0, 1}) parts += tick(at, StrCat(at), 13);
+  return StrCat(parts, label(across(-1) - 34, down(0) + 4, "u"), curve(panel.exact, kExact),
                 curve(panel.predicted, kPredicted));
 }
 
-}  // namespace
+std::string as_points(const Panel& panel) {
+  const auto [least, most] = std::ranges::minmax(panel.exact);
+  const double middle = (least + most) / 2;
+  const double half = most > least ? most - middle : 1;
+  std::string parts = axes("predicted " + panel.title, "exact");
+  for (const int at : {-1, 0, 1})
+    parts += tick(at, absl::StrFormat("%.3g", middle + at * half), 22);
+  StrAppend(&parts, "<path stroke='#888' d='M", across(-1), " ", down(-1), "L", across(1), " ",
+            down(1), "'/>\n<path stroke='#2166ac' stroke-width='4' stroke-linecap='round' d='");
+  for (std::size_t i = 0; i < panel.exact.size(); ++i) {
+    absl::StrAppendFormat(&parts, "M%.1f %.1fh0", across((panel.exact[i] - middle) / half),
+                          down((panel.predicted[i] - middle) / half));
+  }
+  return parts + "'/>\n";
+}
 
-void write_svg(const std::filesystem::path& path, const std::vector<Panel>& panels) {
-  const double width = kPanelWidth * static_cast<double>(panels.size());
+void write_panels(const std::filesystem::path& path, const std::vector<Panel>& panels,
+                  std::string (*drawn)(const Panel&), const std::string& legend) {
   std::ofstream file(path);
-  file << "<svg xmlns='http://www.w3.org/2000/svg' width='" << width << "' height='335' "
+  file << "<svg xmlns='http://www.w3.org/2000/svg' width='"
+       << kPanelWidth * static_cast<double>(panels.size()) << "' height='335' "
        << "font-family='sans-serif' font-size='13' text-anchor='middle'>\n"
        << "<rect width='100%' height='100%' fill='white'/>\n";
   for (std::size_t i = 0; i < panels.size(); ++i) {
     file << "<g transform='translate(" << kPanelWidth * static_cast<double>(i) << ")'>\n"
          << drawn(panels[i]) << "</g>\n";
   }
-  const double middle = width / 2;
-  file << "<path " << kExact << " d='M" << middle - 110 << " 316h36'/>\n"
-       << label(middle - 45, 320, "exact") << "<path " << kPredicted << " d='M" << middle + 10
-       << " 316h36'/>\n"
-       << label(middle + 85, 320, "predicted") << "</svg>\n";
+  file << legend << "</svg>\n";
   if (!file.flush()) throw std::runtime_error("cannot write " + path.string());
+}
+
+}  // namespace
+
+void write_svg(const std::filesystem::path& path, const std::vector<Panel>& panels) {
+  const double middle = kPanelWidth * static_cast<double>(panels.size()) / 2;
+  write_panels(path, panels, as_curves,
+               StrCat("<path ", kExact, " d='M", middle - 110, " 316h36'/>\n",
+                      label(middle - 45, 320, "exact"), "<path ", kPredicted, " d='M", middle + 10,
+                      " 316h36'/>\n", label(middle + 85, 320, "predicted")));
+}
+
+void write_parity_svg(const std::filesystem::path& path, const std::vector<Panel>& panels) {
+  write_panels(path, panels, as_points, "");
 }
 
 }  // namespace examples

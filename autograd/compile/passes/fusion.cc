@@ -118,8 +118,8 @@ class Fuser {
       const Form& form = forms[0];
       for (std::size_t k = 0; k < form.step.inputs.size() && form.rows >= kFewestSharedRows; ++k) {
         const FusedOperand& x = form.step.inputs[k];
-        if (!x.defined() || form.step.reads_whole(k) || x.row_sizes.size() > 1 ||
-            x.row_strides[0] == 0)
+        if (!x.defined() || form.step.reads_whole(k) ||
+            x.row_strides[0] * form.rows != trace_.buffers[x.array].geometry->numel())
           continue;
         wanted[x.array] = wanted[x.array] == 0 ? form.rows : std::min(wanted[x.array], form.rows);
       }

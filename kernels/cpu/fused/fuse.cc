@@ -20,8 +20,8 @@ namespace {
 using std::int64_t;
 
 constexpr int64_t kMostChunks = 64;
-// A chunk must repay clearing and adding its partial totals.
-constexpr int64_t kWorkPerPartialByte = 16;
+// Each chunk after the first must repay clearing and adding its partial totals.
+constexpr int64_t kWorkPerPartialByte = 8;
 // Beyond this many bytes of partial totals, each thread holds only one chunk's at a time.
 constexpr int64_t kBytesInFlight = 1 << 20;
 constexpr int64_t kLinesPerInstruction = 16;
@@ -31,11 +31,11 @@ class TiledKernel final : public FusedKernel {
   explicit TiledKernel(const FusedGroup& group)
       : rows_(group.rows), program_(lower(group)), sizes_(place_registers(program_, rows_)) {
     const int64_t tiles = ceil_div(rows_, sizes_.tile_rows);
-    const int64_t least_work = std::max(kWorkPerPiece, kWorkPerPartialByte * sizes_.partial_bytes);
-    const int64_t least_tiles = ceil_div(least_work, program_.work_per_row * sizes_.tile_rows);
+    const int64_t work = program_.work_per_row * rows_;
     // A power of two, so that a few chunks still divide evenly among the threads.
-    const auto chunks = std::bit_floor(
-        static_cast<std::uint64_t>(std::clamp<int64_t>(tiles / least_tiles, 1, kMostChunks)));
+    const auto chunks = std::bit_floor(static_cast<std::uint64_t>(std::clamp<int64_t>(
+        std::min(work / kWorkPerPiece, 1 + work / (1 + kWorkPerPartialByte * sizes_.partial_bytes)),
+        1, kMostChunks)));
     chunk_rows_ = ceil_div(tiles, static_cast<int64_t>(chunks)) * sizes_.tile_rows;
     for (std::size_t id = 0; id < program_.registers.size(); ++id) {
       const Register& r = program_.registers[id];
@@ -145,9 +145,11 @@ class TiledKernel final : public FusedKernel {
   void add_partials(const std::byte* partials, std::byte* totals) const {
     for (std::size_t k = 0; k < adders_.size(); ++k) {
       const Register& r = program_.registers[program_.totals[k].partial];
-      adders_[k]({.in = {totals + r.offset, partials + r.offset},
-                  .out = {totals + r.offset},
-                  .size = r.fixed_bytes / itemsize(program_.totals[k].dtype)});
+      const int64_t item = itemsize(program_.totals[k].dtype);
+      parallel_for(r.fixed_bytes / item, item, [&](int64_t begin, int64_t end) {
+        const int64_t at = r.offset + begin * item;
+        adders_[k]({.in = {totals + at, partials + at}, .out = {totals + at}, .size = end - begin});
+      });
     }
   }
 

@@ -1,8 +1,10 @@
 // Gathers and scatters in a fused group. Their indices have been checked.
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <span>
 
+#include "twingrad/core/runtime/parallel.h"
 #include "twingrad/kernels/cpu/fused/builder.h"
 #include "twingrad/kernels/cpu/fused/totals.h"
 #include "twingrad/kernels/cpu/kernel_table.h"
@@ -102,7 +104,13 @@ void lower_scatter(const FusedStep& step, Lowering& to) {
       });
     };
     const auto finish = [=](const Rows& rows) {
-      return store_totals(rows, rows.at<double>(partial), y.rows * y.width, 1, rows.at<T>(out));
+      std::atomic<bool> is_finite = true;
+      parallel_for(y.rows * y.width, sizeof(double), [&](int64_t begin, int64_t end) {
+        if (!store_totals(rows, rows.at<double>(partial) + begin, end - begin, 1,
+                          rows.at<T>(out) + begin))
+          is_finite = false;
+      });
+      return is_finite.load();
     };
     to.emit({run, {values, index}}, 2 * y.width + 4);
     to.program.totals.push_back({partial, kFloat64, finish});
