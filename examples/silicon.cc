@@ -55,8 +55,14 @@ struct Sample : examples::LabelledCrystal {
 
 std::vector<Sample> load_samples(const std::filesystem::path& file) {
   std::vector<Sample> samples;
-  for (const examples::LabelledCrystal& cell : examples::load_crystals(file))
-    samples.push_back({cell});
+  for (const examples::LabelledCrystal& cell : examples::load_crystals(file)) {
+    try {
+      samples.push_back({cell});
+    } catch (const std::exception& error) {
+      throw std::runtime_error(file.string() + ", cell " + std::to_string(samples.size()) + ": " +
+                               error.what());
+    }
+  }
   return samples;
 }
 

@@ -60,6 +60,7 @@ struct FusedStep {
   };
 
   bool makes_total() const { return kind >= kSumRows; }
+  bool multiplies_matrices() const { return n > 0; }
   bool reads_whole(std::size_t input) const {
     return kind == kProduct ? input > 0 : kind == kGather && input == 0;
   }
@@ -75,8 +76,10 @@ struct FusedStep {
   std::int64_t divisor = 1;
   /// For `kSumRows`: whether the terms are the squares of the elements.
   bool squares = false;
-  /// For `kFold`: whether a sum must not overflow where its result would not.
-  bool guards_range = true;
+  /// For a `kFold` that multiplies matrices: the rows and the columns of each result. Any other sum
+  /// must not overflow where its result would not.
+  std::int32_t m = 0;
+  std::int32_t n = 0;
 };
 
 struct FusedGroup {

@@ -16,13 +16,14 @@ using Point = std::array<double, 3>;
 class Boxes {
  public:
   Boxes(const Crystal& crystal, double cutoff) : lattice_(crystal.lattice.to_vector<double>()) {
+    if (crystal.volume() == 0) throw std::runtime_error("it has no volume");
     const tg::Tensor inverse = tg::inv(crystal.lattice);
     const std::vector<double> heights = (1 / tg::norm(inverse, 2, 0)).to_vector<double>();
     // Much vacuum would otherwise make far more boxes than atoms.
     const double most = std::ceil(2 * std::cbrt(static_cast<double>(crystal.atoms())));
     for (int k = 0; k < 3; ++k) {
       const double count = std::clamp(std::floor(heights[k] / cutoff), 1.0, most);
-      if (heights[k] < cutoff / 20) throw std::runtime_error("a cell is almost flat");
+      if (heights[k] < cutoff / 20) throw std::runtime_error("it is almost flat");
       counts_[k] = static_cast<int64_t>(count);
       reach[k] = static_cast<int64_t>(std::ceil(cutoff * count / heights[k]));
     }
@@ -73,9 +74,14 @@ class Boxes {
 tg::Tensor load_numbers(const std::filesystem::path& file, const std::string& name,
                         const tg::Shape& shape) {
   const tg::Tensor x = tg::load_safetensors(file, name);
-  if (x.shape() == shape && tg::all(tg::isfinite(x)).item<bool>()) return tg::cast(x, tg::kFloat64);
-  throw std::runtime_error(file.string() + ": " + name + " must be finite and of shape " +
-                           to_string(shape) + ", and is of shape " + to_string(x.shape()));
+  const std::string place = file.string() + ": " + name;
+  if (x.shape() != shape)
+    throw std::runtime_error(place + " must be of shape " + to_string(shape) + ", not " +
+                             to_string(x.shape()));
+  const tg::Tensor bad = tg::nonzero(tg::logical_not(tg::isfinite(x)));
+  if (bad.numel() == 0) return tg::cast(x, tg::kFloat64);
+  throw std::runtime_error(place + " is not finite in row " +
+                           std::to_string(bad[0][0].item<int64_t>()));
 }
 
 }  // namespace

@@ -19,9 +19,9 @@ class RowProgram {
     const int64_t parts = pick({2, 3, 5, 9});
     const int64_t width = pick({1, 3, 4, 8, 9, 20, 32, 50, 70});
     List made;
-    for (const Shape& shape :
-         {Shape{rows, parts, width}, Shape{rows, 1, 2 * width}, Shape{rows, parts, 1},
-          Shape{rows, parts, parts}, Shape{1, parts, width}, Shape{1, width, width}})
+    for (const Shape& shape : {Shape{rows, parts, width}, Shape{rows, 1, 2 * width},
+                               Shape{rows, parts, 1}, Shape{rows, parts, parts},
+                               Shape{1, parts, width}, Shape{1, width, width}, Shape{1, 1, width}})
       made.push_back(uniform(shape, kFloat32).requires_grad_());
     made.push_back(randint(rows / 4 + 1, {rows}));
     if (pick({0, 1}) == 1) made.back() = sort(made.back()).values;
@@ -123,7 +123,7 @@ void compare_row_programs(unsigned first, unsigned end, const std::vector<int64_
 TEST(WideRows, RandomProgramsAgreeWithEagerExecution) {
   const char* const asked = std::getenv("TWINGRAD_RANDOM_PROGRAMS");
   const unsigned count = asked != nullptr ? std::stoi(asked) : 40;
-  compare_row_programs(0, count, {37, 110, 2});
+  compare_row_programs(0, count, {37, 410, 2});
   compare_row_programs(count, count + count / 20, {3001, 2500});
 }
 
@@ -155,6 +155,13 @@ TEST(WideRows, ASumOverPartsOverflowsOnlyWhereItsResultDoes) {
     return cat({sum(x * parts, 1), mean(x * abs(parts), 1)});
   });
   EXPECT_TRUE(is_close(f(ones({40, 3, 16})), full({80, 16}, 3e38F), 1e-6));
+}
+
+TEST(WideRows, ASumOverRowsAndPartsTakesEachTermOnce) {
+  const auto f = compile([](const Tensor& x) {
+    return sum(reshape(x, {-1, 2, 1}) * ones({x.numel() / 2, 1, 3}), {0, 1});
+  });
+  EXPECT_TRUE(has_values(f(cast(arange(2000), kFloat64)), Values(3, 1'999'000)));
 }
 
 TEST(WideRows, AContractionFollowsTheZerosOfItsCoefficients) {

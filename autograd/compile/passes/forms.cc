@@ -311,7 +311,11 @@ class Finder {
       x->shape.insert(rank(x->shape) - back, 1);
     }
     const int64_t rows = extent(space, 0, batch);
-    offer({.kind = FusedStep::kFold, .op = s_.op->name, .dtype = dtype_, .guards_range = false},
+    offer({.kind = FusedStep::kFold,
+           .op = s_.op->name,
+           .dtype = dtype_,
+           .m = static_cast<std::int32_t>(y_->shape[batch]),
+           .n = static_cast<std::int32_t>(n)},
           {as_rows({s_.inputs[0].buffer, &a}, space, batch),
            as_rows({s_.inputs[1].buffer, &b}, space, batch)},
           rows, rows);

@@ -53,6 +53,17 @@ struct LineOp {
   std::int64_t y_per_term = 0;
 };
 
+/// The `absorbing` of a product whose factors change places.
+constexpr std::uint8_t swapped_factors(unsigned absorbing) {
+  return absorbing >> 1 | (absorbing & 1) << 1;
+}
+
+/// a b, of which one at least has a step of 1.
+constexpr LineOp product_of(const Line& a, const Line& b, std::uint8_t absorbing) {
+  return a.step == 0 ? LineOp{LineOp::kProduct, swapped_factors(absorbing), a, b}
+                     : LineOp{LineOp::kProduct, absorbing, b, a};
+}
+
 /// For the `operator_symbol` of a block kernel.
 constexpr bool has_line_op(char symbol, DType dtype) {
   return (symbol == '+' || symbol == '-' || symbol == '*') &&

@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "twingrad/kernels/cpu/elementwise/lines_simd.cc"
 #include <hwy/foreach_target.h>
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <tuple>
 
@@ -89,6 +90,11 @@ class LineBlock {
       apply(*op, std::make_integer_sequence<int, BoundOp::code_of(LineOp::kAddZero, 0, 1) + 1>());
   }
 
+  template <int Code>
+  HWY_INLINE void evaluate(const BoundOp& op) {
+    update<Code / 8, Code / 2 % 4, Code % 2>(op);
+  }
+
   /// Leaves alone the rows and the lanes that an earlier block has done.
   HWY_INLINE void store(T* out, int64_t stride, int64_t rows_done, int64_t lanes_done) const {
     out += row_ * stride + column_;
@@ -138,7 +144,7 @@ class LineBlock {
   template <int... Code>
   HWY_INLINE void apply(const BoundOp& op, std::integer_sequence<int, Code...> /*codes*/) {
     const int code = op.code;
-    (void)((code == Code && (update<Code / 8, Code / 2 % 4, Code % 2>(op), true)) || ...);
+    (void)((code == Code && (evaluate<Code>(op), true)) || ...);
   }
 
   template <int Kind, int Absorbing, int Step>
@@ -196,11 +202,13 @@ class LineBlock {
 
 // Does the columns from `begin` on for as long as a block fits, and returns the next one. A last
 // block that would reach beyond the rows is moved back, and so is one of a single pack.
-template <class T, int Height, int Packs, bool Partial = false>
+// An `OnlyCode` says that there is one op, and which.
+template <class T, int Height, int Packs, bool Partial = false, int OnlyCode = -1>
 HWY_NOINLINE int64_t run_blocks(BoundCall<T>& call, int64_t begin) {
   constexpr int64_t kWidth = Packs * Pack<T>::kLanes;
   const BoundOp* const ops = call.ops;
   const BoundOp* const ops_end = call.end;
+  const BoundOp only = OnlyCode >= 0 ? *ops : BoundOp();
   const int64_t length = call.length;
   const int64_t end = Packs == 1 ? length : length - (length - begin) % kWidth;
   const int64_t stride = call.out_stride;
@@ -214,13 +222,31 @@ HWY_NOINLINE int64_t run_blocks(BoundCall<T>& call, int64_t begin) {
       const int64_t lanes_done =
           Packs > 1 || Partial ? 0 : std::max<int64_t>(column + kWidth - length, 0);
       LineBlock<T, Height, Packs, Partial> block(row - rows_done, column - lanes_done, length);
-      block.evaluate(ops, ops_end);
+      if constexpr (OnlyCode >= 0) {
+        block.template evaluate<OnlyCode>(only);
+      } else {
+        block.evaluate(ops, ops_end);
+      }
       if (checks && !block.is_finite()) call.is_finite = false;
       sums ? block.add_sums(out, stride, rows_done, lanes_done)
            : block.store(out, stride, rows_done, lanes_done);
     }
   }
   return end;
+}
+
+// A lone product is so common that it has loops of its own, with no jump in them.
+template <class T, int... Variant>
+HWY_INLINE auto loops_for(const BoundCall<T>& call,
+                          std::integer_sequence<int, Variant...> /*variants*/) {
+  constexpr int kProduct = BoundOp::code_of(LineOp::kProduct, 0, 0);
+  constexpr int kMulAdd = BoundOp::code_of(LineOp::kMulAdd, 0, 0);
+  static constexpr std::array kProducts{run_blocks<T, 3, 4, false, kProduct + Variant>...};
+  const int code = call.end - call.ops == 1 ? call.ops->code : -1;
+  if (code >= kProduct && code < kProduct + std::ssize(kProducts))
+    return kProducts[code - kProduct];
+  if (code == kMulAdd) return run_blocks<T, 3, 4, false, kMulAdd>;
+  return code == kMulAdd + 1 ? run_blocks<T, 3, 4, false, kMulAdd + 1> : run_blocks<T, 3, 4>;
 }
 
 // Many packs at a time repay the jump, and leave a few registers for the operands.
@@ -231,7 +257,7 @@ HWY_INLINE void run_columns(BoundCall<T>& call) {
   const auto has_room = [&](int height, int packs) {
     return call.rows >= height && call.length - column >= packs * kLanes;
   };
-  if (has_room(3, 4)) column = run_blocks<T, 3, 4>(call, column);
+  if (has_room(3, 4)) column = loops_for(call, std::make_integer_sequence<int, 8>())(call, column);
   if (has_room(1, 8)) column = run_blocks<T, 1, 8>(call, column);
   if (has_room(4, 2)) column = run_blocks<T, 4, 2>(call, column);
   if (column == call.length) return;
@@ -241,8 +267,9 @@ HWY_INLINE void run_columns(BoundCall<T>& call) {
 
 template <class T>
 bool run_lines(const LineCall& call) {
-  // Rows and repeats trade places if that makes the calls fewer.
-  const bool trades = call.repeats > call.rows &&
+  // Rows and repeats trade places if that makes the calls fewer, or keeps short lines together.
+  const bool are_short = call.repeats >= 12 && call.length < 2 * Pack<T>::kLanes;
+  const bool trades = (call.repeats > call.rows || are_short) &&
                       std::none_of(call.ops.begin(), call.ops.end(), [](const LineOp& op) {
                         return op.x.is_listed || op.y.is_listed;
                       });

@@ -47,11 +47,13 @@ bool run_on_lines(const BlockKernel& kernel, Arrays in, const Array& y) {
   const auto line = [&](int k) {
     return Line{k, static_cast<std::int32_t>(dims[0].strides[k]), 0, dims[1].strides[k]};
   };
-  const LineOp ops[] = {{.x = line(0)},
-                        {symbol == '*'   ? LineOp::kMul
-                         : symbol == '+' ? LineOp::kAdd
-                                         : LineOp::kSub,
-                         kernel.absorbing, line(1)}};
+  SmallVector<LineOp, 2> ops{{.x = line(0)},
+                             {symbol == '*'   ? LineOp::kMul
+                              : symbol == '+' ? LineOp::kAdd
+                                              : LineOp::kSub,
+                              kernel.absorbing, line(1)}};
+  if (symbol == '*' && line(0).step + line(1).step > 0)
+    ops = {product_of(line(0), line(1), kernel.absorbing)};
   const std::int64_t length = dims[0].size;
   const std::int64_t height =
       ceil_div(kElementsPerPatch, length * kFewestPatchRows) * kFewestPatchRows;
@@ -73,7 +75,11 @@ bool run_on_lines(const BlockKernel& kernel, Arrays in, const Array& y) {
                      for (int k = 0; k < 3; ++k)
                        bases[k] += plane % dims[d].size * dims[d].strides[k] * item;
                    }
-                   run({ops, bases, std::min(height, dims[1].size - row), length, line(2)});
+                   run({{ops.data(), ops.size()},
+                        bases,
+                        std::min(height, dims[1].size - row),
+                        length,
+                        line(2)});
                  }
                });
   return true;

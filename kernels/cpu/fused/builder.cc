@@ -18,12 +18,6 @@ bool has_long_runs(const FusedOperand& x) {
          (x.row_strides.back() == 0 || x.row_strides.back() == 1);
 }
 
-int64_t offset_of(const Shape& sizes, const Shape& strides, int64_t index) {
-  int64_t offset = 0;
-  for (int64_t d = rank(sizes) - 1; d >= 0; index /= sizes[d--])
-    offset += index % sizes[d] * strides[d];
-  return offset;
-}
 int64_t offset_of_row(const FusedOperand& x, int64_t row) {
   return offset_of(x.row_sizes, x.row_strides, row);
 }
@@ -72,6 +66,13 @@ void drop_absent(auto& ids) {
 }
 
 }  // namespace
+
+int64_t offset_of(const Shape& sizes, const Shape& strides, int64_t index) {
+  int64_t offset = 0;
+  for (int64_t d = rank(sizes) - 1; d >= 0; index /= sizes[d--])
+    offset += index % sizes[d] * strides[d];
+  return offset;
+}
 
 bool Lowering::is_dense(const FusedOperand& x) const {
   const FusedArray& source = array(x.array);

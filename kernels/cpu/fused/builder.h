@@ -12,6 +12,9 @@
 
 namespace twingrad::detail::cpu {
 
+/// Of element number `index` along dims of these sizes and strides.
+std::int64_t offset_of(const Shape& sizes, const Shape& strides, std::int64_t index);
+
 class Lowering {
  public:
   explicit Lowering(const FusedGroup& group)
@@ -38,7 +41,7 @@ class Lowering {
   }
 
   /// The current rows of the operand's array, from its element 0, unless they need a copy.
-  std::optional<Line> rows_of(const FusedOperand& operand, DType dtype, bool may_be_listed);
+  std::optional<Line> rows_of(const FusedOperand& x, DType dtype, bool may_be_listed);
   /// A copy of a line whose elements are `step` apart.
   Line packed(const Line& line, std::int64_t step, std::int64_t length, DType dtype);
   /// The operand's current rows, contiguous and in `dtype`. They are copied only if need be.
@@ -95,6 +98,8 @@ void lower_fold(const FusedStep& step, Lowering& to);
 void lower_dense_fold(const FusedStep& step, RegisterId x, Lowering& to);
 void lower_sum_rows(const FusedStep& step, Lowering& to);
 void lower_product(const FusedStep& step, Lowering& to);
+/// For a fold that multiplies matrices. Returns false if their rows would need a copy.
+bool lower_matrix_by_matrix(const FusedStep& step, Lowering& to);
 void lower_outer_sum(const FusedStep& step, Lowering& to);
 void lower_gather(const FusedStep& step, Lowering& to);
 /// In place of that: a tile with the address of each row.

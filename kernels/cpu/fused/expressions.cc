@@ -29,7 +29,6 @@ Run elements_of(const FusedOperand& x, const Run& columns) {
 }
 
 bool is_leaf(const Expression& e) { return e.size() == 1 && e[0].kind == LineOp::kLoad; }
-unsigned swapped(unsigned absorbing) { return absorbing >> 1 | (absorbing & 1) << 1; }
 
 bool is_plain_product(const Expression& e) {
   return e.size() == 1 && e[0].kind == LineOp::kProduct;
@@ -139,13 +138,10 @@ Expression Expressions::of(const FusedStep& step, const Run& columns) {
                   columns.length);
 }
 
-Expression Expressions::combined(Expression a, char symbol, unsigned absorbing, Expression b,
+Expression Expressions::combined(Expression a, char symbol, std::uint8_t absorbing, Expression b,
                                  int64_t length) {
-  if (symbol == '*' && is_leaf(a) && is_leaf(b) && a[0].x.step + b[0].x.step > 0) {
-    if (a[0].x.step == 0)
-      return {{LineOp::kProduct, static_cast<std::uint8_t>(swapped(absorbing)), a[0].x, b[0].x}};
-    return {{LineOp::kProduct, static_cast<std::uint8_t>(absorbing), b[0].x, a[0].x}};
-  }
+  if (symbol == '*' && is_leaf(a) && is_leaf(b) && a[0].x.step + b[0].x.step > 0)
+    return {product_of(a[0].x, b[0].x, absorbing)};
   const bool swaps = b.size() > a.size() || (is_leaf(a) && !is_leaf(b));
   if (swaps) std::swap(a, b);
   if (symbol == '+') {
@@ -154,8 +150,7 @@ Expression Expressions::combined(Expression a, char symbol, unsigned absorbing, 
     a.push_back({symbol == '*' ? LineOp::kMul
                  : swaps       ? LineOp::kSubFrom
                                : LineOp::kSub,
-                 static_cast<std::uint8_t>(swaps ? swapped(absorbing) : absorbing),
-                 stored(std::move(b), length)});
+                 swaps ? swapped_factors(absorbing) : absorbing, stored(std::move(b), length)});
   }
   return a;
 }

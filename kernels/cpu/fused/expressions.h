@@ -58,7 +58,7 @@ class Expressions {
   Expression of(const FusedOperand& x, const Run& columns);
   Expression of(const FusedStep& step, const Run& columns);
   /// `symbol` and `absorbing` are as in a `BlockKernel`.
-  Expression combined(Expression a, char symbol, unsigned absorbing, Expression b,
+  Expression combined(Expression a, char symbol, std::uint8_t absorbing, Expression b,
                       std::int64_t length);
   /// Adds one op to `sum`.
   void add_term(Expression& sum, Expression term, std::int64_t length);

@@ -18,10 +18,41 @@ using std::int64_t;
 
 // More would drift in one accumulator.
 constexpr int64_t kMostTermsInARow = 2 * kTermsPerAccumulator;
+// Beyond that, it pays to start the matrix kernel for each row.
+constexpr int64_t kMostProductsInShortLines = 128;
 
 // Whether it multiplies by elements of a matrix that all rows share.
 bool has_coefficient(const LineOp& op) {
   return op.kind == LineOp::kMulAdd && op.x.step == 0 && op.x.row_stride == 0 && !op.x.is_listed;
+}
+
+// The same sum with one op for terms whose lines move by even steps, as in a matrix product. Zeros
+// that absorb matter only where the sum would be NaN, so one that `is_checked` does without them.
+Expression quickened(const Expression& sum, std::size_t first_term, bool is_checked) {
+  Expression merged;
+  for (std::size_t i = 0; i < sum.size(); ++i) {
+    LineOp op = sum[i];
+    if (is_checked) op.absorbing = 0;
+    const bool is_term = first_term == 1 || i >= first_term;
+    if (is_term && op.absorbing == 0 && op.y.base != kNoRegister) op.kind = LineOp::kMulAdd;
+    if (op.kind == LineOp::kAddZero && merged[0].kind == LineOp::kMulAdd) continue;
+    if (op.kind == LineOp::kMulAdd && !merged.empty() && merged.back().kind == op.kind) {
+      LineOp& last = merged.back();
+      if (last.terms == 1)
+        std::tie(last.x_per_term, last.y_per_term) =
+            std::pair(op.x.offset - last.x.offset, op.y.offset - last.y.offset);
+      const auto goes_on = [&](Line line, int64_t step, const Line& next) {
+        line.offset += last.terms * step;
+        return line == next;
+      };
+      if (goes_on(last.x, last.x_per_term, op.x) && goes_on(last.y, last.y_per_term, op.y)) {
+        ++last.terms;
+        continue;
+      }
+    }
+    merged.push_back(op);
+  }
+  return merged;
 }
 
 template <class T>
@@ -29,7 +60,7 @@ struct LineSum {
   void operator()(const Rows& rows) const {
     const Scratch<LineOp> kept(has_coefficients ? kMostLineOps : 0);
     const bool is_finite =
-        kernel({has_coefficients ? without_zeros(rows, kept.data()) : work.ops, rows.registers,
+        kernel({has_coefficients ? without_zeros(rows, kept.data()) : quick, rows.registers,
                 rows.count, work.length, work.out, work.repeats, is_along, guards_range});
     for (int64_t k = 0; k < work.repeats && (divisor != 1 || !is_finite); ++k) {
       T* const y = rows.at<T>(work.out.base) + work.out.offset + k * work.out.per_repeat;
@@ -47,7 +78,7 @@ struct LineSum {
   // are.
   std::span<const LineOp> without_zeros(const Rows& rows, LineOp* kept) const {
     LineOp* end = kept;
-    for (const LineOp& op : work.ops) {
+    for (const LineOp& op : quick) {
       if (!has_coefficient(op)) *end++ = op;
       bool goes_on = false;
       for (int64_t t = 0; has_coefficient(op) && t < op.terms; ++t) {
@@ -102,33 +133,9 @@ struct LineSum {
   bool guards_range;
   int64_t divisor;
   LineKernel kernel;
-  bool has_coefficients = std::ranges::any_of(work.ops, has_coefficient);
+  bool has_coefficients;
+  Expression quick = quickened(work.ops, first_term, guards_range);
 };
-
-// Makes one op of products whose lines move by even steps, as in a matrix product.
-Expression with_terms_merged(const Expression& sum) {
-  Expression merged;
-  for (LineOp op : sum) {
-    if (op.absorbing == 0 && (op.kind == LineOp::kProduct || op.kind == LineOp::kAddProduct))
-      op.kind = LineOp::kMulAdd;
-    if (op.kind == LineOp::kMulAdd && !merged.empty() && merged.back().kind == op.kind) {
-      LineOp& last = merged.back();
-      if (last.terms == 1)
-        std::tie(last.x_per_term, last.y_per_term) =
-            std::pair(op.x.offset - last.x.offset, op.y.offset - last.y.offset);
-      const auto goes_on = [&](Line line, int64_t step, const Line& next) {
-        line.offset += last.terms * step;
-        return line == next;
-      };
-      if (goes_on(last.x, last.x_per_term, op.x) && goes_on(last.y, last.y_per_term, op.y)) {
-        ++last.terms;
-        continue;
-      }
-    }
-    merged.push_back(op);
-  }
-  return merged;
-}
 
 class FoldLowering {
  public:
@@ -141,11 +148,19 @@ class FoldLowering {
 
   void lower() {
     if (terms_ == 1 && step_.fold == Fold::kSum && step_.divisor == 1) {
-      return lower_arithmetic(step_, to_, {to_.home_of(step_.outputs[0]), 1, 0, columns_},
-                              step_.guards_range ? Storing::kAddedToZero : Storing::kPlain);
+      return lower_arithmetic(
+          step_, to_, {to_.home_of(step_.outputs[0]), 1, 0, columns_},
+          !step_.multiplies_matrices() ? Storing::kAddedToZero : Storing::kPlain);
     }
     const Expressions::Reach across = expressions_.reach(step_, {0, terms_, columns_});
     const Expressions::Reach along = expressions_.reach(step_, {0, 1, terms_});
+    const auto is_full = [&](const Expressions::Reach& line) {
+      return !line.is_strided && line.length * itemsize(step_.dtype) >= 2 * kShortestLineBytes;
+    };
+    if (step_.multiplies_matrices() && step_.m * terms_ * step_.n > kMostProductsInShortLines &&
+        !(is_full(across) && terms_ <= kMostTermsInARow) && !is_full(along) &&
+        lower_matrix_by_matrix(step_, to_))
+      return;
     const FusedOperand& x = step_.inputs[0];
     const bool is_at_hand = step_.inputs.size() == 1 && to_.is_dense(x) &&
                             to_.deferred(x.array) == nullptr && !to_.is_listed(x.array);
@@ -154,7 +169,7 @@ class FoldLowering {
         may && expressions_.is_long(across.length) && terms_ <= kMostTermsInARow;
     const bool may_go_along = may && expressions_.is_long(terms_) && are_terms_in_lines();
     if (!may_go_across && !may_go_along) return lower_dense_fold(step_, dense_terms(), to_);
-    is_along_ = may_go_along && (!may_go_across || (across.is_strided && !along.is_strided));
+    is_along_ = may_go_along && (!may_go_across || (across.is_strided && is_full(along)));
     is_along_ ? go_along() : go_across();
     emit_waiting();
   }
@@ -197,11 +212,13 @@ class FoldLowering {
 
   void add(Expression ops, std::size_t first_term, int64_t length, int64_t column) {
     // An eager sum starts from 0, and so gives no -0.
-    if (!is_along_ && step_.guards_range) ops.push_back({LineOp::kAddZero});
-    if (!step_.guards_range) ops = with_terms_merged(ops);
+    if (!is_along_ && !step_.multiplies_matrices()) ops.push_back({LineOp::kAddZero});
+
     LineWork work{std::move(ops), length, {to_.home_of(step_.outputs[0]), 1, column, columns_}};
-    if (waiting_ && std::ranges::none_of(work.ops, has_coefficient) && waiting_->absorb(work))
-      return;
+    has_coefficients_ =
+        step_.multiplies_matrices() && to_.array(step_.outputs[0]).rows > 1 &&
+        std::ranges::any_of(quickened(work.ops, first_term, false), has_coefficient);
+    if (waiting_ && !has_coefficients_ && waiting_->absorb(work)) return;
     emit_waiting();
     waiting_ = std::move(work);
     first_term_ = first_term;
@@ -211,9 +228,10 @@ class FoldLowering {
     if (!waiting_) return;
     Instruction instruction = waiting_->instruction();
     visit_dtype<kComputeFloats>(step_.dtype, [&]<class T>() {
-      instruction.run =
-          LineSum<T>{*waiting_,          first_term_,   is_along_,
-                     step_.guards_range, step_.divisor, line_kernel(step_.dtype, waiting_->length)};
+      instruction.run = LineSum<T>{*waiting_,        first_term_,
+                                   is_along_,        !step_.multiplies_matrices(),
+                                   step_.divisor,    line_kernel(step_.dtype, waiting_->length),
+                                   has_coefficients_};
     });
     to_.program.has_costly_calls = true;
     to_.emit(std::move(instruction), waiting_->work_per_row());
@@ -225,6 +243,7 @@ class FoldLowering {
   int64_t columns_;
   int64_t terms_;
   bool is_along_ = false;
+  bool has_coefficients_ = false;
   // The lines that have yet to become an instruction.
   std::optional<LineWork> waiting_;
   std::size_t first_term_ = 0;

@@ -69,6 +69,43 @@ void lower_product(const FusedStep& step, Lowering& to) {
   to.program.has_costly_calls = true;
 }
 
+bool lower_matrix_by_matrix(const FusedStep& step, Lowering& to) {
+  const std::optional<Line> a = to.rows_of(step.inputs[0], step.dtype, false);
+  const std::optional<Line> b = to.rows_of(step.inputs[1], step.dtype, false);
+  if (!a || !b) return false;
+  const int64_t width = to.array(step.outputs[0]).width;
+  const int64_t k = step.inputs[0].width / width;
+  const RegisterId c = to.home_of(step.outputs[0]);
+  visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
+    const auto run = [=](const Rows& rows) {
+      // The operands' columns go through [m, n, k], once for each product in a row.
+      const auto matrix = [&](int input, int64_t first, int64_t down, int64_t across) {
+        const FusedOperand& x = step.inputs[input];
+        const Line& line = input == 0 ? *a : *b;
+        const auto at = [&](int64_t column) {
+          return offset_of(x.column_sizes, x.column_strides, column);
+        };
+        return Matrix<T>{rows.at<T>(line.base) + (line.offset + x.offset + at(first * k)), at(down),
+                         at(across)};
+      };
+      for (int64_t first = 0; first < width; first += int64_t{step.m} * step.n) {
+        Product<T> product{
+            step.m, step.n, k, matrix(0, first, step.n * k, 1), matrix(1, first, 1, k), {}, {}};
+        const T* const left = product.a.data;
+        const T* const right = product.b.data;
+        for (int64_t r = 0; r < rows.count; ++r) {
+          std::tie(product.a.data, product.b.data) =
+              std::pair(left + r * a->row_stride, right + r * b->row_stride);
+          product.c = rows.at<T>(c) + r * width + first;
+          multiply(product);
+        }
+      }
+    };
+    to.emit({run, {a->base, b->base}, {c}}, k * ceil_div(width, 4));
+  });
+  return true;
+}
+
 void lower_outer_sum(const FusedStep& step, Lowering& to) {
   const int64_t m = to.array(step.outputs[0]).rows;
   const int64_t n = to.array(step.outputs[0]).width;

@@ -73,15 +73,15 @@ void lower_sum_rows(const FusedStep& step, Lowering& to) {
   const RegisterId partial = to.program.add({Register::kPartial, 0, columns * itemsize(kFloat64)});
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const auto run = [=, loops = fold_loops_of<T>(step), squares = step.squares](const Rows& rows) {
+      const int64_t count = rows.count * terms_per_row;
       // The loop over columns has four accumulators.
-      const int64_t piece = columns == 1 ? rows.count : 4 * kTermsPerAccumulator;
-      with_terms(
-          rows, rows.at<T>(x), rows.count * terms_per_row * columns, squares, [&](const T* terms) {
-            for (int64_t r = 0; r < rows.count; r += piece) {
-              add_tile(loops, terms + r * columns, std::min(piece, rows.count - r) * terms_per_row,
-                       columns, rows.at<T>(sums), rows.at<double>(partial));
-            }
-          });
+      const int64_t piece = columns == 1 ? count : 4 * kTermsPerAccumulator;
+      with_terms(rows, rows.at<T>(x), count * columns, squares, [&](const T* terms) {
+        for (int64_t r = 0; r < count; r += piece) {
+          add_tile(loops, terms + r * columns, std::min(piece, count - r), columns,
+                   rows.at<T>(sums), rows.at<double>(partial));
+        }
+      });
     };
     const auto finish = [=, divisor = static_cast<double>(step.divisor)](const Rows& rows) {
       return store_totals(rows, rows.at<double>(partial), columns, divisor, rows.at<T>(y));
