@@ -65,6 +65,11 @@ class Hessenberg {
   std::vector<double> right_{1};
 };
 
+// Where GMRES is slow, it keeps twice as many vectors, up to these limits.
+constexpr int64_t kFirstRestart = 50;
+constexpr int64_t kLongestRestart = 3200;
+constexpr int64_t kLargestBasis = int64_t{1} << 25;
+
 class Krylov {
  public:
   Krylov(const LinearMap& apply, const LinearMap& precondition, const Tensor& b,
@@ -74,7 +79,8 @@ class Krylov {
         b_(b),
         settings_(settings),
         most_iterations_(settings.max_iterations.value_or(std::max<int64_t>(1000, 10 * b.numel()))),
-        seems_definite_(settings.symmetric) {}
+        seems_definite_(settings.symmetric),
+        restart_(settings.restart.value_or(kFirstRestart)) {}
 
   Tensor solve() {
     if (!std::isfinite(length(b_))) return full_like(b_, NAN);
@@ -100,8 +106,14 @@ class Krylov {
       const double goal =
           std::max(settings_.enough * size,
                    settings_.tolerance ? *settings_.tolerance * size : roundings(2));
-      if (left <= goal || (!settings_.tolerance && left > previous / 2 && left <= roundings(1000)))
-        return x;
+      // A slow method is no sign of rounding, but a cycle that wrongly believes it has gained is.
+      const bool is_slow = left > previous / 2;
+      const bool is_rounding = is_slow && left <= roundings(previous == 0                     ? 16
+                                                            : left > 2 * believed_ * previous ? 1000
+                                                                                              : 0);
+      if (left <= goal || (!settings_.tolerance && is_rounding)) return x;
+      if (is_slow && previous > 0 && std::isfinite(left) && keeps_more_vectors())
+        previous = INFINITY;
       const bool was_definite = seems_definite_;
       const bool has_stalled = previous > 0 ? !(left < previous) : !std::isfinite(left);
       if (iterations_ >= most_iterations_ || has_stalled) refuse(left / size, has_stalled);
@@ -111,6 +123,14 @@ class Krylov {
              {left});
       previous = was_definite == seems_definite_ ? left : INFINITY;
     }
+  }
+
+  bool keeps_more_vectors() {
+    const bool may = !seems_definite_ && !settings_.restart &&
+                     restart_ < std::min(b_.numel(), kLongestRestart) &&
+                     2 * restart_ * b_.numel() <= kLargestBasis;
+    if (may) restart_ *= 2;
+    return may;
   }
 
   // From random vectors, so within a small factor. A row of zeros gets 1.
@@ -152,7 +172,8 @@ class Krylov {
       const Tensor z = preconditioned(residual);
       const double before = std::exchange(overlap, inner(residual, z));
       const bool is_plain = !precondition_ && !row_sizes_.defined();
-      if ((is_plain ? std::sqrt(overlap) : length(per_row(residual))) <= goal) break;
+      believed_ = is_plain ? std::sqrt(overlap) : length(per_row(residual));
+      if (believed_ <= goal) break;
       direction = step == 0 ? clone(z) : add(z, direction, {overlap / before});
       const Tensor image = image_of(direction, step);
       const double stride = overlap / inner(direction, image);
@@ -167,7 +188,7 @@ class Krylov {
 
   // The preconditioner comes first, so that the residual which falls is the true one.
   Tensor gmres(const Tensor& residual, double goal) {
-    const int64_t most = std::min(settings_.restart, residual.numel());
+    const int64_t most = std::min(restart_, residual.numel());
     const Tensor basis = zeros({most, residual.numel()}, {residual.dtype(), residual.device()});
     Hessenberg problem;
     Tensor next = residual;
@@ -187,6 +208,7 @@ class Krylov {
       next = next / column.emplace_back(length(next));
       if (!problem.add(std::move(column))) break;
     }
+    believed_ = problem.residual();
     const std::vector<double> weights = problem.solution();
     return preconditioned_per_row(matmul(tensor(weights, {residual.dtype(), residual.device()}),
                                          narrow(basis, 0, 0, std::ssize(weights))));
@@ -207,7 +229,9 @@ class Krylov {
   const KrylovSettings& settings_;
   const int64_t most_iterations_;
   bool seems_definite_;
-  Tensor row_sizes_;  // Undefined until the residual as a whole is small.
+  int64_t restart_;
+  double believed_ = 1;  // By its own account, the share of the residual that the last cycle left.
+  Tensor row_sizes_;     // Undefined until the residual as a whole is small.
   int64_t iterations_ = 0;
   double gain_ = 0;
 };

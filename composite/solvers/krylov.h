@@ -16,7 +16,7 @@ struct KrylovSettings {
   bool symmetric = false;
   std::optional<double> tolerance{};
   std::optional<std::int64_t> max_iterations{};
-  std::int64_t restart = 0;
+  std::optional<std::int64_t> restart{};
   /// A relative residual that will do, even if the tolerance asks for less.
   double enough = 0;
 };

@@ -74,6 +74,10 @@ class Newton {
     if (all(is_near).item<bool>() ||
         all(logical_or(is_near, close_rows_at_noise(column(is_open_)))).item<bool>())
       return x_;
+    // No answer has three digits of a root at 0.
+    is_open_ = where(is_near, 0, column(is_open_)).to_vector<double>();
+    try_zeros(full_like(x_, kLargestError * kLargestError));
+    if (!has_open_rows()) return x_;
     refuse(
         "a step of Newton's would move the solver's answer, so give a tolerance if it is good "
         "enough");
@@ -150,7 +154,8 @@ class Newton {
           continue;
         is_done = false;
         if ((shares[i] /= 2) < 0x1p-100)
-          refuse("no step lowers it; there may be no root near the guess");
+          refuse(
+              "no step lowers it; there may be no root near the guess, or the dtype is too coarse");
       }
       if (is_done) break;
     }

@@ -42,7 +42,8 @@ void require_limits(std::optional<double> tolerance, std::int64_t least_count) {
 // The op's inputs, with the closures' bodies in `problem`.
 TensorVector posed(const Function& f, const Tensor& first, const LinearSolveOptions& options,
                    ImplicitProblem& problem) {
-  require_limits(options.tolerance, std::min(options.max_iterations.value_or(1), options.restart));
+  require_limits(options.tolerance,
+                 std::min(options.max_iterations.value_or(1), options.restart.value_or(1)));
   problem.krylov = {options.symmetric, options.tolerance, options.max_iterations, options.restart};
   const Closure closure = real_closure("the function", f, first);
   problem.f = closure.body;

@@ -25,8 +25,8 @@ struct LinearSolveOptions {
   std::optional<double> tolerance{};
   /// By default, ten for each unknown, and 1,000 at least.
   std::optional<std::int64_t> max_iterations{};
-  /// How many vectors GMRES keeps.
-  std::int64_t restart = 50;
+  /// How many vectors GMRES keeps. By default 50, and more where it is slow and they are short.
+  std::optional<std::int64_t> restart{};
 };
 
 /// The x with `apply(x)` = b, for a linear function.

@@ -65,4 +65,19 @@ Tensor rounding_of(const Body& f, const TensorVector& arguments, std::size_t cou
   });
 }
 
+// By second differences, in which a smooth function cancels.
+Tensor jumps_of(const Body& f, const TensorVector& arguments, std::size_t count) {
+  const GeneratorGuard same_in_each_call{Generator(0)};
+  const Tensor twice = 2 * f(arguments)[0];
+  return largest_sample([&] {
+    TensorVector above = arguments;
+    TensorVector below = arguments;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Tensor move = random_share(8 * epsilon(arguments[i].dtype()) * arguments[i]);
+      std::tie(above[i], below[i]) = std::pair(arguments[i] + move, arguments[i] - move);
+    }
+    return f(above)[0] + f(below)[0] - twice;
+  });
+}
+
 }  // namespace twingrad::detail

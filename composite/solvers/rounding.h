@@ -14,4 +14,7 @@ namespace twingrad::detail {
 /// too.
 Tensor rounding_of(const Body& f, const TensorVector& arguments, std::size_t count);
 
+/// Likewise, how far it jumps within a few such units of the arguments.
+Tensor jumps_of(const Body& f, const TensorVector& arguments, std::size_t count);
+
 }  // namespace twingrad::detail

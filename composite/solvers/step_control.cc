@@ -3,7 +3,8 @@
 // the tangent of y for a fixed random change of everything that requires gradients.
 //
 // Two kinds of error do not shrink with the step, and are *excused*: the rounding of f, and a jump
-// of f within the shortest step. At the end, their sum must be small beside y.
+// of f within the shortest step. At the end, they must be small beside y, as they are not at a
+// pole.
 #include "twingrad/composite/solvers/step_control.h"
 
 #include <algorithm>
@@ -44,7 +45,7 @@ class StepControl {
         courses_(y_varies || !varied_.empty() ? 2 : 1) {
     const GeneratorGuard same_in_each_call{Generator(0)};
     const TensorOptions real{real_type(y0.dtype()), y0.device()};
-    no_noise_ = noise_ = zeros(y0.shape(), real);
+    no_noise_ = noise_ = zeros(joined({2}, y0.shape()), real);
     state_ = {y0, zeros({}, real)};
     if (courses_ == 2)
       state_ =
@@ -64,13 +65,15 @@ class StepControl {
 
   // A step is a power of 2^(1/4) as a share of its interval. So the steps stay the same for nearby
   // inputs, and the derivatives are those of the values that a user sees.
-  std::vector<double> cross(double from, double to) {
+  std::vector<double> cross(double from, double to, double longest) {
     const double span = to - from;
     std::vector<double> shares{0};
     while (shares.back() < 1) {
       const double t = from + shares.back() * span;
       const double wanted =
-          span == 0 ? 1 : std::exp2(std::floor(4 * std::log2(size_ / std::abs(span))) / 4);
+          span == 0
+              ? 1
+              : std::exp2(std::floor(4 * std::log2(std::min(size_, longest) / std::abs(span))) / 4);
       const double end = std::min(shares.back() + wanted, 1.0);
       const double h = (end - shares.back()) * span;
       if (++attempts_ > options_.max_steps)
@@ -90,7 +93,8 @@ class StepControl {
                                   : std::abs(h) * growth;
       if (span == 0) size_ = INFINITY;
       if (span == 0 && !is_good) refuse(t, "the solution is not finite");
-      if (is_good) excuse(t, std::abs(h), errors[1]);
+      if (is_good && error > 1) jumped_.note(t, jumped_.size + errors[1]);
+      if (is_good && errors[1] > 0) rounded_.note(t, std::abs(h) * largest_noise_);
       track_noise(t, std::abs(h), error <= 1);
       if (!is_good) continue;
       found.pop_back();
@@ -102,22 +106,27 @@ class StepControl {
 
   void check_excuses() const {
     const double largest = state_[1].item<double>();
-    if (!(excused_ <= 100 * (rtol_ * largest + options_.atol.value_or(0))))
-      refuse(worst_time_, kLostStep);
+    const double allowed = 100 * (rtol_ * largest + options_.atol.value_or(0));
+    if (!(jumped_.size <= allowed)) refuse(jumped_.time, kLostStep);
+    if (!(rounded_.size <= allowed + largest / 50)) refuse(rounded_.time, kLostStep);
   }
 
  private:
   static constexpr int kMostShortest = 64;
   static constexpr const char* kLostStep =
-      "the step is lost in rounding; the solution may blow up, or not be finite, or need a larger "
-      "atol";
+      "the step is lost in rounding; the solution may blow up, or not be finite, or need a wider "
+      "dtype or larger tolerances";
 
-  // The roundings of many steps mostly cancel, so only the largest counts.
-  void excuse(double t, double size, double error) {
-    const double excused = std::max(excused_ + error, size * largest_noise_);
-    if (excused > 2 * excused_) worst_time_ = t;
-    excused_ = excused;
-  }
+  // The largest so far, and where it grew most.
+  struct Excused {
+    void note(double t, double error) {
+      if (error > 2 * size) time = t;
+      size = std::max(size, error);
+    }
+
+    double size = 0;
+    double time = 0;
+  };
 
   // It is measured when a step fails, and holds for a few steps of about that size.
   void track_noise(double t, double size, bool is_good) {
@@ -128,8 +137,12 @@ class StepControl {
     }
     if (is_good || noise_size_ > 0) return;
     const Tensor time = full({}, t, {state_[1].dtype(), state_[1].device()});
-    noise_ = contiguous(rounding_of(slope_, TensorVector{time, state_[0]} + step_.captured, 2));
-    largest_noise_ = amax(noise_).item<double>();
+    const TensorVector at = TensorVector{time, state_[0]} + step_.captured;
+    const Tensor rounding = rounding_of(slope_, at, 2);
+    largest_noise_ = amax(rounding).item<double>();
+    // A step must be long enough to move y over a threshold that it has all but reached.
+    const Tensor jumps = minimum(jumps_of(slope_, at, 2), state_[1] * (rtol_ / 100 / size));
+    noise_ = stack({rounding + jumps, abs(state_[0])});
     std::tie(noise_attempt_, noise_size_) = std::pair(attempts_, size);
   }
 
@@ -158,7 +171,11 @@ class StepControl {
       return sqrt(mean(square(where(error == 0, 0 * allowed, abs(error) / allowed))));
     };
     const Tensor allowed = all[first + 4] + tolerance(0, values[0], all[first + 5]);
-    Tensor error = in_units(values[1], allowed + abs(h) * all[first + 2]);
+    // The rounding of an element that fades is taken to fade with it.
+    const Tensor measured_at = select(all[first + 2], 0, 1);
+    const Tensor noise = select(all[first + 2], 0, 0) *
+                         where(abs(all[0]) < measured_at, abs(all[0]) / measured_at, 1);
+    Tensor error = in_units(values[1], allowed + abs(h) * noise);
     const Tensor beyond =
         where(in_units(values[1], allowed) <= 1, 0, amax(abs(values[1]) - allowed));
     if (courses_ == 2) {
@@ -191,15 +208,16 @@ class StepControl {
   double size_ = INFINITY;
   int64_t attempts_ = 0;
   int shortest_in_a_row_ = 0;
-  // The rounding of f or else zeros, and the attempt and the step at which it was measured.
+  // The rounding of f on top of |y|, or else zeros; and the attempt and the step when it was
+  // measured.
   Tensor noise_;
   Tensor no_noise_;
   double largest_noise_ = 0;
   int64_t noise_attempt_ = 0;
   double noise_size_ = 0;
-  // The sum of the excused errors, and where most of it came from.
-  double excused_ = 0;
-  double worst_time_ = 0;
+  // The errors of all the shortest steps, and the rounding in one step, since those of many cancel.
+  Excused jumped_;
+  Excused rounded_;
 };
 
 }  // namespace
@@ -224,7 +242,10 @@ std::vector<std::vector<double>> find_steps(const Closure& step, const Body& slo
     fail(ErrorCode::kInvalidArgument, "the times must be finite");
   StepControl control(step, slope, y0, options, varied, y_varies);
   std::vector<std::vector<double>> shares;
-  for (size_t k = 1; k < ends.size(); ++k) shares.push_back(control.cross(ends[k - 1], ends[k]));
+  // Where f is constant, a step could otherwise pass over all that it does later.
+  const auto [earliest, latest] = std::ranges::minmax(ends);
+  for (size_t k = 1; k < ends.size(); ++k)
+    shares.push_back(control.cross(ends[k - 1], ends[k], (latest - earliest) / 32));
   control.check_excuses();
   return shares;
 }

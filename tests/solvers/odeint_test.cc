@@ -113,5 +113,35 @@ TEST(Odeint, CrossesAJumpFromRestButNoPole) {
   }
 }
 
+TEST(Odeint, RoundingInFloat32IsNoReasonToStopOrToDrift) {
+  const auto end_of = [](const Function& f, const Tensor& y0, double t) {
+    return odeint(f, y0, tensor({0.0, t}), {.max_steps = 20'000})[1];
+  };
+  EXPECT_TRUE(has_values(
+      end_of([](const Tensor& t, const Tensor& y) { return cos(t) - y; }, tensor(0.5F), 1000),
+      {(std::cos(1000) + std::sin(1000)) / 2}, 1e-3));
+  EXPECT_TRUE(
+      has_values(end_of([](const Tensor& /*t*/, const Tensor& y) { return -y; }, tensor(1.0F), 20),
+                 {std::exp(-20)}, 1e-3));
+  const auto coarse = [](const Tensor& /*t*/, const Tensor& y) {
+    return -cast(cast(y, kFloat32), kFloat64);
+  };
+  EXPECT_TRUE(has_values(end_of(coarse, tensor(1.0), 3), {std::exp(-3)}, 1e-6));
+  for (const float start : {0.0F, 300.0F}) {
+    const auto switched = [&](const Tensor& /*t*/, const Tensor& y) {
+      return stack({ones_like(y[0]), cast(y[0] > start + 2, kFloat32) - y[1]});
+    };
+    EXPECT_TRUE(
+        has_values(end_of(switched, tensor({start, 0.0F}), 4)[1], {1 - std::exp(-2)}, 1e-3));
+  }
+}
+
+TEST(Odeint, NoticesAPulseAfterAQuietStart) {
+  const auto pulse = [](const Tensor& t, const Tensor& /*y*/) {
+    return cast(abs(t - 4.5) < 0.5, kFloat64);
+  };
+  EXPECT_TRUE(has_values(odeint(pulse, tensor(0.0), tensor({0, 10}))[1], {1}, 1e-6));
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -245,5 +245,24 @@ TEST(LinearSolve, SolvesSmallRowsBesideLargeOnes) {
   }
 }
 
+TEST(LinearSolve, ASlowMethodIsNotTakenForRounding) {
+  const Tensor x = linspace(0, 1, 302, {kFloat64});
+  const Tensor bump = slice(300 + 40 * x * (1 - x), 0, 1, 301);
+  const auto poisson = [](const Tensor& u) {
+    const Tensor end = zeros({1}, {u.dtype()});
+    return 2 * u - cat({end, slice(u, 0, 0, 299)}) - cat({slice(u, 0, 1, 300), end});
+  };
+  EXPECT_TRUE(is_close(linear_solve(poisson, poisson(bump)), bump, 1e-9));
+  // The condition number is 37,000.
+  EXPECT_TRUE(
+      is_close(linear_solve(poisson, cast(poisson(bump), kFloat32)), cast(bump, kFloat32), 1e-2));
+}
+
+TEST(Root, TakesAUsersAnswerNearARootAtZero) {
+  const auto shrunk = [](const Tensor& guess) { return 1e-19 * guess; };
+  EXPECT_TRUE(has_values(
+      root([](const Tensor& z) { return z - sin(z) / 2; }, tensor(1.0), {.solver = shrunk}), {0}));
+}
+
 }  // namespace
 }  // namespace twingrad
