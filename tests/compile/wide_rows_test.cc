@@ -206,5 +206,23 @@ TEST(WideRows, MessagesAndTheirGradientsNeedNoMemoryForEachEdge) {
     EXPECT_TRUE(is_close(found[k], expected[k], 0, 1e-5 * amax(abs(expected[k])).item<double>()));
 }
 
+TEST(WideRows, AScatterToManyTargetsHasOneResultOnAnyNumberOfThreads) {
+  const Tensor x = uniform({60'000, 1});
+  const Tensor waves = uniform({24});
+  const Tensor sorted = sort(randint(3000, {60'000})).values;
+  for (const Tensor& index :
+       {sorted, (sorted + randint(200, {60'000})) % 3000, randint(3000, {60'000})}) {
+    const auto f = [&] {
+      return scatter_sum(sin(x * waves) * x + cos(x * waves), index, {.dim = 0, .dim_size = 3000});
+    };
+    const auto on = [&](int threads) {
+      const ThreadsGuard guard(threads);
+      return compile(f)();
+    };
+    EXPECT_TRUE(is_close(on(1), f(), 0, 1e-12));
+    EXPECT_TRUE(is_close(on(3), on(1), 0));
+  }
+}
+
 }  // namespace
 }  // namespace twingrad

@@ -76,6 +76,7 @@ class TiledKernel final : public FusedKernel {
       parallel_for(count, chunk_rows_ * program_.work_per_row, [&](int64_t begin, int64_t end) {
         const Scratch<std::byte> tiles(sizes_.tile_bytes);
         for (int64_t chunk = first + begin; chunk < first + end; ++chunk) {
+          if (chunk <= wave) std::memset(partial_of(chunk), 0, sizes_.partial_bytes);
           run_chunk({addresses, tiles.data(), memory.data(), partial_of(chunk)},
                     chunk * chunk_rows_, shrink);
         }
@@ -117,7 +118,6 @@ class TiledKernel final : public FusedKernel {
     const int64_t end = std::min(begin + chunk_rows_, rows_);
     const Scratch<std::byte*> registers(program_.registers.size());
     bind(memory, begin, registers.data());
-    std::memset(memory.partials, 0, sizes_.partial_bytes);
     const Scratch<Lookahead::Range> ranges(dense_.size());
     Lookahead next;
     for (Rows rows{registers.data(), begin, 0, &next, shrink, sizes_.tile_rows}; rows.first < end;
@@ -142,13 +142,24 @@ class TiledKernel final : public FusedKernel {
     return Lookahead({ranges, end});
   }
 
-  void add_partials(const std::byte* partials, std::byte* totals) const {
+  // It leaves zeros in `partials`, for a later chunk.
+  void add_partials(std::byte* partials, std::byte* totals) const {
     for (std::size_t k = 0; k < adders_.size(); ++k) {
-      const Register& r = program_.registers[program_.totals[k].partial];
-      const int64_t item = itemsize(program_.totals[k].dtype);
-      parallel_for(r.fixed_bytes / item, item, [&](int64_t begin, int64_t end) {
-        const int64_t at = r.offset + begin * item;
+      const Total& total = program_.totals[k];
+      const Register& r = program_.registers[total.partial];
+      const int64_t item = itemsize(total.dtype);
+      const int64_t size = r.fixed_bytes / item;
+      const Touched part =
+          total.touched == kNoRegister
+              ? Touched{size, size}
+              : std::exchange(*reinterpret_cast<Touched*>(partials +
+                                                          program_.registers[total.touched].offset),
+                              {});
+      const int64_t first = size - part.from_end;
+      parallel_for(part.from_start - first, item, [&](int64_t begin, int64_t end) {
+        const int64_t at = r.offset + (first + begin) * item;
         adders_[k]({.in = {totals + at, partials + at}, .out = {totals + at}, .size = end - begin});
+        std::memset(partials + at, 0, (end - begin) * item);
       });
     }
   }

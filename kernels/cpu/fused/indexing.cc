@@ -97,8 +97,18 @@ void lower_scatter(const FusedStep& step, Lowering& to) {
   const RegisterId out = to.origin_of({step.outputs[0]});
   const RegisterId partial =
       to.program.add({Register::kPartial, 0, y.rows * y.width * itemsize(kFloat64)});
+  // The rows of a chunk often have their targets near each other.
+  const RegisterId touched = y.rows * y.width * itemsize(kFloat64) > kCachedBytes / 4
+                                 ? to.program.add({Register::kPartial, 0, sizeof(Touched)})
+                                 : kNoRegister;
   visit_dtype<kComputeFloats>(step.dtype, [&]<class T>() {
     const auto run = [=, add = indexed_row_loops<T>(y.width).add_by_runs](const Rows& rows) {
+      if (auto* const part = rows.at<Touched>(touched)) {
+        const auto [least, most] =
+            std::ranges::minmax(std::span(rows.at<int64_t>(index), rows.count));
+        *part = {std::max(part->from_start, std::min(most + 1, y.rows) * y.width),
+                 std::max(part->from_end, (y.rows - least) * y.width)};
+      }
       with_terms(rows, rows.at<T>(values), rows.count * y.width, false, [&](const T* terms) {
         add(indexed(rows, index, readable, y.rows, y.width), terms, rows.at<double>(partial));
       });
@@ -113,7 +123,7 @@ void lower_scatter(const FusedStep& step, Lowering& to) {
       return is_finite.load();
     };
     to.emit({run, {values, index}}, 2 * y.width + 4);
-    to.program.totals.push_back({partial, kFloat64, finish});
+    to.program.totals.push_back({partial, kFloat64, finish, touched});
   });
 }
 

@@ -65,6 +65,13 @@ struct Instruction {
   bool works_in_place = false;
 };
 
+/// How many elements there are from the start of an array to the last one that has changed, and
+/// from the first such one to the end. Zeros say that none has.
+struct Touched {
+  std::int64_t from_start;
+  std::int64_t from_end;
+};
+
 /// A sum over the rows. `partial` starts each chunk as zeros, and the chunks are added in order.
 struct Total {
   RegisterId partial;
@@ -72,6 +79,8 @@ struct Total {
   /// Stores the result, when `partial` holds the sum of all chunks. A partial sum can overflow
   /// where the result would not, so false asks for a second run of the group, on shrunk terms.
   std::function<bool(const Rows&)> finish;
+  /// If there is such a partial register, it holds the `Touched` part of `partial`.
+  RegisterId touched = kNoRegister;
 };
 
 struct TileProgram {
