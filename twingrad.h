@@ -56,6 +56,7 @@
 #include "twingrad/core/runtime/memory.h"
 #include "twingrad/core/runtime/threads.h"
 #include "twingrad/kernels/cpu/simd_target.h"
+#include "twingrad/program/program.h"
 #include "twingrad/train/checkpoint_file.h"
 #include "twingrad/train/convolutions.h"
 #include "twingrad/train/functional.h"

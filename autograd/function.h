@@ -15,6 +15,7 @@
 namespace twingrad {
 
 class CustomOp;
+class Program;
 
 namespace detail {
 
@@ -26,10 +27,11 @@ constexpr bool takes(std::index_sequence<Position...> /*positions*/) {
   return std::is_invocable_v<F&, ParameterAt<Input, Position>...>;
 }
 
-// A function's own signature decides how many inputs it takes; 0 if it takes none of 1 to 16.
+// A function's own signature decides how many inputs it takes; 0 if it takes none of 1 to 16, or
+// any number.
 template <class F, class Input, std::size_t Count = 1>
 constexpr std::size_t arity_for() {
-  if constexpr (Count > 16 || std::is_same_v<F, CustomOp>) {
+  if constexpr (Count > 16 || std::is_same_v<F, CustomOp> || std::is_same_v<F, Program>) {
     return 0;
   } else if constexpr (takes<F, Input>(std::make_index_sequence<Count>())) {
     return Count;

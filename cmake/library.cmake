@@ -6,7 +6,7 @@ foreach(package IN LISTS twingrad_packages)
   twingrad_require(${package})
 endforeach()
 
-set(twingrad_folders core kernels autograd composite verify train)
+set(twingrad_folders core kernels autograd composite train program verify)
 
 # Sources include "twingrad/core/array.h", as users of the installed headers do.
 set(twingrad_include_dir ${PROJECT_BINARY_DIR}/include)

@@ -53,23 +53,24 @@ Ops creation_ops() {
                      .cost = Cost::kTrivial,
                      .proportional = 1}},
       // As a function of its own, it goes to the CPU and back.
-      {.name = "transfer",
-       .function = {"x", bind([](const Tensor& x) {
-                      return moved(moved(x, Device::cpu()), x.device());
-                    })},
-       .traits = kExact | kMoving,
-       .primitive = transfer_primitive()},
+      building_block({.name = "transfer",
+                      .function = {"x", bind([](const Tensor& x) {
+                                     return moved(moved(x, Device::cpu()), x.device());
+                                   })},
+                      .traits = kExact | kMoving,
+                      .primitive = transfer_primitive()}),
       {.name = "clone", .function = {"x", bind<clone>()}},
       {.name = "contiguous", .function = {"x", bind<contiguous>()}},
       // The first input, as a function of the second with derivative zero. It keeps a constant
       // gradient on the tape.
-      {.name = "anchor",
-       .function = {"x, variable", invoke_directly},
-       .primitive = {.view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
-                     .backward = pass_on,
-                     .forward = same_tangent,
-                     .batch = batch_in_front,
-                     .reach = reach_of_anchor}},
+      building_block(
+          {.name = "anchor",
+           .function = {"x, variable", invoke_directly},
+           .primitive = {.view = [](const Array& x, const Attrs& /*attrs*/) { return x; },
+                         .backward = pass_on,
+                         .forward = same_tangent,
+                         .batch = batch_in_front,
+                         .reach = reach_of_anchor}}),
 
       {.name = "tensor", .function = {"data, dtype=None", invoke_tensor}},
       {.name = "full",
@@ -88,9 +89,9 @@ Ops creation_ops() {
       {.name = "zeros_like", .function = {"x, dtype=None", bind<from_tensor<zeros_like>>()}},
       {.name = "ones_like", .function = {"x, dtype=None", bind<from_tensor<ones_like>>()}},
 
-      {.name = "iota",
-       .function = {"n", bind([](int64_t n) { return arange(n); })},
-       .primitive = {.check = check_from_attrs}},
+      building_block({.name = "iota",
+                      .function = {"n", bind([](int64_t n) { return arange(n); })},
+                      .primitive = {.check = check_from_attrs}}),
       {.name = "arange",
        .function = {"start, end=None, step=1, dtype=None",
                     bind([](const Scalar& start, const std::optional<Scalar>& end,

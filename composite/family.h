@@ -37,6 +37,7 @@ using MaybeDType = std::optional<DType>;
 struct MaybeTensor : Tensor {};
 template <>
 struct Parameter<MaybeTensor> {
+  static constexpr TypeName kType{kTypeName<Tensor>, true};
   static MaybeTensor read(const Arguments& arguments, std::size_t i) {
     return {arguments.is_none(i) ? Tensor() : arguments.get<Tensor>(i)};
   }
@@ -95,6 +96,11 @@ Op elementwise(const char* name, const PublicFunction& function, DTypeSet dtypes
                Primitive primitive, std::uint32_t traits = 0);
 /// A row for an elementwise primitive that gives bool.
 Op predicate(const char* name, const char* signature, Invoke invoke, DTypeSet dtypes);
+
+inline Op building_block(Op row) {
+  row.traits |= kBuildingBlock;
+  return row;
+}
 
 /// Bool and integers as float32; any other tensor as it is.
 inline Tensor inexact(const Tensor& x) {

@@ -132,23 +132,24 @@ Ops detail::index_ops() {
                        reach_by_moving, {Fusing::kGather});
   select.function.invoke_sparse = sparse_forms::index_select;
   return {
-      {.name = "checked_index",
-       .function = {"index, size", bind<checked_index>()},
-       .traits = kRefusing,
-       .dtypes = kIntegers,
-       .primitive = {.check =
-                         [](Inputs in, const Attrs& /*attrs*/) {
-                           return one_output(in[0].shape(), kInt64);
-                         },
-                     .batch = batch_in_front}},
+      building_block({.name = "checked_index",
+                      .function = {"index, size", bind<checked_index>()},
+                      .traits = kRefusing,
+                      .dtypes = kIntegers,
+                      .primitive = {.check =
+                                        [](Inputs in, const Attrs& /*attrs*/) {
+                                          return one_output(in[0].shape(), kInt64);
+                                        },
+                                    .batch = batch_in_front}}),
       select,
-      indexing("index_select_adjoint", "source, dim, index, size", bind<index_select_adjoint>(),
-               kNumbers, adjoint_rule<"index_select">, batch_by_list<"gather_adjoint">,
-               reach_back<"index_select">, {Fusing::kScatter}),
+      building_block(indexing("index_select_adjoint", "source, dim, index, size",
+                              bind<index_select_adjoint>(), kNumbers, adjoint_rule<"index_select">,
+                              batch_by_list<"gather_adjoint">, reach_back<"index_select">,
+                              {Fusing::kScatter})),
       indexing("gather", "x, dim, index", bind<gather>(), kAnyType, lookup_rule<"gather_adjoint">,
                batch_along, reach_by_moving),
-      indexing("gather_adjoint", "source, dim, index, size", bind<gather_adjoint>(), kNumbers,
-               adjoint_rule<"gather">, batch_along, reach_back<"gather">),
+      building_block(indexing("gather_adjoint", "source, dim, index, size", bind<gather_adjoint>(),
+                              kNumbers, adjoint_rule<"gather">, batch_along, reach_back<"gather">)),
       {.name = "index_add",
        .function = {"x, dim, index, source, alpha=1",
                     bind([](const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,

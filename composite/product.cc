@@ -227,22 +227,24 @@ Ops product_ops() {
                      .backward = cumprod_grad_rule,
                      .batch = batch_along,
                      .reach = reach_along_dim}},
-      slope_row<false>("cumprod_slope", "x, directions, dim, exclusive=False, reverse=False"),
-      slope_row<true>("cumprod_slope_grad",
-                      "x, directions_and_g, dim, exclusive=False, reverse=False"),
+      building_block(
+          slope_row<false>("cumprod_slope", "x, directions, dim, exclusive=False, reverse=False")),
+      building_block(slope_row<true>("cumprod_slope_grad",
+                                     "x, directions_and_g, dim, exclusive=False, reverse=False")),
       {.name = "linear_scan",
        .function = {"a, b, dim, reverse=False",
                     bind([](const Tensor& a, const Tensor& b, int64_t dim, bool reverse) {
                       return linear_scan(a, b, dim, {reverse});
                     })},
        .primitive = scan_primitive<chain_mul>()},
-      {.name = "chain_scan",
-       .function =
-           {"a, b, dim", bind([](const Tensor& a, const Tensor& b, int64_t dim) {
-              return call(op<"chain_scan">(), {a, b, Tensor()}, {.dim = existing_dim(a, dim)});
-            })},
-       .dtypes = kInexact,
-       .primitive = scan_primitive<chain_both>()},
+      building_block(
+          {.name = "chain_scan",
+           .function =
+               {"a, b, dim", bind([](const Tensor& a, const Tensor& b, int64_t dim) {
+                  return call(op<"chain_scan">(), {a, b, Tensor()}, {.dim = existing_dim(a, dim)});
+                })},
+           .dtypes = kInexact,
+           .primitive = scan_primitive<chain_both>()}),
       {.name = "prod",
        .function = {kTypedReduction, bind<reduce_in<prod>>()},
        .primitive = {.check = check_reshaping,

@@ -82,19 +82,21 @@ Ops reduction_ops() {
                      .batch = batch_along,
                      .reach = reach_over_dims,
                      .fusing = {.kind = Fusing::kFold, .fold = Fold::kSum, .averages = true}}},
-      {.name = "mean_square",
-       .function = {"x", bind<mean_square>()},
-       .dtypes = kFloats,
-       .primitive = {.check = check_reshaping,
-                     .composite = mean_square_composite,
-                     .saves = save_inputs,
-                     .backward =
-                         [](RuleCall& r) {
-                           r.give(0, chain_mul(r.grad() / (static_cast<double>(r.attrs().size) / 2),
-                                               r.input(0)));
-                         },
-                     .batch = batch_mean_square,
-                     .fusing = {.kind = Fusing::kFold, .averages = true, .squares = true}}},
+      building_block(
+          {.name = "mean_square",
+           .function = {"x", bind<mean_square>()},
+           .dtypes = kFloats,
+           .primitive = {.check = check_reshaping,
+                         .composite = mean_square_composite,
+                         .saves = save_inputs,
+                         .backward =
+                             [](RuleCall& r) {
+                               r.give(0, chain_mul(
+                                             r.grad() / (static_cast<double>(r.attrs().size) / 2),
+                                             r.input(0)));
+                             },
+                         .batch = batch_mean_square,
+                         .fusing = {.kind = Fusing::kFold, .averages = true, .squares = true}}}),
       extreme<amax>("amax", Fold::kMax),
       extreme<amin>("amin", Fold::kMin),
   };

@@ -177,7 +177,7 @@ Ops detail::statistics_ops() {
                     })},
        .dtypes = kInexact},
       // The root of a sum of squares, which like `norm` has derivatives 0 at 0.
-      elementwise(
+      building_block(elementwise(
           "flat_sqrt", {"x", invoke_directly}, kFloats,
           {.composite = [](Inputs in, const Attrs& /*attrs*/) -> Tensors { return {sqrt(in[0])}; },
            .saves = save_everything,
@@ -186,7 +186,7 @@ Ops detail::statistics_ops() {
                  r.give(0, chain_div(where(r.output() == 0, 0, r.grad()), 2 * r.output()));
                },
            .smooth_square = [](Inputs in, const Attrs& /*attrs*/) { return in[0]; },
-           .domain = Interval{0, INFINITY}}),
+           .domain = Interval{0, INFINITY}})),
       {.name = "any", .function = {"x, dim=None, keepdim=False", bind<reduce_with<any>>()}},
       {.name = "all", .function = {"x, dim=None, keepdim=False", bind<reduce_with<all>>()}},
   };

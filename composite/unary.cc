@@ -166,6 +166,7 @@ Op value_row() {
                         .cost = F::kCost,
                         .domain = Interval{F::kLow, F::kHigh}});
   if constexpr (F::kHasComposite) row.primitive.composite = value_composite<F>;
+  if constexpr (std::is_same_v<F, GeluTanh>) row = building_block(row);  // `gelu` calls it.
   return F::kKeepsZero ? keeping_zero(row) : row;
 }
 

@@ -31,7 +31,7 @@ gtest_discover_tests(twingrad_fault_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALU
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_library(twingrad_fuzz_targets OBJECT fuzz/targets.cc)
   twingrad_configure(twingrad_fuzz_targets)
-  target_link_libraries(twingrad_fuzz_targets PRIVATE twingrad_cli)
+  target_link_libraries(twingrad_fuzz_targets PRIVATE twingrad::twingrad)
 endif()
 
 # Any symbol that the plugin shared with its host could keep it loaded. The library's tables outlive

@@ -5,13 +5,32 @@
 #include <dlpack/dlpack.h>
 
 #include <array>
+#include <concepts>
+#include <cstdint>
 #include <memory>
 
 #include "twingrad/autograd/primitives/creation.h"
 #include "twingrad/core/error.h"
 
+// DLPack 1.0 added the versioned form. With an older header, such as Debian 12's, this is its
+// layout.
+#if !defined(DLPACK_MAJOR_VERSION) && !defined(DLPACK_FLAG_BITMASK_READ_ONLY)
+struct DLManagedTensorVersioned {
+  struct {
+    std::uint32_t major;
+    std::uint32_t minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
+
 namespace twingrad {
 namespace detail {
+
+inline constexpr std::uint64_t kDlpackReadOnly = 1;
 
 // In the order of `DType`. Older headers have no name for 6, which is bool.
 inline constexpr std::array<std::uint8_t, 9> kDlpackCodes = {
@@ -21,37 +40,31 @@ inline DLDevice dlpack_device(Device device) {
   return {device.is_cpu() ? kDLCPU : kDLCUDA, device.index()};
 }
 
-}  // namespace detail
-
-/// The receiver owns the result, and calls its deleter. A read-only tensor is refused, since the
-/// receiver could not be told. This waits for the device, so any stream may use the result.
-inline DLManagedTensor* to_dlpack(const Tensor& x) {
+template <class Managed>
+Managed* dlpack_export(const Tensor& x, void* address) {
   struct Export {
     Tensor tensor;
     Shape shape;
     Shape strides;
-    DLManagedTensor managed{};
+    Managed managed{};
   };
+  synchronize(x.device());
   auto owner = std::make_unique<Export>(Export{x.detach(), x.shape(), x.strides()});
   DLTensor& out = owner->managed.dl_tensor;
-  out.data = detail::writable_address("to_dlpack", x);
-  out.device = detail::dlpack_device(x.device());
-  synchronize(x.device());
+  out.data = address;
+  out.device = dlpack_device(x.device());
   out.ndim = static_cast<int>(x.dim());
-  out.dtype = {detail::kDlpackCodes[static_cast<std::size_t>(x.dtype())],
+  out.dtype = {kDlpackCodes[static_cast<std::size_t>(x.dtype())],
                static_cast<std::uint8_t>(8 * itemsize(x.dtype())), 1};
   out.shape = owner->shape.data();
   out.strides = owner->strides.data();
   owner->managed.manager_ctx = owner.get();
-  owner->managed.deleter = [](DLManagedTensor* self) {
-    delete static_cast<Export*>(self->manager_ctx);
-  };
+  owner->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
   return &owner.release()->managed;
 }
 
-/// Takes over `managed`, unless it throws. For a GPU's memory, name it: `Device::cuda(device_id)`.
-/// The work that fills the memory must be done, or on the stream that twingrad uses.
-inline Tensor from_dlpack(DLManagedTensor* managed, Device device = Device::cpu()) {
+template <class Managed>
+Tensor dlpack_import(Managed* managed, Device device, bool is_read_only) {
   if (managed == nullptr || managed->dl_tensor.ndim < 0) {
     throw Error(ErrorCode::kInvalidArgument, "from_dlpack: got a null pointer or a negative rank");
   }
@@ -65,9 +78,9 @@ inline Tensor from_dlpack(DLManagedTensor* managed, Device device = Device::cpu(
             (type == kDLCUDA ? "; pass Device::cuda(" + std::to_string(in.device.device_id) + ")"
                              : ""));
   }
-  for (std::size_t i = 0; i < detail::kDlpackCodes.size(); ++i) {
+  for (std::size_t i = 0; i < kDlpackCodes.size(); ++i) {
     const auto dtype = static_cast<DType>(i);
-    if (in.dtype.code != detail::kDlpackCodes[i] || in.dtype.bits != 8 * itemsize(dtype) ||
+    if (in.dtype.code != kDlpackCodes[i] || in.dtype.bits != 8 * itemsize(dtype) ||
         in.dtype.lanes != 1) {
       continue;
     }
@@ -77,12 +90,46 @@ inline Tensor from_dlpack(DLManagedTensor* managed, Device device = Device::cpu(
                           if (managed->deleter != nullptr) managed->deleter(managed);
                         }};
     if (in.strides != nullptr) options.strides.append(in.strides, in.strides + in.ndim);
-    return detail::borrow_blob(static_cast<char*>(in.data) + in.byte_offset, dtype, false, shape,
-                               options);
+    return borrow_blob(static_cast<char*>(in.data) + in.byte_offset, dtype, is_read_only, shape,
+                       options);
   }
   throw Error(ErrorCode::kDType, "from_dlpack: twingrad has no dtype for code " +
                                      std::to_string(in.dtype.code) + " with " +
                                      std::to_string(in.dtype.bits) + " bits");
+}
+
+}  // namespace detail
+
+/// The receiver owns the result, and calls its deleter. A read-only tensor is refused, since the
+/// receiver could not be told. This waits for the device, so any stream may use the result.
+inline DLManagedTensor* to_dlpack(const Tensor& x) {
+  return detail::dlpack_export<DLManagedTensor>(x, detail::writable_address("to_dlpack", x));
+}
+
+/// The same in the form of DLPack 1.0, which has a flag for a read-only tensor.
+inline DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& x) {
+  const detail::LentMemory memory = detail::lend_memory("to_dlpack_versioned", x);
+  auto* const managed = detail::dlpack_export<DLManagedTensorVersioned>(x, memory.address);
+  managed->version = {1, 0};
+  managed->flags = memory.is_read_only ? detail::kDlpackReadOnly : 0;
+  return managed;
+}
+
+/// Takes over `managed`, unless it throws. For a GPU's memory, name it: `Device::cuda(device_id)`.
+/// The work that fills the memory must be done, or on the stream that twingrad uses.
+inline Tensor from_dlpack(DLManagedTensor* managed, Device device = Device::cpu()) {
+  return detail::dlpack_import(managed, device, false);
+}
+
+/// The result is read-only if the flag says so.
+template <std::same_as<DLManagedTensorVersioned> Managed>  // So that `nullptr` is the other form.
+Tensor from_dlpack(Managed* managed, Device device = Device::cpu()) {
+  if (managed != nullptr && managed->version.major != 1) {
+    throw Error(ErrorCode::kInvalidArgument, "from_dlpack: expected DLPack 1, got version " +
+                                                 std::to_string(managed->version.major));
+  }
+  return detail::dlpack_import(
+      managed, device, managed != nullptr && (managed->flags & detail::kDlpackReadOnly) != 0);
 }
 
 }  // namespace twingrad

@@ -1,7 +1,6 @@
 #include "twingrad/autograd/op/arguments.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -46,6 +45,12 @@ void collect_numbers(const Argument& data, const Shape& shape, std::size_t depth
     fail(ErrorCode::kShape, "expected numbers in nested lists of shape ", shape, ", got ", data,
          " at depth ", depth);
   }
+}
+
+bool has_sparse(const Argument& argument) {
+  const auto* const list = argument.get<Argument::List>();
+  return list != nullptr ? std::any_of(list->begin(), list->end(), has_sparse)
+                         : argument.get<SparseTensor>() != nullptr;
 }
 
 }  // namespace
@@ -123,52 +128,57 @@ std::string to_string(const Argument& argument) {
   return text("[", absl::StrJoin(*argument.get<Argument::List>(), ", ", append), "]");
 }
 
-Arguments::Arguments(const Op& op, Argument::List positional, const Keywords& keywords)
-    : op_(op), values_(std::move(positional)) {
-  const std::string usage = text("; the signature is ", op.name, "(", op.function.signature, ")");
-  std::vector<std::string> defaults;
+Signature::Signature(const Op& row) : op(row) {
   for (const auto part : absl::StrSplit(op.function.signature, ", ", absl::SkipEmpty())) {
     const std::string_view parameter(part.data(), part.size());
-    const std::size_t equals = std::min(parameter.find('='), parameter.size());
-    names_.push_back(parameter.substr(0, equals));
-    defaults.emplace_back(parameter.substr(std::min(equals + 1, parameter.size())));
+    const std::size_t equals = parameter.find('=');
+    names.push_back(parameter.substr(0, equals));
+    defaults.emplace_back();
+    if (equals != std::string_view::npos)
+      defaults.back() = default_value(std::string(parameter.substr(equals + 1)));
   }
-  if (!names_.empty() && names_[0].starts_with('*')) {
-    names_[0].remove_prefix(1);
-    if (values_.size() > 1) values_ = Argument::List{Argument(values_)};
-  }
-  if (values_.size() > names_.size()) {
-    fail(ErrorCode::kInvalidArgument, "got ", values_.size(), " arguments", usage);
-  }
-  std::vector<bool> given(values_.size(), true);
-  given.resize(names_.size());
-  values_.resize(names_.size());
+  is_variadic = !names.empty() && names[0].starts_with('*');
+  if (is_variadic) names[0].remove_prefix(1);
+}
+
+Arguments::Arguments(const Signature& signature, Argument::List positional,
+                     const Keywords& keywords)
+    : signature_(signature), values_(std::move(positional)) {
+  const auto misused = [this](const auto&... parts) {
+    fail(ErrorCode::kInvalidArgument, parts..., "; the signature is ", op().name, "(",
+         op().function.signature, ")");
+  };
+  const std::vector<std::string_view>& names = signature.names;
+  if (signature.is_variadic && values_.size() > 1) values_ = Argument::List{Argument(values_)};
+  if (values_.size() > names.size()) misused("got ", values_.size(), " arguments");
+  std::uint64_t given = (std::uint64_t{1} << values_.size()) - 1;  // A bit for each parameter.
+  values_.resize(names.size());
   for (const auto& [name, value] : keywords) {
-    std::size_t i = std::find(names_.begin(), names_.end(), name) - names_.begin();
+    std::size_t i = std::find(names.begin(), names.end(), name) - names.begin();
     // PyTorch's names for the operands.
-    if (i == names_.size() && name == "input") i = 0;
-    if (i == names_.size() && name == "other" && i > 1 && names_[1] == "b") i = 1;
-    if (i == names_.size()) fail(ErrorCode::kInvalidArgument, "has no parameter ", name, usage);
-    if (given[i]) fail(ErrorCode::kInvalidArgument, "got two values for ", name, usage);
-    given[i] = true;
+    if (i == names.size() && name == "input") i = 0;
+    if (i == names.size() && name == "other" && i > 1 && names[1] == "b") i = 1;
+    if (i == names.size()) misused("has no parameter ", name);
+    if ((given >> i & 1) != 0) misused("got two values for ", name);
+    given |= std::uint64_t{1} << i;
     values_[i] = value;
   }
-  for (std::size_t i = 0; i < names_.size(); ++i) {
-    if (given[i]) continue;
-    if (defaults[i].empty())
-      fail(ErrorCode::kInvalidArgument, "needs a value for ", names_[i], usage);
-    values_[i] = default_value(defaults[i]);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if ((given >> i & 1) != 0) continue;
+    if (!signature.defaults[i]) misused("needs a value for ", names[i]);
+    values_[i] = *signature.defaults[i];
   }
 }
 
-Arguments Arguments::with_first(Argument first) const {
+Arguments Arguments::with(std::size_t i, Argument other) const {
   Arguments changed = *this;
-  changed.values_[0] = std::move(first);
+  changed.values_[i] = std::move(other);
   return changed;
 }
 
 void Arguments::refuse(std::size_t i, const char* expected) const {
-  fail(ErrorCode::kInvalidArgument, names_[i], " must be ", expected, ", got ", values_[i],
+  fail(ErrorCode::kInvalidArgument, signature_.names[i], " must be ", expected, ", got ",
+       values_[i],
        values_[i].as_value().is_sparse() ? "; use to_dense, or values and with_values" : "");
 }
 
@@ -292,17 +302,17 @@ std::vector<Subscript> Arguments::get(std::size_t i) const {
   return all;
 }
 
-Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords) {
-  const CallScope scope(op.name);
-  const Arguments arguments(op, std::move(positional), keywords);
+Argument invoke(const Signature& signature, Argument::List positional, const Keywords& keywords) {
+  const PublicFunction& function = signature.op.function;
+  const CallScope scope(signature.op.name);
+  const Arguments arguments(signature, std::move(positional), keywords);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::vector<Value> tensors = arguments[i].tensors();
-    if (std::none_of(tensors.begin(), tensors.end(), std::mem_fn(&Value::is_sparse))) continue;
-    if (op.function.invoke_sparse != nullptr) return op.function.invoke_sparse(arguments);
+    if (!has_sparse(arguments[i])) continue;
+    if (function.invoke_sparse.call != nullptr) return function.invoke_sparse.call(arguments);
     fail(ErrorCode::kInvalidArgument, "takes no sparse tensor; use to_dense(s) to count the ",
          "unstored zeros, or with_values(s, f(values(s))) to act on the stored entries alone");
   }
-  return op.function.invoke(arguments);
+  return function.invoke.call(arguments);
 }
 
 Argument invoke_directly(const Arguments& arguments) {

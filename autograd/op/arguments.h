@@ -66,16 +66,28 @@ Tensor tensor_from_lists(const Argument& data);
 
 using Keywords = std::vector<std::pair<std::string, Argument>>;
 
-/// A value for each parameter of an op's signature. A first parameter such as `*tensors` takes all
-/// the positional arguments, or one list.
+/// An op's parameters, read from their text. Whoever calls an op often keeps this.
+struct Signature {
+  Signature(const Op& row);
+
+  const Op& op;
+  std::vector<std::string_view> names;
+  /// Empty where a value must be given.
+  std::vector<std::optional<Argument>> defaults;
+  /// Whether the first parameter, such as `*tensors`, takes all the positional arguments, or one
+  /// list.
+  bool is_variadic = false;
+};
+
+/// A value for each parameter of a signature.
 class Arguments {
  public:
-  Arguments(const Op& op, Argument::List positional, const Keywords& keywords);
+  Arguments(const Signature& signature, Argument::List positional, const Keywords& keywords);
 
-  /// These with another first argument.
-  Arguments with_first(Argument first) const;
+  /// These with another argument i.
+  Arguments with(std::size_t i, Argument other) const;
 
-  const Op& op() const { return op_; }
+  const Op& op() const { return signature_.op; }
   std::size_t size() const { return values_.size(); }
   const Argument& operator[](std::size_t i) const { return values_[i]; }
   bool is_none(std::size_t i) const { return values_[i].is_none(); }
@@ -87,8 +99,7 @@ class Arguments {
  private:
   [[noreturn]] void refuse(std::size_t i, const char* expected) const;
 
-  const Op& op_;
-  std::vector<std::string_view> names_;
+  const Signature& signature_;
   Argument::List values_;
 };
 
@@ -110,19 +121,49 @@ template <> Dims Arguments::get(std::size_t i) const;
 template <> std::vector<Subscript> Arguments::get(std::size_t i) const;
 // clang-format on
 
-Argument invoke(const Op& op, Argument::List positional, const Keywords& keywords = {});
+Argument invoke(const Signature& signature, Argument::List positional,
+                const Keywords& keywords = {});
+
+// clang-format off
+template <class T> inline constexpr const char* kTypeName = "Any";
+template <> inline constexpr const char* kTypeName<Tensor> = "Tensor";
+template <> inline constexpr const char* kTypeName<SparseTensor> = "SparseTensor";
+template <> inline constexpr const char* kTypeName<Value> = "Value";
+template <> inline constexpr const char* kTypeName<Operand> = "Operand";
+template <> inline constexpr const char* kTypeName<std::vector<Tensor>> = "Sequence[Tensor]";
+template <> inline constexpr const char* kTypeName<Argument::List> = "Sequence[Tensor]";
+template <> inline constexpr const char* kTypeName<Scalar> = "complex";
+template <> inline constexpr const char* kTypeName<bool> = "bool";
+template <> inline constexpr const char* kTypeName<std::int64_t> = "int";
+template <> inline constexpr const char* kTypeName<double> = "float";
+template <> inline constexpr const char* kTypeName<std::string> = "str";
+template <> inline constexpr const char* kTypeName<DType> = "DTypeLike";
+template <> inline constexpr const char* kTypeName<Shape> = "Sizes";
+template <> inline constexpr const char* kTypeName<Dims> = "Sizes | None";
+// clang-format on
 
 template <class T>
 struct Parameter {
+  static constexpr TypeName kType{kTypeName<T>};
   static T read(const Arguments& arguments, std::size_t i) { return arguments.get<T>(i); }
 };
 
 template <class T>
 struct Parameter<std::optional<T>> {
+  static constexpr TypeName kType{kTypeName<T>, true};
   static std::optional<T> read(const Arguments& arguments, std::size_t i) {
     return arguments.is_none(i) ? std::nullopt : std::optional(arguments.get<T>(i));
   }
 };
+
+template <class Result, class... Params>
+inline constexpr TypeName kTypesOf[] = {{kTypeName<Result>},
+                                        Parameter<std::remove_cvref_t<Params>>::kType...};
+
+template <class Result, class... Params>
+constexpr std::span<const TypeName> types_of(Result (* /*function*/)(Params...)) {
+  return kTypesOf<Result, Params...>;
+}
 
 template <class Result, class... Params>
 Argument unpack_into(Result (*function)(Params...), const Arguments& arguments) {
@@ -139,12 +180,14 @@ Argument unpack_into(Result (*function)(Params...), const Arguments& arguments) 
 
 template <auto Function>
 constexpr Invoke bind() {
-  return [](const Arguments& arguments) { return unpack_into(Function, arguments); };
+  return {[](const Arguments& arguments) { return unpack_into(Function, arguments); },
+          types_of(Function)};
 }
 
 template <class Lambda>
 constexpr Invoke bind(Lambda /*without_captures*/) {
-  return [](const Arguments& arguments) { return unpack_into(+Lambda(), arguments); };
+  return {[](const Arguments& arguments) { return unpack_into(+Lambda(), arguments); },
+          types_of(+Lambda())};
 }
 
 /// For an op that has no public function and no attributes: every argument is an input.

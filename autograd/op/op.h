@@ -7,6 +7,7 @@
 #pragma once
 
 #include <atomic>
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -74,6 +75,8 @@ enum Trait : std::uint32_t {
   kPartlyBatched = 1U << 15,
   /// Only the CPU has its kernel. Other devices run its composite.
   kComposedOffCpu = 1U << 16,
+  /// Other ops are made from it. Like a backward kernel, it has no public C++ function.
+  kBuildingBlock = 1U << 17,
 };
 
 /// Bit i stands for input i. The last input bit stands for all later inputs too.
@@ -98,16 +101,33 @@ constexpr InputMask save_for_linear_system(InputMask required) {
   return input_bit(0) | ((required & input_bit(0)) != 0 ? kOutputsBit : 0);
 }
 
-using Invoke = Argument (*)(const Arguments&);
+/// The type of a parameter or a result, as Python's stubs name it.
+struct TypeName {
+  const char* name;
+  bool may_be_none = false;
+};
+
+/// Calls an op's function on arguments that are data.
+struct Invoke {
+  using Call = Argument (*)(const Arguments&);
+
+  constexpr Invoke() = default;
+  template <std::convertible_to<Call> F>
+  constexpr Invoke(F f, std::span<const TypeName> known = {}) : call(f), types(known) {}
+
+  Call call = nullptr;
+  /// Those of the result and then of the parameters, if `bind` has made the call.
+  std::span<const TypeName> types;
+};
 
 /// An op's function, for callers that hold its arguments as data, such as the command and the
 /// verifier. See arguments.h.
 struct PublicFunction {
   /// The parameters, in Python's syntax.
   const char* signature = "";
-  Invoke invoke = nullptr;
+  Invoke invoke{};
   /// Takes the place of `invoke` if an argument is sparse. Without it, such a call is refused.
-  Invoke invoke_sparse = nullptr;
+  Invoke invoke_sparse{};
 };
 
 /// How `compile` can make a step of a fused group (kernels/fused.h) from an op that is not
@@ -190,6 +210,8 @@ struct Primitive {
 /// op is only a primitive.
 struct Op {
   bool has(Trait trait) const { return (traits & trait) != 0; }
+  /// Whether later releases keep its name, so that a file may use it.
+  bool is_public() const { return !has(kBackward) && !has(kBuildingBlock); }
   /// Whether its kernel may throw on some values, when its result has this dtype.
   bool may_refuse(DType result) const {
     return has(kRefusing) && (!has(kElementwise) || is_integer(result));

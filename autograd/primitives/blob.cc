@@ -28,13 +28,19 @@ Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
   return blob;
 }
 
-void* writable_address(const char* call, const Tensor& x) {
+LentMemory lend_memory(const char* call, const Tensor& x) {
   const CallScope scope(call);
   refuse_in_capture("return the tensor, and export it outside");
-  if (checked_array(x).is_read_only())
-    fail(ErrorCode::kNotWritable, "the tensor is read-only; clone it first");
-  hand_to_host(array_of(x));
-  return array_of(x).bytes();
+  const Array& array = checked_array(x);
+  if (!array.is_read_only()) hand_to_host(array);
+  return {array.bytes(), array.is_read_only()};
+}
+
+void* writable_address(const char* call, const Tensor& x) {
+  const CallScope scope(call);
+  const LentMemory memory = lend_memory(call, x);
+  if (memory.is_read_only) fail(ErrorCode::kNotWritable, "the tensor is read-only; clone it first");
+  return memory.address;
 }
 
 }  // namespace twingrad::detail

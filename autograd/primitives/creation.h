@@ -36,6 +36,12 @@ Tensor borrow_blob(void* data, DType dtype, bool read_only, const Shape& shape,
                    const BlobOptions& options);
 /// The address of the first element, for any dtype and strides.
 void* writable_address(const char* call, const Tensor& x);
+/// The same for a receiver that can be told not to write.
+struct LentMemory {
+  void* address;
+  bool is_read_only;
+};
+LentMemory lend_memory(const char* call, const Tensor& x);
 void require_count(std::size_t count, const Shape& shape);
 [[noreturn]] void fail_ragged(std::int64_t size, std::int64_t expected);
 

@@ -125,10 +125,10 @@ Ops arithmetic_ops() {
                    .neutral = 0.0,
                    .opposite = op<"add">,
                    .proportional = 0b11}),
-      elementwise(
+      building_block(elementwise(
           "add_scaled", {"a, b, alpha", invoke_directly}, kNumbers,
           {.saves = [](InputMask required) { return save_other_factor(required >> 1) << 1; },
-           .backward = add_scaled_rule}),
+           .backward = add_scaled_rule})),
       elementwise("mul", {"a, b", bind<mul>(), sparse_forms::mul}, kAnyType,
                   {.saves = save_other_factor,
                    .backward = mul_rule,

@@ -107,10 +107,10 @@ Ops divide_ops() {
                            return check_outputs<3>(in, a, in[4].defined());
                          },
                      .composite = div_double_grad_composite}},
-      elementwise("div_floor", {"a, b", invoke_directly}, kReals, {.backward = zero_gradient},
-                  kRefusing),
-      elementwise("div_trunc", {"a, b", invoke_directly}, kReals, {.backward = zero_gradient},
-                  kRefusing),
+      building_block(elementwise("div_floor", {"a, b", invoke_directly}, kReals,
+                                 {.backward = zero_gradient}, kRefusing)),
+      building_block(elementwise("div_trunc", {"a, b", invoke_directly}, kReals,
+                                 {.backward = zero_gradient}, kRefusing)),
   };
 }
 

@@ -49,8 +49,8 @@ Ops power_ops() {
       elementwise("pow", {"base, exponent", bind<pow>(), sparse_forms::pow}, kNumbers,
                   {.saves = save_inputs,
                    .backward = [](RuleCall& r) { give_for_power(r, widened(r.grad()), 0); }}),
-      elementwise("chain_pow", {"g, a, b", invoke_directly}, kInexact,
-                  {.saves = save_inputs, .backward = chain_pow_rule}),
+      building_block(elementwise("chain_pow", {"g, a, b", invoke_directly}, kInexact,
+                                 {.saves = save_inputs, .backward = chain_pow_rule})),
   };
 }
 

@@ -285,12 +285,13 @@ Ops detail::convolution_ops() {
   const Invoke backward =
       bind([](const Tensor& y, const Tensor& weight) { return conv_transpose2d(y, weight); });
   return {
-      bilinear_row("convolution", {"x, weight", forward}, convolution_composite, convolution_rule,
-                   batch_as_samples),
-      bilinear_row("convolution_transpose", {"y, weight", backward}, transpose_composite,
-                   transpose_rule, batch_as_samples),
-      bilinear_row("convolution_weight", {"x, y, kernel_size", bind<weight_gradient>()},
-                   weight_composite, weight_rule, nullptr),
+      building_block(bilinear_row("convolution", {"x, weight", forward}, convolution_composite,
+                                  convolution_rule, batch_as_samples)),
+      building_block(bilinear_row("convolution_transpose", {"y, weight", backward},
+                                  transpose_composite, transpose_rule, batch_as_samples)),
+      building_block(bilinear_row("convolution_weight",
+                                  {"x, y, kernel_size", bind<weight_gradient>()}, weight_composite,
+                                  weight_rule, nullptr)),
       convolution_row<conv1d>("conv1d"),
       convolution_row<conv2d>("conv2d"),
       convolution_row<conv3d>("conv3d"),

@@ -207,17 +207,18 @@ Tensor rfftfreq(int64_t n, double d, const TensorOptions& options) {
 
 Ops detail::fourier_ops() {
   return {
-      {.name = "dft",
-       .function = {"x, dim",
-                    bind([](const Tensor& x, int64_t dim) { return fft(x, {.dim = dim}); })},
-       .traits = kOnHost,
-       .dtypes = kInexact,
-       .primitive = {.check = check_from_attrs,
-                     .saves = [](InputMask /*required*/) { return input_bit(1); },
-                     .backward = dft_rule,
-                     .forward = same_op,
-                     .batch = batch_along,
-                     .reach = reach_along_dim}},
+      building_block({.name = "dft",
+                      .function = {"x, dim", bind([](const Tensor& x, int64_t dim) {
+                                     return fft(x, {.dim = dim});
+                                   })},
+                      .traits = kOnHost,
+                      .dtypes = kInexact,
+                      .primitive = {.check = check_from_attrs,
+                                    .saves = [](InputMask /*required*/) { return input_bit(1); },
+                                    .backward = dft_rule,
+                                    .forward = same_op,
+                                    .batch = batch_along,
+                                    .reach = reach_along_dim}}),
       along_one<fft>("fft"),
       along_one<ifft>("ifft"),
       along_one<rfft>("rfft", kFloats),

@@ -221,19 +221,19 @@ Ops detail::attention_ops() {
                     "enable_gqa=False",
                     bind<attend_with>(), bind<attend_with>()},
        .dtypes = kFloats},
-      {.name = "attention",
-       .function = {"query, key, value, mask=None, is_causal=False", forward},
-       .traits = kComposedOffCpu,
-       .dtypes = kFloats,
-       .primitive = {.optional = input_bit(3),
-                     .check =
-                         [](Inputs in, const Attrs& /*attrs*/) {
-                           return one_output(attended_shape(in), in[0].dtype());
-                         },
-                     .composite = attention_composite,
-                     .saves = save_inputs,
-                     .backward = attention_rule,
-                     .batch = batch_in_front}},
+      building_block({.name = "attention",
+                      .function = {"query, key, value, mask=None, is_causal=False", forward},
+                      .traits = kComposedOffCpu,
+                      .dtypes = kFloats,
+                      .primitive = {.optional = input_bit(3),
+                                    .check =
+                                        [](Inputs in, const Attrs& /*attrs*/) {
+                                          return one_output(attended_shape(in), in[0].dtype());
+                                        },
+                                    .composite = attention_composite,
+                                    .saves = save_inputs,
+                                    .backward = attention_rule,
+                                    .batch = batch_in_front}}),
       {.name = "attention_grad",
        .function = {"g, query, key, value, mask=None, is_causal=False", backward},
        .traits = kBackward | kComposedOffCpu,

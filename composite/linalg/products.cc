@@ -27,9 +27,7 @@ Argument invoke_tensordot(const Arguments& arguments) {
   if (pair == nullptr) return tensordot(a, b, arguments.get<int64_t>(2));
   if (pair->size() != 2)
     fail(ErrorCode::kInvalidArgument, "dims must be a count, or two lists of dims");
-  const auto dims = [&](const Argument& list) {
-    return Arguments(arguments.op(), {a, b, list}, {}).get<Shape>(2);
-  };
+  const auto dims = [&](const Argument& list) { return arguments.with(2, list).get<Shape>(2); };
   return tensordot(a, b, dims(pair->front()), dims(pair->back()));
 }
 

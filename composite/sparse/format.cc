@@ -246,10 +246,10 @@ Ops detail::sparse_format_ops() {
     return Op{.name = name, .function = {signature, invoke, invoke}, .traits = traits};
   };
   return {
-      indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">, batch_rows,
-               reach_by_moving, {Fusing::kGather}),
-      indexing("put_rows", "x, index, size", put, kAnyType, adjoint_rule<"take_rows">, batch_rows,
-               reach_back<"take_rows">),
+      building_block(indexing("take_rows", "x, index", take, kAnyType, adjoint_rule<"put_rows">,
+                              batch_rows, reach_by_moving, {Fusing::kGather})),
+      building_block(indexing("put_rows", "x, index, size", put, kAnyType,
+                              adjoint_rule<"take_rows">, batch_rows, reach_back<"take_rows">)),
       {.name = "sparse_coo",
        .function = {"indices, values, shape", bind<sparse_coo>()},
        .traits = kOnHost},

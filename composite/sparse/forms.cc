@@ -26,7 +26,7 @@ SparseTensor in_dtype_asked(const Arguments& arguments) {
 Argument on_values(const Arguments& arguments) {
   const auto s = arguments.get<SparseTensor>(0);
   return holding(s,
-                 *arguments.op().function.invoke(arguments.with_first(s.values())).get<Tensor>());
+                 *arguments.op().function.invoke.call(arguments.with(0, s.values())).get<Tensor>());
 }
 
 Argument add(const Arguments& arguments) {

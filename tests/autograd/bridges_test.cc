@@ -47,6 +47,20 @@ TEST(DlpackBridge, ReadsAForeignDescriptionOrLeavesItToItsOwner) {
   EXPECT_FAILS(to_dlpack(from_blob(&std::as_const(host[0]), {1})), kNotWritable, "to_dlpack");
 }
 
+TEST(DlpackBridge, TheVersionedFormKeepsATensorReadOnly) {
+  float host[] = {1, 2};
+  DLManagedTensorVersioned* const fixed =
+      to_dlpack_versioned(from_blob(&std::as_const(host[0]), {2}));
+  EXPECT_EQ(fixed->flags, 1);
+  EXPECT_EQ(fixed->dl_tensor.data, host);
+  fixed->version.major = 2;
+  EXPECT_FAILS(from_dlpack(fixed), kInvalidArgument, "from_dlpack", "version 2");
+  fixed->version.major = 1;
+  EXPECT_FAILS(from_dlpack(fixed).zero_(), kNotWritable, "zero_");
+  from_dlpack(to_dlpack_versioned(from_blob(host, {2}))).fill_(3);
+  EXPECT_EQ(host[1], 3);
+}
+
 TEST(EigenBridge, SparseMatricesCopyBothWays) {
   Eigen::SparseMatrix<double> uncompressed(2, 3);
   uncompressed.insert(1, 0) = 4;

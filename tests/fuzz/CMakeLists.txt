@@ -1,5 +1,5 @@
-# The fuzzers are a project of their own, for Clang; .ci/fuzz builds and runs it. Only core/ and the
-# parser, which read untrusted bytes, are instrumented. The rest comes from the release build's library.
+# The fuzzers are a project of their own, for Clang; .ci/fuzz builds and runs it. Only core/ and
+# program/, which read untrusted bytes, are instrumented. The rest comes from the release build's library.
 cmake_minimum_required(VERSION 3.21)
 project(twingrad_fuzz LANGUAGES CXX)
 
@@ -9,10 +9,8 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 # A unit here takes the place of the library's, so it must be all of that unit.
 set(root ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB sources CONFIGURE_DEPENDS ${root}/build/release/units/twingrad/core*.cc)
-foreach(name IN ITEMS functions lexer parser refusal source)
-  list(APPEND sources ${root}/verify/cli/${name}.cc)
-endforeach()
+set(units ${root}/build/release/units/twingrad)
+file(GLOB sources CONFIGURE_DEPENDS ${units}/core*.cc ${units}/program.cc)
 
 add_executable(twingrad_fuzz targets.cc ${sources})
 target_include_directories(twingrad_fuzz PRIVATE ${root}/build/release/include)

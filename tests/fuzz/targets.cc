@@ -9,7 +9,8 @@
 #include <string>
 
 #include "twingrad/autograd/files.h"
-#include "twingrad/verify/cli/program.h"
+#include "twingrad/program/program.h"
+#include "twingrad/program/script.h"
 
 namespace {
 
@@ -27,8 +28,9 @@ Reader chosen_reader() {
   const std::map<std::string, Reader> readers = {
       {"program",
        [](const std::string& bytes) {
-         twingrad::cli::parse({"input", bytes});
+         twingrad::detail::language::Script({"input", bytes});
        }},
+      {"model", [](const std::string& bytes) { twingrad::load_program(file_of(bytes)); }},
       {"npy", [](const std::string& bytes) { twingrad::load_npy(file_of(bytes)); }},
       {"npz", [](const std::string& bytes) { twingrad::load_npz(file_of(bytes)); }},
       {"safetensors", [](const std::string& bytes) { twingrad::load_safetensors(file_of(bytes)); }},

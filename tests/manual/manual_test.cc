@@ -143,6 +143,15 @@ TEST_F(Manual, ASymmetricMatrixIsSavedAsItsLowerTriangle) {
   EXPECT_THAT(read("lower.mtx"), testing::EndsWith("2 2 1\n2 1 5\n"));
 }
 
+TEST_F(Manual, AProgramIsSavedAndGivesForces) {
+#include "manual/programs_2.inc"
+  std::filesystem::rename("springs.safetensors", "model.safetensors");
+  const tg::Tensor positions = tg::tensor({{0.0, 0.0, 0.0}, {0.0, 3.0, 0.0}}).requires_grad_();
+  const tg::Tensor edges = tg::tensor<std::int64_t>({{0}, {1}});
+#include "manual/programs_1.inc"
+  EXPECT_TRUE(has_values(forces, {0, 4, 0, 0, -4, 0}));
+}
+
 TEST_F(Manual, TheSolversGiveWhatTheirPageSays) {
 #include "manual/solvers_1.inc"
   EXPECT_TRUE(has_values(tg::cat({tg::stack({last, slope}), squares}), {3, 6, 16, 16, 9}));

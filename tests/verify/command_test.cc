@@ -134,7 +134,7 @@ TEST_F(Command, VerifyAndOpsComeFromTheTable) {
               AllOf(HasSubstr("kernel vs composite"), HasSubstr("2 passed, 0 failed")));
   EXPECT_EQ(json_from({"verify", "--order", "1", "--json"})["ops"].size(),
             detail::op_table().size());
-  EXPECT_EQ(json_from({"ops", "--json"})["ops"].size(), detail::op_table().size() + 3);
+  EXPECT_EQ(json_from({"ops", "--json"})["ops"].size(), detail::op_table().size() + 7);
   EXPECT_THAT(command({"ops"}).out,
               HasSubstr("cumprod(x, dim, exclusive=False, reverse=False, dtype=None)"));
 }

@@ -51,7 +51,7 @@ TEST(OpTable, EveryOpHasSamplesAndEverySampleAnOp) {
 
 TEST(OpTable, EveryOpThatTakesSparseTensorsHasASampleWithOne) {
   for (const Op& op : op_table()) {
-    if (op.function.invoke_sparse == nullptr) continue;
+    if (op.function.invoke_sparse.call == nullptr) continue;
     const std::vector<Value> inputs = [&] {
       const Samples samples = samples_for(op, kFloat64, 0);
       return Argument(List(samples.begin(), samples.end())).tensors();

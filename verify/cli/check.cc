@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_split.h"
 #include "twingrad/core/io/file.h"
+#include "twingrad/verify/cli/job.h"
 #include "twingrad/verify/cli/json.h"
 #include "twingrad/verify/cli/progress.h"
-#include "twingrad/verify/cli/tensor_specs.h"
 #include "twingrad/verify/gradcheck.h"
 
 namespace twingrad::cli {
@@ -15,9 +15,8 @@ namespace {
 // A program as a function from its inputs to the tensors of its last value.
 class Subject {
  public:
-  Subject(const Flags& flags, const Console& console)
-      : program_(Source::from_argument(program_operand(flags))), progress_(console) {
-    for (const auto& [name, x] : read_inputs(flags.all("in"))) {
+  Subject(const Flags& flags, const Console& console) : job_(read_job(flags)), progress_(console) {
+    for (const auto& [name, x] : job_.inputs) {
       names.push_back(name);
       inputs.push_back(x);
     }
@@ -28,8 +27,7 @@ class Subject {
     return [this](const std::vector<Value>& values) {
       Inputs named;
       for (std::size_t i = 0; i < names.size(); ++i) named.emplace_back(names[i], values[i]);
-      Variables variables = as_variables(named);
-      const Argument last = program_.run(variables);
+      const Argument last = job_.script.run(as_variables(named));
       if (last.tensors().empty()) refuse("the program's last value is ", last, ", not a tensor");
       return last.tensors();
     };
@@ -49,11 +47,20 @@ class Subject {
     return static_cast<int>(found - names.begin());
   }
 
+  /// The floating and complex inputs, but not a program file's buffers.
+  std::vector<int> default_variables() const {
+    std::vector<int> all;
+    for (std::size_t i = 0; i + job_.buffers < inputs.size(); ++i) {
+      if (detail::is_differentiable(inputs[i].stored().dtype())) all.push_back(static_cast<int>(i));
+    }
+    return all;
+  }
+
   std::vector<std::string> names;
   ValueList inputs;
 
  private:
-  Program program_;
+  Job job_;
   Progress progress_;
 };
 
@@ -72,6 +79,8 @@ CheckReport check_derivatives(const Flags& flags, const Console& console) {
     for (const std::string& name : chosen) {
       options.wrt.push_back(subject.variable("wrt", std::string(absl::StripAsciiWhitespace(name))));
     }
+  } else {
+    options.wrt = subject.default_variables();
   }
   CheckReport report = gradcheck(subject.function(), subject.inputs, options);
   report.input_names = subject.names;

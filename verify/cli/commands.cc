@@ -14,6 +14,7 @@ namespace {
 constexpr const char* kProgramHelp = R"(
 PROGRAM is text, or @FILE, in a small subset of Python. Statements end at a newline or ";":
   y = cumprod(x / w, 0); g = grad(sum(y ** 2), x, create_graph=True); grad(sum(g), [x, w])
+It may also be a FILE.safetensors from save_program, whose tensors join the inputs.
 "twingrad ops" lists the functions. Floating and complex inputs require gradients.
 )";
 
@@ -88,11 +89,6 @@ int run(const std::vector<std::string>& words, const Console& console) {
     console.err << "twingrad: " << error.what() << "\n";
   }
   return kBadInput;
-}
-
-const std::string& program_operand(const Flags& flags) {
-  if (flags.operands().size() == 1) return flags.operands()[0];
-  refuse("expected one PROGRAM, in quotes or as @FILE, got ", flags.operands().size());
 }
 
 int order_of(const Flags& flags) {

@@ -43,8 +43,6 @@ inline constexpr Flag kSeedFlag{"seed", "S", "seeds everything random (default 0
 inline constexpr Flag kDeviceFlag{"device", "D", "cpu (the default), cuda or cuda:N"};
 inline constexpr Flag kJsonFlag{"json", nullptr, "print JSON, for scripts"};
 
-/// The one operand of a command that takes a program.
-const std::string& program_operand(const Flags& flags);
 int order_of(const Flags& flags);
 std::uint64_t seed_of(const Flags& flags);
 ExitStatus status_of(Verdict verdict);

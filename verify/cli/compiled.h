@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "twingrad/verify/cli/program.h"
+#include "twingrad/verify/cli/refusal.h"
 
 namespace twingrad::cli {
 

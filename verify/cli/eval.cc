@@ -4,7 +4,7 @@
 #include "twingrad/core/random.h"
 #include "twingrad/verify/cli/commands.h"
 #include "twingrad/verify/cli/compiled.h"
-#include "twingrad/verify/cli/tensor_specs.h"
+#include "twingrad/verify/cli/job.h"
 
 namespace twingrad::cli {
 namespace {
@@ -23,15 +23,15 @@ void print(const Argument& value, std::ostream& out) {
 
 ExitStatus eval(const Flags& flags, const Console& console) {
   const BackwardGuard path(flags.path());
-  const Program program(Source::from_argument(program_operand(flags)));
-  Variables variables = as_variables(read_inputs(flags.all("in")));
-  std::vector<std::string> names = program.assigned_names();
+  const Job job = read_job(flags);
+  Variables variables = as_variables(job.inputs);
+  std::vector<std::string> names = job.script.assigned_names();
   for (const auto& [name, value] : variables) names.push_back(name);
   const Outputs outputs(flags.all("out"), names);
 
   const GeneratorGuard draws{Generator(seed_of(flags))};
   const auto wanted_values = [&](Variables& known) {
-    const Argument last = program.run(known);
+    const Argument last = job.script.run(known);
     Argument::List wanted;
     for (const std::string& name : outputs.names()) wanted.push_back(known.at(name));
     return outputs.empty() ? last : Argument(wanted);

@@ -12,8 +12,8 @@
 #include "twingrad/autograd/transforms/derivatives.h"
 #include "twingrad/verify/cli/commands.h"
 #include "twingrad/verify/cli/compiled.h"
+#include "twingrad/verify/cli/job.h"
 #include "twingrad/verify/cli/table.h"
-#include "twingrad/verify/cli/tensor_specs.h"
 
 namespace twingrad::cli {
 namespace {
@@ -64,7 +64,7 @@ std::string type_of(const Tensor& x) { return text(x.dtype(), x.shape()); }
 
 class Explanation {
  public:
-  Explanation(const Program& program, const Inputs& inputs) {
+  Explanation(const Script& program, const Inputs& inputs) {
     Variables variables = as_variables(inputs);
     for (const auto& [name, x] : inputs)
       inputs_.emplace_back(name, variables[name].as_value().stored());
@@ -214,11 +214,11 @@ class Explanation {
 };
 
 // The same two passes as one compiled function, which returns the last value and the gradients.
-std::string compiled_listing(const Program& program, const Variables& inputs) {
+std::string compiled_listing(const Script& program, const Variables& inputs) {
   const auto with_gradients = [&](Variables& variables) {
     std::vector<Tensor> leaves;
     for (const auto& [name, x] : variables) leaves.push_back(x.as_value().stored());
-    std::vector<Tensor> outputs = detail::stored_in(program.run(variables).tensors());
+    std::vector<Tensor> outputs = detail::stored_in(program.run(Variables(variables)).tensors());
     Argument::List results;
     for (const Tensor& y : outputs) results.emplace_back(y.detach());
     std::erase_if(outputs, [](const Tensor& y) { return !y.requires_grad(); });
@@ -234,15 +234,15 @@ std::string compiled_listing(const Program& program, const Variables& inputs) {
 
 ExitStatus explain(const Flags& flags, const Console& console) {
   const BackwardGuard path(flags.path());
-  const Program program(Source::from_argument(program_operand(flags)));
+  const Job job = read_job(flags);
   if (flags.has("compile")) {
     if (flags.has("dot")) refuse("--compile has no graph; leave out --dot");
     if (flags.path() == Backward::kBoth)
       refuse("--backward both runs eagerly, so there is nothing to show");
-    console.out << compiled_listing(program, as_variables(read_inputs(flags.all("in"))));
+    console.out << compiled_listing(job.script, as_variables(job.inputs));
     return kSuccess;
   }
-  Explanation explanation(program, read_inputs(flags.all("in")));
+  Explanation explanation(job.script, job.inputs);
   console.out << (flags.has("dot") ? explanation.as_graphviz() : explanation.as_text());
   return kSuccess;
 }

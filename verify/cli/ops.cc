@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_join.h"
 #include "twingrad/autograd/graph/batching.h"
+#include "twingrad/program/functions.h"
 #include "twingrad/verify/cli/commands.h"
-#include "twingrad/verify/cli/functions.h"
 #include "twingrad/verify/cli/json.h"
 #include "twingrad/verify/cli/table.h"
 
@@ -20,6 +20,7 @@ Names paths_of(const Op& op) {
   if (op.primitive.has_kernel()) paths.emplace_back("kernel");
   if (op.primitive.composite != nullptr || paths.empty()) paths.emplace_back("composite");
   if (op.primitive.backward != nullptr) paths.emplace_back("backward");
+  if (!op.is_public()) paths.emplace_back("internal");
   return paths;
 }
 
@@ -49,7 +50,7 @@ Names kinds_of(const Op& op) {
 constexpr const char* kReferenceHead = R"(# Ops
 
 `twingrad ops --markdown` writes this page from the op table. The signatures are those of
-[the command's programs](command.md#programs). In C++, most of the arguments with a default go in an options
+[programs](programs.md) and of [Python](python.md). In C++, most of the arguments with a default go in an options
 struct, and the headers say what each op means.
 
 | Path | Means that the op |
@@ -59,8 +60,9 @@ struct, and the headers say what each op means.
 | `backward` | has a rule of its own; otherwise its composite, if it has one, is differentiated |
 | `view` | shares its input's storage |
 | `tape` | works on the tape, and is no op |
+| `query` | is [a function of the language](programs.md#the-language) that gives no tensor |
+| `internal` | is a backward op or a building block. C++, Python and program files cannot call it |
 
-Backward ops, such as `div_grad`, and other building blocks, such as `group_sum`, have no public C++ function.
 "loop" marks the ops that `vmap` may run once for each sample. `sparse_solve` is one only where its matrix is mapped.
 
 | Op | Paths | Dtypes | Sparse | Devices | `vmap` |
@@ -74,12 +76,14 @@ ExitStatus ops(const Flags& flags, const Console& console) {
   Table table;
   table.add({"paths", "dtypes", "devices", "sparse", "vmap", "op"});
   Json listed = Json::array();
-  for (const auto rows : {detail::op_table(), tape_functions()}) {
+  for (const auto& [rows, kind] :
+       {std::pair(detail::op_table(), ""), std::pair(detail::language::tape_functions(), "tape"),
+        std::pair(detail::language::query_functions(), "query")}) {
     for (const Op& op : rows) {
       const std::string signature = text(op.name, "(", op.function.signature, ")");
-      const Names paths = detail::find_op(op.name) != nullptr ? paths_of(op) : Names{"tape"};
+      const Names paths = *kind == '\0' ? paths_of(op) : Names{kind};
       const Names devices = {"cpu", op.has(detail::kOnHost) ? "cuda-via-host" : "cuda"};
-      const bool sparse = op.function.invoke_sparse != nullptr;
+      const bool sparse = op.function.invoke_sparse.call != nullptr;
       table.add({absl::StrJoin(paths, ","), absl::StrJoin(kinds_of(op), ","),
                  absl::StrJoin(devices, ","), sparse ? "yes" : "", vmap_of(op), signature});
       reference += text("| `", signature, "` | ", absl::StrJoin(paths, ", "), " | ",

@@ -17,6 +17,8 @@
 namespace twingrad::cli {
 namespace {
 
+using detail::language::is_name;
+
 // File errors name their file, so the function that met them would only be noise.
 template <class F>
 auto without_call_name(const F& f) {
@@ -87,9 +89,8 @@ Tensor read_literal(const std::string& spec) {
   if (colon != std::string::npos && !named) {
     refuse(spec, ": unknown dtype ", spec.substr(0, colon), "; expected ", detail::kAnyType);
   }
-  Variables none;
   const Argument numbers =
-      Program(Source(text("the literal ", detail::excerpt(spec)), body)).run(none);
+      Script({text("the literal ", detail::excerpt(spec)), body}).run(Variables());
   Tensor exact;
   try {
     const detail::CallScope scope("not a tensor");

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "twingrad/verify/cli/program.h"
+#include "twingrad/verify/cli/refusal.h"
 
 namespace twingrad::cli {
 

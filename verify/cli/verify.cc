@@ -7,8 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "twingrad/program/functions.h"
 #include "twingrad/verify/check_op.h"
-#include "twingrad/verify/cli/functions.h"
 #include "twingrad/verify/cli/json.h"
 #include "twingrad/verify/cli/progress.h"
 #include "twingrad/verify/cli/table.h"
@@ -71,7 +71,9 @@ std::vector<const Op*> chosen_ops(const Flags& flags, const std::vector<DType>& 
   for (const std::string& name : flags.operands()) {
     const Op* const op = detail::find_op(name);
     if (op == nullptr) {
-      refuse(find_function(name) != nullptr ? text(name, " is not an op") : unknown_function(name));
+      refuse(detail::language::find_function(name) != nullptr
+                 ? text(name, " is not an op")
+                 : detail::language::unknown_function(name));
     }
     if (!has_samples(*op)) refuse(name, " takes ", op->dtypes, ", not ", dtypes[0]);
     ops.push_back(op);

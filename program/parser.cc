@@ -2,7 +2,7 @@
 // sequence   = comparison {"," comparison} [","]
 // comparison = sum [("<" | "<=" | ">" | ">=" | "==" | "!=") sum]
 // sum        = product {("+" | "-") product}
-// product    = signed {("*" | "/" | "@") signed}
+// product    = signed {("*" | "/" | "//" | "%" | "@") signed}
 // signed     = ("+" | "-") signed | atom {subscripts} ["**" signed]
 // subscripts = "[" subscript {"," subscript} [","] "]"
 // subscript  = "..." | comparison | [comparison] ":" [comparison] [":" [comparison]]
@@ -10,10 +10,10 @@
 #include <algorithm>
 
 #include "twingrad/core/io/file.h"
-#include "twingrad/verify/cli/functions.h"
-#include "twingrad/verify/cli/program.h"
+#include "twingrad/program/functions.h"
+#include "twingrad/program/script.h"
 
-namespace twingrad::cli {
+namespace twingrad::detail::language {
 namespace {
 
 struct Operator {
@@ -24,7 +24,8 @@ struct Operator {
 constexpr Operator kComparisons[] = {{"<", "lt"},  {"<=", "le"}, {">", "gt"},
                                      {">=", "ge"}, {"==", "eq"}, {"!=", "ne"}};
 constexpr Operator kSums[] = {{"+", "add"}, {"-", "sub"}};
-constexpr Operator kProducts[] = {{"*", "mul"}, {"/", "div"}, {"@", "matmul"}};
+constexpr Operator kProducts[] = {
+    {"*", "mul"}, {"/", "div"}, {"//", "div_floor"}, {"%", "remainder"}, {"@", "matmul"}};
 
 class Parser {
  public:
@@ -54,7 +55,7 @@ class Parser {
 
   [[noreturn]] void expected(const std::string& what) const {
     const std::string found =
-        at_statement_end() ? "the end of the statement" : detail::excerpt(peek().spelling);
+        at_statement_end() ? "the end of the statement" : excerpt(peek().spelling);
     source_.fail_at(peek().offset, text("expected ", what, ", got ", found));
   }
 
@@ -78,7 +79,7 @@ class Parser {
     if (writes_part)
       code_.push_back({.kind = Instruction::kCall,
                        .offset = finish.offset,
-                       .op = find_function("index_put"),
+                       .function = find_function("index_put"),
                        .count = 3});
     if (is("="))
       source_.fail_at(peek().offset,
@@ -166,7 +167,7 @@ class Parser {
   void emit_operator(const char* op, std::size_t offset, std::size_t operands) {
     code_.push_back({.kind = Instruction::kOperator,
                      .offset = offset,
-                     .op = find_function(op),
+                     .function = find_function(op),
                      .count = operands});
   }
 
@@ -243,9 +244,10 @@ class Parser {
   void call() {
     const Token& name = tokens_[at_++];
     const Token& opening = tokens_[at_++];
-    Instruction call{
-        .kind = Instruction::kCall, .offset = name.offset, .op = find_function(name.spelling)};
-    if (call.op == nullptr)
+    Instruction call{.kind = Instruction::kCall,
+                     .offset = name.offset,
+                     .function = find_function(name.spelling)};
+    if (call.function == nullptr)
       source_.fail_at(name.offset, unknown_function(std::string(name.spelling)));
     do {
       if (is(")") || at_statement_end()) break;
@@ -273,4 +275,4 @@ class Parser {
 
 std::vector<Instruction> parse(const Source& source) { return Parser(source).run(); }
 
-}  // namespace twingrad::cli
+}  // namespace twingrad::detail::language

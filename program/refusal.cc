@@ -1,4 +1,4 @@
-#include "twingrad/verify/cli/refusal.h"
+#include "twingrad/program/refusal.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,7 +7,7 @@
 
 #include "absl/strings/ascii.h"
 
-namespace twingrad::cli {
+namespace twingrad::detail::language {
 namespace {
 
 // The edits between two names, where a change of case is free and a swap of neighbours is one.
@@ -43,4 +43,4 @@ std::string suggestion(const std::string& name, const std::vector<std::string>& 
   return nearest.empty() ? "" : text("; did you mean ", nearest, "?");
 }
 
-}  // namespace twingrad::cli
+}  // namespace twingrad::detail::language

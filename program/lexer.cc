@@ -1,4 +1,4 @@
-#include "twingrad/verify/cli/lexer.h"
+#include "twingrad/program/lexer.h"
 
 #include <algorithm>
 #include <limits>
@@ -8,12 +8,13 @@
 #include "absl/strings/numbers.h"
 #include "twingrad/core/io/file.h"
 
-namespace twingrad::cli {
+namespace twingrad::detail::language {
 namespace {
 
 // Longer ones first.
-constexpr std::string_view kSymbols[] = {"...", ":", "**", "<=", ">=", "==", "!=", "+", "-", "*",
-                                         "/",   "@", "<",  ">",  "=",  ",",  "(",  ")", "[", "]"};
+constexpr std::string_view kSymbols[] = {
+    "...", ":", "**", "//", "%", "<=", ">=", "==", "!=", "+", "-",
+    "*",   "/", "@",  "<",  ">", "=",  ",",  "(",  ")",  "[", "]"};
 
 bool starts_name(char c) { return absl::ascii_isalpha(c) || c == '_'; }
 bool continues_name(char c) { return starts_name(c) || absl::ascii_isdigit(c) || c == '.'; }
@@ -101,7 +102,7 @@ class Lexer {
     }
     double real = 0;
     if (digits.find_first_of("xX") != std::string::npos || !absl::SimpleAtod(digits, &real)) {
-      source_.fail_at(at_, text(detail::excerpt(content_.substr(at_, length)), " is not a number"));
+      source_.fail_at(at_, text(excerpt(content_.substr(at_, length)), " is not a number"));
     }
     emit(Token::kConstant, length, imaginary ? Argument(std::complex(0.0, real)) : Argument(real));
   }
@@ -125,9 +126,8 @@ class Lexer {
     const char c = content_[at_];
     const char* hint = absl::ascii_isascii(c) ? "" : "; outside comments, a program is plain ASCII";
     if (c == '^') hint = "; a power is **";
-    if (c == '%') hint = "; use remainder(a, b)";
     if (c == '.') hint = "; there are no methods, so write sum(x) for x.sum()";
-    source_.fail_at(at_, text("unexpected character ", detail::excerpt({&c, 1}), hint));
+    source_.fail_at(at_, text("unexpected character ", excerpt({&c, 1}), hint));
   }
 
   const Source& source_;
@@ -146,4 +146,4 @@ bool is_name(std::string_view name) {
          !named_constant(name) && std::all_of(name.begin(), name.end(), continues_name);
 }
 
-}  // namespace twingrad::cli
+}  // namespace twingrad::detail::language

@@ -1,28 +1,26 @@
-#include "twingrad/verify/cli/program.h"
+#include "twingrad/program/script.h"
 
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <set>
 
+#include "twingrad/autograd/observe/observer.h"
 #include "twingrad/autograd/observe/twin_check.h"
 #include "twingrad/autograd/primitives/creation.h"
-#include "twingrad/verify/cli/functions.h"
+#include "twingrad/core/io/file.h"
+#include "twingrad/program/functions.h"
 
-namespace twingrad::cli {
+namespace twingrad::detail::language {
 namespace {
 
 using List = Argument::List;
 
 constexpr std::size_t kLargestList = 1 << 20;
 
-Scalar scalar_of(const Tensor& x) {
-  if (x.dtype() == kBool) return x.item<bool>();
-  if (is_integer(x.dtype())) return x.item<std::int64_t>();
-  return is_complex(x.dtype()) ? Scalar(x.item<std::complex<double>>()) : Scalar(x.item<double>());
-}
-
 // As in Python: in float64, and exactly if the operands and the result are whole.
-Argument on_numbers(const detail::Op& op, const List& numbers) {
+Argument on_numbers(const Signature& function, const List& numbers) {
+  const Observer::Pause pause;  // Sizes are no part of what `compile` or a transform records.
   const auto in_at_least = [&](DType least) {
     List operands;
     for (const Argument& number : numbers) {
@@ -30,16 +28,19 @@ Argument on_numbers(const detail::Op& op, const List& numbers) {
       operands.emplace_back(
           full({}, value, {.dtype = promote_types(value.dtype(), least), .device = Device::cpu()}));
     }
-    return scalar_of(*invoke(op, operands).get<Tensor>());
+    return scalar_of(*invoke(function, operands).get<Tensor>());
   };
   const Scalar rounded = in_at_least(kFloat64);
-  const std::string_view name = op.name;
+  const std::string_view name = function.op.name;
   const bool whole = std::none_of(numbers.begin(), numbers.end(), [](const Argument& number) {
-    return detail::is_differentiable(number.get<Scalar>()->dtype());
+    return is_differentiable(number.get<Scalar>()->dtype());
   });
   const bool stays_whole =
       name != "div" && (name != "pow" || numbers[1].get<Scalar>()->real() >= 0);
-  return whole && stays_whole && std::abs(rounded.real()) < 0x1p63 ? in_at_least(kInt64) : rounded;
+  // What is not finite here is a division by zero, which the integer op refuses, or a huge power.
+  const bool fits =
+      std::abs(rounded.real()) < 0x1p63 || (name != "pow" && !std::isfinite(rounded.real()));
+  return whole && stays_whole && fits ? in_at_least(kInt64) : rounded;
 }
 
 // Variables could otherwise build a list that is too deep, or doubles in each statement.
@@ -81,6 +82,7 @@ class Machine {
   explicit Machine(Variables& variables) : variables_(variables) {}
 
   void execute(const Instruction& step) {
+    last = {};
     switch (step.kind) {
       case Instruction::kPush:
         return stack_.push_back(step.constant);
@@ -128,15 +130,15 @@ class Machine {
     const auto is_number = [](const Argument& a) { return a.get<Scalar>() != nullptr; };
     if (step.kind == Instruction::kOperator &&
         std::all_of(positional.begin(), positional.end(), is_number)) {
-      return on_numbers(*step.op, positional);
+      return on_numbers(*step.function, positional);
     }
-    detail::Keywords keywords;
+    Keywords keywords;
     for (std::size_t i = 0; i < named.size(); ++i) keywords.emplace_back(step.names[i], named[i]);
-    return invoke(*step.op, std::move(positional), keywords);
+    return invoke(*step.function, std::move(positional), keywords);
   }
 
   void finish(const Instruction& step) {
-    last = pop(1)[0];
+    last = std::move(pop(1)[0]);
     if (step.count == 0) {
       for (const std::string& name : step.names) variables_[name] = last;
       return;
@@ -156,12 +158,30 @@ class Machine {
 
 }  // namespace
 
-Argument Program::run(Variables& variables) const {
+Script::Script(Source source, std::vector<Declaration> inputs)
+    : source_(std::move(source)), inputs_(std::move(inputs)), code_(parse(source_)) {
+  std::set<std::string> read_later;
+  for (auto step = code_.rbegin(); step != code_.rend(); ++step) {
+    for (const std::string& name : step->names) {
+      if ((step->kind == Instruction::kLoad && read_later.insert(name).second) ||
+          (step->kind == Instruction::kFinish && !read_later.contains(name))) {
+        step->finished.push_back(name);
+      }
+    }
+    if (step->kind != Instruction::kFinish) continue;
+    for (const std::string& name : step->names) read_later.erase(name);
+  }
+}
+
+Argument Script::execute(Variables& variables, bool frees) const {
+  bind_sizes(inputs_, variables);
   Machine machine(variables);
   for (const Instruction& step : code_) {
     try {
       machine.execute(step);
-    } catch (const detail::TwinsDisagree&) {
+      if (!frees) continue;
+      for (const std::string& name : step.finished) variables.erase(name);
+    } catch (const TwinsDisagree&) {
       throw;  // The verifier reads its members.
     } catch (const Error& error) {
       source_.fail_at(step.offset, error.what(), error.code());
@@ -170,7 +190,33 @@ Argument Program::run(Variables& variables) const {
   return machine.last;
 }
 
-std::vector<std::string> Program::assigned_names() const {
+void Script::require_complete(std::vector<std::string> tensors) const {
+  std::set<std::string> sizes;
+  for (const Declaration& input : inputs_) {
+    tensors.push_back(input.name);
+    for (const Argument& size : input.shape.value_or(List()))
+      if (const auto* const name = size.get<std::string>()) sizes.insert(*name);
+  }
+  tensors.insert(tensors.end(), sizes.begin(), sizes.end());
+  std::set<std::string> known;
+  for (const std::string& name : tensors) {
+    if (!is_name(name)) refuse(excerpt(name), " is no name that a program could use");
+    if (!known.insert(name).second) refuse("two inputs, sizes or tensors have the name ", name);
+  }
+  for (const Instruction& step : code_) {
+    if (step.kind == Instruction::kFinish) known.insert(step.names.begin(), step.names.end());
+    if (step.kind == Instruction::kLoad && !known.contains(step.names[0])) {
+      source_.fail_at(step.offset, text("unknown name ", step.names[0],
+                                        suggestion(step.names[0], {known.begin(), known.end()})));
+    }
+    if (step.kind == Instruction::kCall && !step.function->op.is_public()) {
+      source_.fail_at(step.offset,
+                      text(step.function->op.name, " is internal, and may change in any release"));
+    }
+  }
+}
+
+std::vector<std::string> Script::assigned_names() const {
   std::vector<std::string> names;
   for (const Instruction& step : code_) {
     if (step.kind == Instruction::kFinish)
@@ -179,4 +225,4 @@ std::vector<std::string> Program::assigned_names() const {
   return names;
 }
 
-}  // namespace twingrad::cli
+}  // namespace twingrad::detail::language

@@ -2,17 +2,17 @@
 
 #include <string>
 
-#include "twingrad/verify/cli/refusal.h"
+#include "twingrad/program/refusal.h"
 
-namespace twingrad::cli {
+namespace twingrad::detail::language {
+
+inline constexpr std::size_t kLongestProgram = 1 << 20;
 
 /// A program's text, which can point at a place in itself.
 class Source {
  public:
   /// `name` stands before positions in errors. The content goes through `plain_text`.
   Source(std::string name, std::string_view content);
-  /// The text itself, or "@FILE".
-  static Source from_argument(const std::string& argument);
 
   const std::string& content() const { return content_; }
 
@@ -25,4 +25,4 @@ class Source {
   std::string content_;
 };
 
-}  // namespace twingrad::cli
+}  // namespace twingrad::detail::language

@@ -4,11 +4,9 @@
 #include <vector>
 
 #include "twingrad/autograd/op/arguments.h"
-#include "twingrad/verify/cli/source.h"
+#include "twingrad/program/source.h"
 
-namespace twingrad::cli {
-
-using detail::Argument;
+namespace twingrad::detail::language {
 
 struct Token {
   enum Kind { kName, kConstant, kSymbol, kEndOfStatement, kEndOfProgram };
@@ -26,4 +24,4 @@ std::vector<Token> tokenize(const Source& source);
 /// safetensors key "layers.0.weight".
 bool is_name(std::string_view name);
 
-}  // namespace twingrad::cli
+}  // namespace twingrad::detail::language

@@ -1,17 +1,13 @@
-#include "twingrad/verify/cli/source.h"
+#include "twingrad/program/source.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <system_error>
 
 #include "twingrad/core/fail.h"
 #include "twingrad/core/io/text.h"
 
-namespace twingrad::cli {
+namespace twingrad::detail::language {
 namespace {
 
-constexpr std::size_t kLongestProgram = 1 << 20;
 constexpr std::size_t kWidestQuote = 200;
 
 // A UTF-8 continuation byte starts no character.
@@ -23,22 +19,8 @@ std::size_t characters(std::string_view part) {
 
 Source::Source(std::string name, std::string_view content) : name_(std::move(name)) {
   if (content.size() > kLongestProgram) refuse(name_, " is over the limit of 1 MiB");
-  const detail::CallScope scope("reading the program");
-  content_ = detail::plain_text(name_, content);
-}
-
-// A stream, so that a pipe or /dev/stdin will do.
-Source Source::from_argument(const std::string& argument) {
-  if (!argument.starts_with('@')) return {"the program", argument};
-  const std::string path = argument.substr(1);
-  std::ifstream file(path, std::ios::binary);
-  std::string content(kLongestProgram + 1, '\0');
-  file.read(content.data(), std::ssize(content));
-  if (!file.is_open() || file.bad()) {
-    refuse(path, ": cannot read it: ", std::generic_category().message(errno));
-  }
-  content.resize(file.gcount());
-  return {path, content};
+  const CallScope scope("reading the program");
+  content_ = plain_text(name_, content);
 }
 
 void Source::fail_at(std::size_t offset, const std::string& cause, ErrorCode code) const {
@@ -56,4 +38,4 @@ void Source::fail_at(std::size_t offset, const std::string& cause, ErrorCode cod
   throw Error(code, message);
 }
 
-}  // namespace twingrad::cli
+}  // namespace twingrad::detail::language
