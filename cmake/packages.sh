@@ -8,7 +8,8 @@ case ${1:-} in
                    nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev zlib1g-dev libzip-dev
                    libopenmpi-dev openmpi-bin" ;;
   test) packages="dataset-fashion-mnist pkg-config" ;;
-  ci) packages="make git clang libclang-rt-dev clang-format clang-tidy python3-venv" ;;
+  ci) packages="make git clang libclang-rt-dev clang-format clang-tidy python3-dev python3-venv
+                liblammps-dev" ;;
   slow) packages="g++-11 g++-aarch64-linux-gnu qemu-user" ;;
   *) echo "usage: $0 build|test|ci|slow" >&2; exit 2 ;;
 esac
