@@ -32,6 +32,16 @@ else()
   message(NOTICE "zlib was not found, so the example fashion_mnist is left out")
 endif()
 
+find_path(TWINGRAD_LAMMPS_INCLUDE_DIR lammps/library.h)
+find_library(TWINGRAD_LAMMPS_LIBRARY lammps)
+if(TWINGRAD_LAMMPS_INCLUDE_DIR AND TWINGRAD_LAMMPS_LIBRARY)
+  twingrad_executable(lammps_md lammps/lammps_md.cc)
+  target_include_directories(lammps_md SYSTEM PRIVATE ${TWINGRAD_LAMMPS_INCLUDE_DIR})
+  target_link_libraries(lammps_md PRIVATE twingrad_example_parts ${TWINGRAD_LAMMPS_LIBRARY})
+else()
+  message(STATUS "LAMMPS was not found, so the example lammps_md is left out")
+endif()
+
 twingrad_example(pinn_burgers common/burgers.cc common/burgers_recipes.cc
                  common/ranks.cc)
 target_link_libraries(pinn_burgers PRIVATE Eigen3::Eigen)
