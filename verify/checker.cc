@@ -172,6 +172,7 @@ class Checker {
     {
       const Witness witness;
       composite = tower_.numbers(own_, level_, kCompositeRoute);
+      hidden_terms_ = std::max(hidden_terms_, witness.hidden_terms());
       if (!witness.backward_kernel.empty()) {
         note(text("the composite path ran the kernel of ", witness.backward_kernel,
                   ", which was so not compared with a twin"));

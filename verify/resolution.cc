@@ -7,16 +7,6 @@
 
 namespace twingrad::detail {
 
-double typical_size(std::span<const double> numbers) {
-  double largest = 0;
-  for (const double x : numbers)
-    largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
-  if (largest == 0) return 0;
-  double squares = 0;
-  for (const double x : numbers) squares += std::isfinite(x) ? (x / largest) * (x / largest) : 0;
-  return largest * std::sqrt(squares / static_cast<double>(numbers.size()));
-}
-
 Proof proof_from(std::span<const double> gradient, PerNumber bound, double whole,
                  const Leniency& leniency) {
   const double typical = typical_size(gradient);

@@ -28,9 +28,6 @@ struct Leniency {
   double atol = 0;
 };
 
-/// The root mean square of the finite numbers.
-double typical_size(std::span<const double> numbers);
-
 /// `bound(i)` is the largest error that number i could have had unseen, and `whole` the same for a
 /// factor on them all. If that is infinite, the sharpest number stands for it.
 Proof proof_from(std::span<const double> gradient, PerNumber bound, double whole,

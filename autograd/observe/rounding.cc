@@ -20,6 +20,13 @@ constexpr int kFusedRuns = 4;
 // It leaves a disturbance for float32 a thousand times the rounding of float64.
 constexpr double kTinyGain = 0x1p-19;
 
+double largest_size(std::span<const double> numbers) {
+  double largest = 0;
+  for (const double x : numbers)
+    largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
+  return largest;
+}
+
 }  // namespace
 
 void append_numbers(const Tensor& x, Numbers& numbers) {
@@ -46,6 +53,20 @@ Numbers numbers_of(const Tensor& x) {
 Tensor tensor_of(const double* numbers, const Tensor& like) {
   const Observer::Pause unseen;
   return from_host(numbers, widest_type(like.dtype()), like.shape(), {like.dtype(), like.device()});
+}
+
+double typical_size(std::span<const double> numbers) {
+  const double largest = largest_size(numbers);
+  if (largest == 0) return 0;
+  double squares = 0;
+  for (const double x : numbers) squares += std::isfinite(x) ? (x / largest) * (x / largest) : 0;
+  return largest * std::sqrt(squares / static_cast<double>(numbers.size()));
+}
+
+double hidden_cancellation(std::span<const double> result, DType precision) {
+  return std::max(4 * epsilon(precision), 512 * epsilon(compute_type(precision))) *
+             typical_size(result) +
+         epsilon(precision) * largest_size(result);
 }
 
 Tolerance::Tolerance(const Numbers& reference, DType precision, Rerun rerun, Allowances allowances)

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -18,6 +19,12 @@ Numbers numbers_of(const Tensor& x);
 void append_numbers(const Tensor& x, Numbers& numbers);
 /// With the shape, dtype and device of `like`.
 Tensor tensor_of(const double* numbers, const Tensor& like);
+
+/// The root mean square of the finite numbers.
+double typical_size(std::span<const double> numbers);
+/// No disturbance reaches into a user's kernel, where terms may cancel, as in 1 - tanh². This is
+/// how far any element of such a result may be off: the whole of it shows how large the terms are.
+double hidden_cancellation(std::span<const double> result, DType precision);
 
 /// Repeats a computation, on inputs that it passes through `copy_of`.
 using Rerun = absl::FunctionRef<Numbers(const Disturbance&)>;

@@ -26,6 +26,17 @@ void require_same_form(const Call& call, const Tensors& others) {
        ", but its composite gives ", composite);
 }
 
+// Notices a user's kernel among the ops of a composite.
+class KernelWatch final : public Observer {
+ public:
+  bool has_seen_one = false;
+
+ private:
+  void observe(const Call& call) override {
+    has_seen_one = has_seen_one || (call.op.primitive.custom_kernel != nullptr && !call.composed);
+  }
+};
+
 }  // namespace
 
 Element::Element(std::span<const double> numbers, std::size_t i, const Shape& shape, DType dtype) {
@@ -88,7 +99,12 @@ void require_twins_agree(const Call& call, Device device) {
         {true, call.op.primitive.custom_kernel != nullptr ? users : Formulas::kOurs});
     tolerance.widen(slack.first, slack.second);
 
-    const std::vector<std::size_t> wrong = tolerance.outliers(kernel);
+    KernelWatch watch;
+    std::vector<std::size_t> wrong = tolerance.outliers(kernel);
+    if (!wrong.empty() && watch.has_seen_one && is_differentiable(dtype)) {
+      tolerance.widen(0, hidden_cancellation(composite, dtype));
+      wrong = tolerance.outliers(kernel);
+    }
     if (wrong.empty()) continue;
     throw TwinsDisagree(call.op.name, k, Element(kernel, wrong[0], others[k].shape(), dtype),
                         Element(composite, wrong[0], others[k].shape(), dtype),

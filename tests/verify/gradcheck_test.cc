@@ -173,6 +173,23 @@ TEST(Gradcheck, RejectsARuleThatIsWrongOnlyInItsOwnDType) {
   EXPECT_EQ(report.finding->comparison, Comparison::kPrecision);
 }
 
+TEST(Gradcheck, AllowsForTermsThatCancelInsideAUsersBackward) {
+  const auto tanh_with = [](double narrow_factor) {
+    const auto backward = [narrow_factor](CustomCall& call) {
+      Values slopes;
+      const bool is_narrow = call.grad().dtype() == kFloat32;
+      for (const double y : call.output().to_vector<double>())
+        slopes.push_back((1 - y * y) * (is_narrow ? narrow_factor : 1));
+      return call.grad() * tensor(slopes, {.dtype = call.grad().dtype()});
+    };
+    return custom_op("tanh",
+                     {.kernel = [](const Tensor& x) { return tanh(x); }, .backward = backward});
+  };
+  const Tensor x = uniform({2000}, kFloat32, -9, 9);
+  EXPECT_TRUE(gradcheck(tanh_with(1), {x}, {.order = 1}).ok());
+  EXPECT_EQ(gradcheck(tanh_with(1.001), {x}, {.order = 1}).verdict, Verdict::kFail);
+}
+
 TEST(Gradcheck, RejectsAFunctionThatChangesBetweenRunsUnlessToldNotTo) {
   int calls = 0;
   const auto f = [&](const Tensor& x) { return x * (1 + 2e-16 * (++calls % 3)); };

@@ -54,7 +54,10 @@ Numbers Judge::with_projections(Numbers numbers) const {
 
 // A projection averages the noise away, but not a rounded constant or an approximation's bias.
 double Judge::tolerance(std::size_t i) const {
-  if (i < count_) return hidden_factor_ * tolerance_.at(i) + hidden_bias_ * std::abs(reference_[i]);
+  if (i < count_) {
+    return hidden_factor_ * tolerance_.at(i) + hidden_bias_ * std::abs(reference_[i]) +
+           (hidden_floors_.empty() ? 0 : hidden_floors_[gradient_of(i)]);
+  }
   const bool is_coarse = is_half(options_.precision);
   const double bias = (is_coarse ? 1 : 16) * epsilon(options_.precision);
   return hidden_factor_ * (tolerance_.noise(i) * (is_coarse ? 0.6 : 1) + bias) + hidden_bias_ +
@@ -103,7 +106,7 @@ std::vector<Ruling> Judge::rule_on(Numbers values) {
 }
 
 // The tolerance grows only as long as some number needs it to: by more runs, by the worst orders of
-// summation, and at last by the sums that no run can see.
+// summation, and at last by the sums and the cancellations that no run can see.
 std::vector<std::size_t> Judge::find_outliers(std::vector<Ruling>& rulings) {
   std::vector<std::size_t> outliers;
   for (std::size_t i = 0; i < values_.size(); ++i) {
@@ -123,6 +126,16 @@ std::vector<std::size_t> Judge::find_outliers(std::vector<Ruling>& rulings) {
     hidden_factor_ = 1 + std::sqrt(options_.hidden_terms) / 16 * unit / epsilon(options_.precision);
     hidden_bias_ = options_.hidden_terms / 4 * unit;
     drop_explained(true);
+    // A gradient that is 0 but for rounding has terms like those of the others.
+    const std::size_t largest =
+        std::max_element(typical_.begin(), typical_.end()) - typical_.begin();
+    for (std::size_t k = 0; !outliers.empty() && k < segments_.size(); ++k) {
+      const bool is_zero = typical_[k] < 64 * epsilon(kFloat64) * typical_[largest];
+      hidden_floors_.push_back(
+          hidden_cancellation(segments_[is_zero ? largest : k].of(reference_), options_.precision));
+      if (is_zero) std::erase(outliers, projection_of(k));
+    }
+    drop_explained(false);
   }
   return outliers;
 }

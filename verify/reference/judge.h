@@ -93,6 +93,7 @@ class Judge {
   Numbers values_;
   double hidden_factor_ = 1;
   double hidden_bias_ = 0;
+  Numbers hidden_floors_;  // For each gradient, once they are needed.
 };
 
 }  // namespace twingrad::detail
