@@ -40,6 +40,7 @@ Tensor resampled(const Tensor& x, int64_t dim, int64_t to, std::optional<double>
   const int64_t from = x.size(dim);
   const Interpolation mode = options.mode;
   if (mode == Interpolation::kArea) return area_taps(from, to).apply(x, dim);
+  if (mode == Interpolation::kLinear && to == from) factor.reset();  // PyTorch copies such a dim.
   const auto scaled = [&](double position) {
     return factor ? position / *factor
                   : position * static_cast<double>(from) / static_cast<double>(to);

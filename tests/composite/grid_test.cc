@@ -108,5 +108,11 @@ TEST(Resampling, LinearModesReproduceAPlane) {
       {-3, -2, -1, 1, 2, 3}));
 }
 
+TEST(Interpolation, ALinearOneCopiesADimThatKeepsItsSize) {
+  const Tensor line = reshape(linspace(0, 4, 5), {1, 1, 5});
+  EXPECT_TRUE(has_values(interpolate(line, {.scale_factor = {1.1}, .mode = Interpolation::kLinear}),
+                         {0, 1, 2, 3, 4}));
+}
+
 }  // namespace
 }  // namespace twingrad
