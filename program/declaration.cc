@@ -49,6 +49,7 @@ std::string to_string(const Declaration& input) {
 }
 
 void bind_sizes(const std::vector<Declaration>& inputs, Variables& variables) {
+  const CallScope scope("Program");
   std::map<std::string, const Declaration*> binders;
   for (const Declaration& input : inputs) {
     const auto found = variables.find(input.name);

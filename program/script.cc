@@ -161,15 +161,16 @@ class Machine {
 Script::Script(Source source, std::vector<Declaration> inputs)
     : source_(std::move(source)), inputs_(std::move(inputs)), code_(parse(source_)) {
   std::set<std::string> read_later;
-  for (auto step = code_.rbegin(); step != code_.rend(); ++step) {
-    for (const std::string& name : step->names) {
-      if ((step->kind == Instruction::kLoad && read_later.insert(name).second) ||
-          (step->kind == Instruction::kFinish && !read_later.contains(name))) {
-        step->finished.push_back(name);
+  for (std::size_t i = code_.size(); i-- > 0;) {
+    Instruction& step = code_[i];
+    for (const std::string& name : step.names) {
+      if ((step.kind == Instruction::kLoad && read_later.insert(name).second) ||
+          (step.kind == Instruction::kFinish && !read_later.contains(name))) {
+        step.finished.push_back(name);
       }
     }
-    if (step->kind != Instruction::kFinish) continue;
-    for (const std::string& name : step->names) read_later.erase(name);
+    if (step.kind != Instruction::kFinish) continue;
+    for (const std::string& name : step.names) read_later.erase(name);
   }
 }
 

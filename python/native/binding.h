@@ -24,11 +24,23 @@ namespace nb = nanobind;
 using namespace nb::literals;
 using detail::Argument;
 using Values = std::vector<Value>;
-using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// Unlike nanobind's guard, this lets the process end while a daemon thread is inside it.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  ~GilRelease();
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+using ReleasesGil = nb::call_guard<GilRelease>;
 
 template <class F>
 auto without_gil(const F& f) {
-  const nb::gil_scoped_release released;
+  const GilRelease released;
   return f();
 }
 
@@ -41,6 +53,9 @@ nb::object to_python(const Argument& argument);
 /// One tensor, or a sequence of them. None is an undefined one.
 Values to_values(nb::handle tensors);
 Tensor to_tensor(nb::handle tensor);
+/// The same for what a function returns to be differentiated. Another library's array is refused,
+/// since its derivative would pass for 0.
+Values to_outputs(nb::handle tensors);
 
 // callbacks.cc
 
@@ -58,8 +73,15 @@ class Held {
 void call_python(absl::FunctionRef<void()> f);
 /// Calls `f(*inputs)`.
 Function to_function(nb::handle f);
+/// Whether such a call is running on this thread.
+bool is_in_transform();
 /// Sets Python's error for one of the library's exceptions, and throws any other.
 void raise_in_python(const std::exception_ptr& thrown);
+
+// custom_ops.cc
+
+/// Whether a running part of a custom op was given this storage, which it must not write to.
+bool is_lent(const Tensor& x);
 
 // dlpack.cc
 

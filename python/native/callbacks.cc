@@ -1,4 +1,8 @@
 // Calls from the library into Python, and exceptions on their way through both.
+#include <unistd.h>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_replace.h"
 #include "python/native/binding.h"
 
 namespace twingrad::python {
@@ -12,6 +16,14 @@ struct Interruption {
 };
 
 nb::handle error_class;
+constinit thread_local int transform_depth = 0;
+
+// Once Python is shutting down, it unwinds any other thread that asks for the GIL, which C++ frames
+// cannot survive. Such a thread waits for the end instead. In a handler, that unwinding is the one
+// thing that has no `exception_ptr`.
+void wait_if_unwound() {
+  while (!std::current_exception()) pause();
+}
 
 // The latest `twingrad.Error` that left a callback. If the library lets it pass, Python gets the
 // same object back, with its traceback.
@@ -25,16 +37,24 @@ std::exception_ptr thrown_as(const nb::python_error& error) {
 
 }  // namespace
 
+GilRelease::~GilRelease() {
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {
+    wait_if_unwound();
+  }
+}
+
 Held::Held(nb::handle object)
     : object_(object.inc_ref().ptr(), [](PyObject* raw) {
-        if (!nb::is_alive()) return;
-        const nb::gil_scoped_acquire gil;
-        Py_DECREF(raw);
+        if (Py_IsInitialized() != 0) call_python([raw] { Py_DECREF(raw); });
       }) {}
 
 void call_python(absl::FunctionRef<void()> f) {
-  const nb::gil_scoped_acquire gil;
+  std::optional<PyGILState_STATE> gil;
+  const absl::Cleanup release = [&] { PyGILState_Release(*gil); };
   try {
+    gil = PyGILState_Ensure();
     f();
   } catch (nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw Interruption{std::move(error)};
@@ -42,16 +62,23 @@ void call_python(absl::FunctionRef<void()> f) {
     if (!thrown) throw;
     passing_error.emplace(std::move(error));
     std::rethrow_exception(thrown);
+  } catch (...) {
+    wait_if_unwound();
+    throw;
   }
 }
 
 Function to_function(nb::handle f) {
   return [f = Held(f)](const Values& inputs) {
+    ++transform_depth;
+    const absl::Cleanup leave = [] { --transform_depth; };
     Values outputs;
-    call_python([&] { outputs = to_values(f.get()(*to_python(inputs))); });
+    call_python([&] { outputs = to_outputs(f.get()(*to_python(inputs))); });
     return outputs;
   };
 }
+
+bool is_in_transform() { return transform_depth > 0; }
 
 void raise_in_python(const std::exception_ptr& thrown) {
   try {
@@ -61,7 +88,8 @@ void raise_in_python(const std::exception_ptr& thrown) {
   } catch (const Error& error) {
     std::optional<nb::python_error> passing = std::exchange(passing_error, std::nullopt);
     if (passing && thrown_as(*passing) == thrown) return passing->restore();
-    const std::string_view message = error.what();
+    const std::string message = absl::StrReplaceAll(
+        error.what(), {{"a NoGradGuard", "no_grad()"}, {"to_vector", "tolist"}});
     const nb::object raised = error_class(
         nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace")));
     raised.attr("code") = error.code();

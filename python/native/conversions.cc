@@ -55,8 +55,11 @@ Argument nested_argument(nb::handle object, int depth) {
        PyType_Check(raw) ? nb::repr(object).c_str() : nb::inst_name(object).c_str());
 }
 
-Value to_value(const Argument& given) {
+// Unlike an operand, a NumPy scalar keeps its dtype here.
+Value to_value(nb::handle object) {
+  const Argument given = to_argument(object);
   if (given.is_none() || given.as_value().defined()) return given.as_value();
+  if (nb::hasattr(object, "__array__")) return copy_of(object.attr("__array__")());
   fail(ErrorCode::kInvalidArgument, "expected a tensor or an array, got ", given);
 }
 
@@ -81,13 +84,22 @@ nb::object to_python(const Argument& argument) {
 }
 
 Values to_values(nb::handle tensors) {
-  const Argument given = to_argument(tensors);
-  if (given.get<Argument::List>() == nullptr) return {to_value(given)};
+  if (!PyList_Check(tensors.ptr()) && !PyTuple_Check(tensors.ptr())) return {to_value(tensors)};
   Values values;
-  for (const Argument& element : *given.get<Argument::List>()) values.push_back(to_value(element));
+  for (const nb::handle element : tensors) values.push_back(to_value(element));
   return values;
 }
 
-Tensor to_tensor(nb::handle tensor) { return to_value(to_argument(tensor)); }
+Values to_outputs(nb::handle tensors) {
+  const bool is_list = PyList_Check(tensors.ptr()) || PyTuple_Check(tensors.ptr());
+  for (const nb::handle y : is_list ? nb::borrow(tensors) : nb::make_tuple(tensors)) {
+    if (nb::isinstance<Tensor>(y) || nb::isinstance<SparseTensor>(y)) continue;
+    fail(ErrorCode::kInvalidArgument, "the function must return twingrad's tensors, but returned ",
+         nb::inst_name(y).c_str(), "; to differentiate NumPy code, make it a custom_op");
+  }
+  return to_values(tensors);
+}
+
+Tensor to_tensor(nb::handle tensor) { return to_value(tensor); }
 
 }  // namespace twingrad::python

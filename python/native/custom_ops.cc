@@ -1,10 +1,25 @@
 // `custom_op` with parts that are written in Python.
+#include <algorithm>
+
 #include "absl/cleanup/cleanup.h"
 #include "python/native/binding.h"
 #include "twingrad/autograd/custom_op.h"
 
 namespace twingrad::python {
 namespace {
+
+// The storage that this thread's running parts have been given. Others still read it.
+thread_local std::vector<const void*> lent_storage;
+
+nb::any lend(const Value& x) {
+  if (x.defined()) lent_storage.push_back(detail::array_of(x.stored()).storage_id());
+  return nb::borrow<nb::any>(to_python(x));
+}
+
+void call_part(absl::FunctionRef<void()> part) {
+  const absl::Cleanup take_back = [before = lent_storage.size()] { lent_storage.resize(before); };
+  call_python(part);
+}
 
 // Python may keep this beyond the call that it describes.
 class CallView {
@@ -34,9 +49,9 @@ Value input_of(const CustomCall& call, std::size_t i) {
 }
 
 nb::object inputs_of(const CustomCall& call) {
-  Values inputs;
-  for (std::size_t i = 0; i < call.inputs().size(); ++i) inputs.push_back(input_of(call, i));
-  return to_python(inputs);
+  nb::list inputs;
+  for (std::size_t i = 0; i < call.inputs().size(); ++i) inputs.append(lend(input_of(call, i)));
+  return nb::tuple(inputs);
 }
 
 nb::handle keywords_of(const CustomCall& call) {
@@ -44,11 +59,11 @@ nb::handle keywords_of(const CustomCall& call) {
 }
 
 // A part that gets the inputs, and the keyword arguments.
-CustomPart value_part(const std::optional<nb::callable>& f) {
+CustomPart value_part(const std::optional<nb::callable>& f, Values (*read)(nb::handle)) {
   if (!f) return {};
-  return [f = Held(*f)](CustomCall& call) {
+  return [f = Held(*f), read](CustomCall& call) {
     Values outputs;
-    call_python([&] { outputs = to_values(f.get()(*inputs_of(call), **keywords_of(call))); });
+    call_part([&] { outputs = read(f.get()(*inputs_of(call), **keywords_of(call))); });
     return outputs;
   };
 }
@@ -58,7 +73,7 @@ CustomPart rule_part(const std::optional<nb::callable>& f) {
   if (!f) return {};
   return [f = Held(*f)](CustomCall& call) {
     Values results;
-    call_python([&] {
+    call_part([&] {
       const nb::object view = nb::cast(CallView(call));
       const absl::Cleanup end = [&] { nb::cast<CallView&>(view).end(); };
       results = to_values(f.get()(view));
@@ -83,6 +98,10 @@ nb::object call_custom(const CustomOp& op, const nb::args& arguments, const nb::
 
 }  // namespace
 
+bool is_lent(const Tensor& x) {
+  return std::count(lent_storage.begin(), lent_storage.end(), detail::array_of(x).storage_id()) > 0;
+}
+
 void bind_custom_ops(nb::module_& m) {
   nb::class_<CallView>(m, "CustomCall", "What the backward or the jvp of a custom op can see.")
       .def_prop_ro(
@@ -96,28 +115,16 @@ void bind_custom_ops(nb::module_& m) {
             return nb::typed<nb::dict, nb::str, nb::any>(nb::borrow<nb::dict>(keywords_of(*call)));
           })
       .def(
-          "input",
-          [](const CallView& call, std::size_t i) {
-            return nb::borrow<nb::any>(to_python(input_of(*call, i)));
-          },
+          "input", [](const CallView& call, std::size_t i) { return lend(input_of(*call, i)); },
           "i"_a = 0)
       .def(
-          "output",
-          [](const CallView& call, std::size_t k) {
-            return nb::borrow<nb::any>(to_python((*call).output(k)));
-          },
+          "output", [](const CallView& call, std::size_t k) { return lend((*call).output(k)); },
           "k"_a = 0)
       .def(
-          "grad",
-          [](const CallView& call, std::size_t k) {
-            return nb::borrow<nb::any>(to_python((*call).grad(k)));
-          },
+          "grad", [](const CallView& call, std::size_t k) { return lend((*call).grad(k)); },
           "k"_a = 0, "In the backward: the cotangent of an output.")
       .def(
-          "tangent",
-          [](const CallView& call, std::size_t i) {
-            return nb::borrow<nb::any>(to_python((*call).tangent(i)));
-          },
+          "tangent", [](const CallView& call, std::size_t i) { return lend((*call).tangent(i)); },
           "i"_a = 0, "In the jvp: the tangent of an input.")
       .def(
           "wants", [](const CallView& call, std::size_t i) { return (*call).wants(i); }, "i"_a,
@@ -134,8 +141,8 @@ void bind_custom_ops(nb::module_& m) {
       "custom_op",
       [](const std::string& name, Part kernel, Part composite, Part backward, Part jvp,
          Part batch) {
-        return custom_op(name, {value_part(kernel), value_part(composite), rule_part(backward),
-                                rule_part(jvp), value_part(batch)});
+        return custom_op(name, {value_part(kernel, to_values), value_part(composite, to_outputs),
+                                rule_part(backward), rule_part(jvp), value_part(batch, to_values)});
       },
       "name"_a, nb::kw_only(), "kernel"_a = nb::none(), "composite"_a = nb::none(),
       "backward"_a = nb::none(), "jvp"_a = nb::none(), "batch"_a = nb::none(),

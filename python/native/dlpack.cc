@@ -55,12 +55,16 @@ nb::object export_dlpack(const Tensor& x, nb::handle stream, nb::handle max_vers
   const bool is_reversed =
       std::any_of(strides.begin(), strides.end(), [](auto s) { return s < 0; });
   const bool is_versioned = !max_version.is_none() && nb::cast<int>(max_version[0]) >= 1;
+  const bool is_fixed = detail::array_of(x).is_read_only() || is_lent(x);
   // The older form has no flag to keep a receiver from writing.
-  const bool needs_copy = is_reversed || (!is_versioned && detail::array_of(x).is_read_only());
+  const bool needs_copy = is_reversed || (!is_versioned && is_fixed);
   if (needs_copy && copy == false) throw nb::buffer_error("this tensor must be copied");
-  const auto shown = [&] { return needs_copy || copy == true ? clone(x.detach()) : x; };
-  return is_versioned ? capsule_of(without_gil([&] { return to_dlpack_versioned(shown()); }))
-                      : capsule_of(without_gil([&] { return to_dlpack(shown()); }));
+  const bool copies = needs_copy || copy == true;
+  const Tensor shown = without_gil([&] { return copies ? clone(x.detach()) : x; });
+  if (!is_versioned) return capsule_of(without_gil([&] { return to_dlpack(shown); }));
+  DLManagedTensorVersioned* const managed = without_gil([&] { return to_dlpack_versioned(shown); });
+  if (is_fixed && !copies) managed->flags |= detail::kDlpackReadOnly;
+  return capsule_of(managed);
 }
 
 }  // namespace
@@ -71,6 +75,9 @@ Tensor import_dlpack(nb::handle array) {
   detail::thread_state.escaped = true;
   nb::object capsule = nb::borrow(array);
   if (nb::hasattr(array, "__dlpack__")) {
+    if (nb::hasattr(array, "mask") && nb::hasattr(array, "filled"))
+      detail::fail(ErrorCode::kInvalidArgument,
+                   "a masked array would lose its mask; call filled()");
     // PyTorch's lazy negation is not in the memory, nor in what it exports.
     if (nb::hasattr(array, "resolve_neg")) capsule = array.attr("resolve_neg")();
     const nb::object method = capsule.attr("__dlpack__");

@@ -10,6 +10,18 @@ namespace {
 
 using detail::language::find_function;
 
+// Python's names of operators, and their ops.
+using OperatorName = std::pair<const char*, const char*>;
+constexpr OperatorName kArithmetic[] = {{"add", "add"},
+                                        {"sub", "sub"},
+                                        {"mul", "mul"},
+                                        {"truediv", "div"},
+                                        {"floordiv", "div_floor"},
+                                        {"mod", "remainder"},
+                                        {"pow", "pow"},
+                                        {"matmul", "matmul"}};
+constexpr OperatorName kBitwise[] = {{"and", "logical_and"}, {"or", "logical_or"}, {"xor", "ne"}};
+
 Argument run_op(const char* name, Argument::List operands) {
   return without_gil([&] { return invoke(*find_function(name), std::move(operands)); });
 }
@@ -73,16 +85,7 @@ void add_shared_members(nb::class_<Kind>& type) {
       .def("__neg__", [](const Kind& x) { return *run_op("neg", {x}).template get<Kind>(); })
       .def("__abs__", [](const Kind& x) { return *run_op("abs", {x}).template get<Kind>(); })
       .def("__pos__", [](const Kind& x) { return x; });
-  for (const auto& [name, op] : {std::pair("add", "add"),
-                                 {"sub", "sub"},
-                                 {"mul", "mul"},
-                                 {"truediv", "div"},
-                                 {"floordiv", "div_floor"},
-                                 {"mod", "remainder"},
-                                 {"pow", "pow"},
-                                 {"matmul", "matmul"}}) {
-    add_operator(type, name, op, true);
-  }
+  for (const auto& [name, op] : kArithmetic) add_operator(type, name, op, true);
   // NumPy then leaves `array * tensor` to us, and does not take the tensor off the tape.
   type.attr("__array_ufunc__") = nb::none();
 }
@@ -92,7 +95,7 @@ Tensor bitwise(const char* op, const Argument::List& operands) {
   for (const Argument& x : operands) {
     const auto* const number = x.get<Scalar>();
     const DType dtype = number != nullptr ? number->dtype() : x.as_value().stored().dtype();
-    if (dtype != kBool) detail::fail(ErrorCode::kDType, "&, | and ~ take bool, got ", dtype);
+    if (dtype != kBool) detail::fail(ErrorCode::kDType, "&, |, ^ and ~ take bool, got ", dtype);
   }
   return *run_op(op, operands).get<Tensor>();
 }
@@ -104,52 +107,81 @@ Argument::List subscripts_of(nb::handle key) {
                                         : Argument::List{std::move(given)};
 }
 
-Operand operand_of(const Argument& given) {
-  if (const auto* number = given.get<Scalar>()) return *number;
-  if (const auto* tensor = given.get<Tensor>()) return *tensor;
-  detail::fail(ErrorCode::kInvalidArgument, "expected a tensor or a number, got ", given);
+void overwrite(const Tensor& x, const Argument& source) {
+  if (is_lent(x))
+    detail::fail(ErrorCode::kNotWritable, "a custom op must not write to what it is given");
+  without_gil([&] {
+    const auto* const number = source.get<Scalar>();
+    number != nullptr ? x.copy_(*number) : x.copy_(source.as_value().dense());
+  });
 }
 
 void write_part(const Tensor& x, nb::handle key, nb::handle values) {
   const Argument::List subscripts = subscripts_of(key);
-  const Argument source = to_argument(values);
+  Argument source = to_argument(values);
+  if (source.get<Argument::List>() != nullptr)
+    source = run_op("tensor", {source, to_string(x.dtype())});
   const bool is_view = std::none_of(subscripts.begin(), subscripts.end(), [](const Argument& one) {
     return one.get<Tensor>() != nullptr || one.get<Argument::List>() != nullptr;
   });
-  const Argument result =
-      is_view ? run_op("index", {x, subscripts}) : run_op("index_put", {x, subscripts, source});
-  without_gil(
-      [&] { (is_view ? *result.get<Tensor>() : x).copy_(operand_of(is_view ? source : result)); });
+  if (is_view) return overwrite(*run_op("index", {x, subscripts}).get<Tensor>(), source);
+  overwrite(x, run_op("index_put", {x, subscripts, source}));
 }
 
-template <Tensor& (Tensor::*Assign)(const Operand&)&>
-void add_assignment(nb::class_<Tensor>& type, const char* name) {
-  const auto assign = [](Tensor& x, nb::handle other) -> Tensor& {
-    const Argument given = to_argument(other);
-    without_gil([&] { (x.*Assign)(operand_of(given)); });
-    return x;
+// `x OP= y`, which keeps the shape and dtype of x. A write cannot be recorded, so a result that is
+// on the tape takes the place of x in its Python object, provided that no view would miss the
+// change.
+Tensor& assign(Tensor& x, const Tensor& result) {
+  const auto kind = [](DType t) {
+    return (t != kBool) + detail::is_differentiable(t) + is_complex(t);
   };
-  type.def(name, assign, nb::rv_policy::none);
+  if (result.shape() != x.shape() || kind(result.dtype()) > kind(x.dtype())) {
+    detail::fail(result.shape() != x.shape() ? ErrorCode::kShape : ErrorCode::kDType,
+                 "a result of ", Argument(result), " cannot be written to ", Argument(x));
+  }
+  if (!result.requires_grad()) {
+    overwrite(x, result);
+  } else if ((x.requires_grad() && x.is_leaf()) || detail::array_of(x).is_shown_elsewhere()) {
+    detail::fail(ErrorCode::kNotWritable,
+                 "a write to a leaf, or to memory that a view or an array ",
+                 "shows, cannot be recorded; write x = x + y, or use a NoGradGuard");
+  } else {
+    x = without_gil([&] { return cast(result, x.dtype()); });
+  }
+  return x;
+}
+
+void add_assignment(nb::class_<Tensor>& type, const char* name, const char* op, bool is_bitwise) {
+  const auto apply = [op, is_bitwise](Tensor& x, nb::handle other) -> Tensor& {
+    const Tensor result = is_bitwise ? bitwise(op, {x, to_argument(other)})
+                                     : Tensor(run_op(op, {x, to_argument(other)}).as_value());
+    return assign(x, result);
+  };
+  type.def(detail::text("__i", name, "__").c_str(), apply, nb::rv_policy::none);
 }
 
 nb::object item_of(const Tensor& x) { return to_python(run_op("item", {x})); }
 
+// Python calls for this unasked, as in `math.sin(x)`.
+nb::object converted(const Tensor& x) {
+  if (is_in_transform() && is_grad_enabled() && x.requires_grad()) {
+    detail::fail(ErrorCode::kNoGradient, "as a Python number, this would lose its derivative; use ",
+                 "twingrad's ops on it, or item() if that is meant");
+  }
+  return item_of(x);
+}
+
 void add_dense_members(nb::class_<Tensor>& type) {
   for (const char* name : {"lt", "le", "gt", "ge", "eq", "ne"})
     add_operator(type, name, name, false);
-  add_assignment < &Tensor::operator+=>(type, "__iadd__");
-  add_assignment < &Tensor::operator-=>(type, "__isub__");
-  add_assignment < &Tensor::operator*=>(type, "__imul__");
-  add_assignment < &Tensor::operator/=>(type, "__itruediv__");
+  for (const auto& [name, op] : kArithmetic) add_assignment(type, name, op, false);
+  for (const auto& [name, op] : kBitwise) {
+    add_assignment(type, name, op, true);
+    type.def(detail::text("__", name, "__").c_str(), [op = op](const Tensor& x, nb::handle y) {
+      return bitwise(op, {x, to_argument(y)});
+    });
+  }
   type.def("__hash__", [](const Tensor& x) { return reinterpret_cast<std::uintptr_t>(&x) / 8; })
-      .def("__and__",
-           [](const Tensor& x, nb::handle y) {
-             return bitwise("logical_and", {x, to_argument(y)});
-           })
-      .def("__or__",
-           [](const Tensor& x, nb::handle y) {
-             return bitwise("logical_or", {x, to_argument(y)});
-           })
       .def("__invert__", [](const Tensor& x) { return bitwise("logical_not", {x}); })
       .def(
           "__getitem__",
@@ -167,10 +199,20 @@ void add_dense_members(nb::class_<Tensor>& type) {
            "The one element, as a number.")
       .def("__bool__", [](const Tensor& x) { return nb::bool_(item_of(x)); })
       .def("__int__", [](const Tensor& x) { return nb::int_(item_of(x)); })
-      .def("__float__", [](const Tensor& x) { return nb::float_(item_of(x)); })
+      .def("__float__", [](const Tensor& x) { return nb::float_(converted(x)); })
+      .def("__complex__",
+           [](const Tensor& x) {
+             return nb::handle(reinterpret_cast<PyObject*>(&PyComplex_Type))(converted(x));
+           })
+      .def("__format__",
+           [](nb::pointer_and_handle<Tensor> x, const nb::str& spec) {
+             return nb::len(spec) == 0 ? nb::str(x.h)
+                                       : nb::str(item_of(*x.p).attr("__format__")(spec));
+           })
       .def("__index__",
            [](const Tensor& x) {
-             if (!is_integer(x.dtype())) throw nb::type_error("only an integer tensor is an index");
+             if (!is_integer(x.dtype()) || x.dim() > 0)
+               throw nb::type_error("only a 0-d integer tensor is an index");
              return nb::int_(item_of(x));
            })
       .def("numel", &Tensor::numel)

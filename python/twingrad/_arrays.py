@@ -25,8 +25,8 @@ def tensor(data: Any, dtype: DTypeLike | None = None, *, requires_grad: bool = F
 
 
 def _exportable(data: Any) -> Any:
-    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
-        raise Error("tensor: the array has masked elements; fill them first")
+    if isinstance(data, np.ma.MaskedArray):
+        raise Error("tensor: a masked array would lose its mask; call filled()")
     dtype = data.dtype.newbyteorder("=")
     if dtype.kind in "iu":
         if dtype == np.uint64 and data.max(initial=0) >= 2**63:

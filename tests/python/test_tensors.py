@@ -44,7 +44,41 @@ def test_writes_reach_the_shared_memory():
         x[1:, ::2] *= 3
         x[x > 6] = A[0, 0]
         x -= A[1]
+        row = x[2]
+        row **= 2
+        row %= 5
+        x[0, :2] = [0.1, 0.2]
     np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_recorded_assignment_reaches_every_name_or_is_refused():
+    w = tg.ones([2], requires_grad=True)
+    h = alias = w * 2
+    h *= w
+    assert tg.grad(alias.sum(), w).tolist() == [4, 4]
+    for target in w, h[:1]:
+        with pytest.raises(tg.Error, match="cannot be recorded"):
+            target += 1
+    counts = tg.arange(2)
+    with pytest.raises(tg.Error, match="cannot be written to int64"):
+        counts += 0.5
+
+
+def test_a_tensor_converts_like_a_number():
+    assert f"{tg.tensor(0.125):.2f}" == "0.12" and complex(tg.tensor(2j)) == 2j
+    assert np.arange(9)[tg.tensor([1])].shape == (1,)
+
+
+@pytest.mark.parametrize("work", ["tg.exp(x)", "tg.jacobian(lambda x: x * x, x)"])
+def test_a_daemon_thread_lets_the_process_end(work):
+    code = f"""
+import threading, time, twingrad as tg
+x = tg.ones([9])
+def spin():
+    while True: {work}
+threading.Thread(target=spin, daemon=True).start()
+time.sleep(0.05)"""
+    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
 
 
 def test_a_step_under_no_grad_changes_the_parameter():
@@ -124,6 +158,7 @@ def test_tensor_copies_what_it_gets_exactly():
         (lambda: tg.ones([2**70]), "does not fit int64"),
         (lambda: bool(tg.ones([2])), "one element"),
         (lambda: tg.arange(3) & tg.arange(3), "take bool"),
+        (lambda: tg.sum(np.ma.masked_less(A, 0)), "lose its mask"),
         (lambda: tg.from_dlpack([1]), "__dlpack__"),
         (lambda: tg.load_program("none"), "none"),
     ],

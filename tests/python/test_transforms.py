@@ -85,6 +85,12 @@ def test_an_exception_comes_back_with_its_traceback(transform, kind, fault):
     assert "faulty" in [frame.name for frame in traceback.extract_tb(caught.tb)]
 
 
+@pytest.mark.parametrize("f", [lambda x: x[1] + math.sin(x[0]), lambda x: x.numpy().sum()])
+def test_a_derivative_is_not_lost_in_pythons_numbers(f):
+    with pytest.raises(tg.Error, match="lose its derivative|custom_op"):
+        tg.value_and_grad(f, X)
+
+
 def test_a_program_is_saved_and_called_by_name(tmp_path):
     program = tg.Program(["x: float64[n]", "y"], "x @ y * w / n, x", {"w": tg.tensor(2.0)})
     tg.save_program(tmp_path / "p.safetensors", program)

@@ -44,6 +44,24 @@ def test_twins_that_disagree_are_found():
         op(X)
 
 
+def test_a_part_cannot_write_to_what_it_is_given():
+    def in_numpy(call):
+        call.grad().numpy()[:] *= 2
+
+    def in_twingrad(call):
+        call.grad()[:] = 0
+
+    for backward, cause in (in_numpy, "read-only"), (in_twingrad, "must not write"):
+        op = tg.custom_op("twice", kernel=lambda x: x * 2, backward=backward)
+        with pytest.raises(Exception, match=cause):
+            tg.vjp(lambda x, op=op: op(x) + x, X, X.copy())
+
+
+def test_a_kernel_may_return_a_numpy_scalar():
+    op = tg.custom_op("total", kernel=lambda x: x.numpy().sum(), composite=tg.sum)
+    assert op(X).item() == pytest.approx(15) and op(X).dtype == tg.float64
+
+
 def test_a_call_that_has_returned_is_refused():
     calls = []
     op = tg.custom_op("keep", kernel=tg.clone, backward=lambda c: calls.append(c) or c.grad())

@@ -12,7 +12,7 @@ from twingrad.torch._tensors import from_torch, is_inexact, to_torch
 
 # What each dynamic size grows by. The first that the export allows is tried.
 GROWTHS = (1, 2, 4, 8)
-# How often PyTorch's own change, when its inputs change in their last bits, a difference may be.
+# How often PyTorch's own change, when the last bits of all its values change, a difference may be.
 MARGIN = 30
 # Relative, for gradients: some of its float64 backward kernels have constants in float32.
 LEAST_TOLERANCE = 1e-7
@@ -21,8 +21,6 @@ LEAST_TOLERANCE = 1e-7
 def require_agreement(
     program: tg.Program, exported: ExportedProgram, tensor_names: dict[str, str]
 ) -> None:
-    if exported.example_inputs is None:
-        raise tg.Error("save_program: the export has no example_inputs to check the program on")
     args, kwargs = exported.example_inputs
     order = exported.call_spec.in_spec.child(1).context
     arguments = _pytree.tree_leaves((args, {name: kwargs[name] for name in order}))
@@ -89,7 +87,9 @@ class _Pair:
             else:
                 others = [other[name] for other in disturbed if other[name].shape == y.shape]
                 noise = max((_largest(other - y) for other in others), default=0)
-                share = max(8 * torch.finfo(y.dtype).eps, 0 if is_output else LEAST_TOLERANCE)
+                # The rounding inside an op may grow with its size, as in interpolation.
+                share = torch.finfo(y.dtype).eps * (8 if y.dtype.to_real().itemsize < 4 else 1000)
+                share = share if is_output else max(share, LEAST_TOLERANCE)
                 tolerance = MARGIN * noise + share * (_largest(y) if is_output else max(gradients))
                 # Where PyTorch's gradient is not finite, ours may be.
                 same = (x == y) | (x.isnan() & y.isnan() if is_output else ~y.isfinite())
@@ -118,8 +118,7 @@ class _Pair:
         return grown if has_grown else None
 
     def in_torch(self, arguments: list[Any], seed: int = 0) -> dict[str, torch.Tensor]:
-        """A seed other than 0 disturbs the last bits of all inputs and weights."""
-        draws = torch.Generator().manual_seed(seed)
+        """A seed other than 0 disturbs the last bits of all the values on the way."""
         tensors = {**self._exported.constants, **self._exported.state_dict}
         given, input_names = iter(arguments), iter(self._program.input_names)
         copies: dict[str, torch.Tensor] = {}
@@ -130,13 +129,12 @@ class _Pair:
             if isinstance(x, torch.Tensor):
                 name = next(input_names) if is_input else self._tensor_names.get(spec.target, "")
                 copy = x.detach().clone()
-                if is_inexact(x) and (is_input or name in self._variables):
-                    signs = torch.randint(-2, 3, x.shape, generator=draws).to(x.device) * bool(seed)
-                    copy += copy * signs * torch.finfo(x.dtype).eps
-                    copy.requires_grad_(name in self._variables)
+                copy.requires_grad_(is_inexact(x) and name in self._variables)
                 x = copies.setdefault(name or spec.target, copy)
             flat.append(x)
-        outputs = [y for y in self._exported.graph_module(*flat) if isinstance(y, torch.Tensor)]
+        graph = self._exported.graph_module
+        run = _Disturbed(graph, seed).run if seed else graph
+        outputs = [y for y in run(*flat) if isinstance(y, torch.Tensor)]
         results = {f"output {k}": y for k, y in enumerate(outputs)}
         variables = {name: x for name, x in copies.items() if x.requires_grad}
         gradients = [torch.zeros_like(x) for x in variables.values()]
@@ -162,6 +160,22 @@ class _Pair:
             gradients = tg.grad(moving, [*variables.values()], weights, allow_unused=True)
         results |= {f"the gradient for {n}": g for n, g in zip(variables, gradients, strict=True)}
         return {name: to_torch(y) for name, y in results.items()}
+
+
+class _Disturbed(torch.fx.Interpreter):  # type: ignore[misc]
+    def __init__(self, graph: torch.fx.GraphModule, seed: int) -> None:
+        super().__init__(graph)
+        self._draws = torch.Generator().manual_seed(seed)
+
+    def run_node(self, node: torch.fx.Node) -> Any:
+        y = super().run_node(node)
+        returns = getattr(getattr(node.target, "_schema", None), "returns", ())
+        # A view must stay one, for the writes through it.
+        is_fresh = node.op == "placeholder" or (returns and not returns[0].alias_info)
+        if not is_fresh or not is_inexact(y):
+            return y
+        steps = torch.randint(-2, 3, y.shape, generator=self._draws).to(y.device, y.dtype)
+        return y * (1 + steps * torch.finfo(y.dtype).eps)
 
 
 def _weights(y: torch.Tensor) -> torch.Tensor:

@@ -104,6 +104,52 @@ def _unfold(call: Call) -> str:
     return f"movedim({windows}, {dim + 1}, -1)"
 
 
+def _strided_places(call: Call) -> str:
+    """Where a view's elements are in `self`, if that starts its storage and fills it in order."""
+    base = call.value("self").meta["val"]
+    if not base.is_contiguous() or base.storage_offset() != 0:
+        raise Unsupported("on a view")
+    terms = [
+        f"arange({call.text_of(size)})[...{', None' * behind}] * {call.text_of(stride)}"
+        for behind, (size, stride) in enumerate(
+            zip(call.value("size")[::-1], call.value("stride")[::-1], strict=True)
+        )
+    ]
+    return " + ".join(["{storage_offset:or_0}", *terms])
+
+
+def _nearest(rank: int, shift: float) -> Rule:
+    """A position that should be whole may round down in PyTorch, and a model is trained with that.
+
+    Its kernel for small images always works in float32, and drops a factor that keeps or doubles a
+    size.
+    """
+
+    def rule(call: Call) -> str:
+        factors = call.value("scale_factors")
+        olds = [f"size({{input}}, {dim})" for dim in range(-rank, 0)]
+        news = [call.text_of(size) for size in call.value("output_size") or ()] or [
+            f'item(cast({old} * {factor}, "int64"))'
+            for old, factor in zip(olds, factors, strict=True)
+        ]
+        is_small = f"({' + '.join(news)} <= 128)" if rank == 2 else "False"
+        is_double = call.example.dtype == torch.float64
+        work = f'["float64", "float32"][{is_small} * 1]' if is_double else '"float32"'
+        text = "{input}"
+        for k, (old, new) in enumerate(zip(olds, news, strict=True)):
+            step = f"full([], {old}, {work}) / {new}"
+            if factors:
+                drops = (
+                    f"{is_small} * (({new} == {old}) + ({new} == 2 * {old}))" if not shift else 0
+                )
+                step = f"[full([], 1 / {factors[k]}, {work}), {step}][{drops}]"
+            at = f'cast((arange({new}, dtype={work}) + {shift}) * ({step}), "float32")'
+            text = f'index_select({text}, {k - rank}, clamp(cast({at}, "int64"), max={old} - 1))'
+        return text
+
+    return rule
+
+
 def _elu(call: Call) -> str:
     if call.value("scale") == 1 and call.value("input_scale") == 1:
         return "elu({self}, {alpha})"
@@ -126,7 +172,8 @@ RULES: dict[str, Rule] = {
     "fmod": '{self} - div({self}, {other}, "trunc") * {other}',
     "clamp_min": "clamp({self}, {min})",
     "clamp_max": "clamp({self}, max={max})",
-    "hardtanh": "clamp({self}, {min_val}, {max_val})",
+    "hardtanh": "where(logical_or({self} <= {min_val}, {self} >= {max_val}), "
+    "detach(clamp({self}, {min_val}, {max_val})), {self})",
     "where": "where({condition}, cast({self}, {result}), cast({other}, {result}))",
     "elu": _elu,
     "softplus": "where({self} * {beta} > {threshold}, {self}, softplus({self}, {beta}))",
@@ -172,6 +219,8 @@ RULES: dict[str, Rule] = {
     "expand": _expand,
     "split_with_sizes": "split({self}, {split_sizes}, {dim})",
     "unfold": _unfold,
+    "as_strided": lambda call: f"flatten({{self}})[{_strided_places(call)}]",
+    "as_strided_scatter": lambda call: _written(_strided_places(call), "{src}"),
     "repeat": "tile({self}, {repeats})",
     "repeat_interleave": "repeat_interleave({self}, {repeats}, {dim})",
     "repeat_interleave.Tensor": "repeat_interleave(arange(size({repeats}, 0)), {repeats})",
@@ -220,10 +269,8 @@ RULES: dict[str, Rule] = {
         for n in (1, 2, 3)
     },
     **{f"max_pool{n}d": f"max_pool{n}d({_POOLED}, {{dilation}}, {{ceil_mode}})" for n in (1, 2, 3)},
-    **{
-        f"upsample_nearest{n}d.vec": "interpolate({input}, {output_size}, {scale_factors})"
-        for n in (1, 2, 3)
-    },
+    **{f"upsample_nearest{n}d.vec": _nearest(n, 0) for n in (1, 2, 3)},
+    **{f"_upsample_nearest_exact{n}d.vec": _nearest(n, 0.5) for n in (1, 2, 3)},
     **{
         f"upsample_{mode}{n}d.vec": "interpolate({input}, {output_size}, {scale_factors}, "
         f'"{mode}", {{align_corners}})'

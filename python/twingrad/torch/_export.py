@@ -9,6 +9,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
+from torch.utils import _pytree
 
 import twingrad as tg
 from twingrad.torch._agreement import require_agreement
@@ -26,11 +27,9 @@ def save_program(path: str | os.PathLike[str], exported: ExportedProgram) -> Non
     others. If they differ, or if any op is unsupported, this raises `twingrad.Error` and leaves the
     file as it was.
     """
-    if not isinstance(exported, ExportedProgram):
-        kind = type(exported).__name__
-        raise tg.Error(f"save_program: expected the result of torch.export.export, got a {kind}")
+    _require_faithful(exported)
     try:
-        writer = _Writer(decomposed(exported))
+        writer = _Writer(decomposed(exported), exported._guards_code)
     except Unsupported as reason:
         raise tg.Error(f"save_program: a program cannot work {reason}") from None
     with tempfile.TemporaryDirectory() as folder:
@@ -41,8 +40,29 @@ def save_program(path: str | os.PathLike[str], exported: ExportedProgram) -> Non
     tg.save_program(path, program)
 
 
+def _require_faithful(exported: ExportedProgram) -> None:
+    """The check cannot see where an export differs from its model, so those kinds are refused."""
+    if not isinstance(exported, ExportedProgram):
+        fault = f"expected the result of torch.export.export, got a {type(exported).__name__}"
+    elif exported.example_inputs is None:
+        fault = "the export has no example_inputs to check the program on"
+    elif exported.dialect != "TRAINING":
+        fault = "pass the export as it was before run_decompositions, which forgets detach"
+    else:
+        inputs = _pytree.tree_leaves(exported.example_inputs)
+        inputs = [x for x in inputs if isinstance(x, torch.Tensor)]
+        held = [*inputs, *exported.state_dict.values(), *exported.constants.values()]
+        if any(getattr(x, "layout", None) != torch.strided for x in held):
+            fault = "the model's inputs, weights and constants must be dense tensors"
+        elif len(set(map(id, inputs))) < len(inputs):
+            fault = "one tensor is the example for two inputs, which the export then takes for one"
+        else:
+            return
+    raise tg.Error(f"save_program: {fault}")
+
+
 class _Writer:
-    def __init__(self, exported: ExportedProgram) -> None:
+    def __init__(self, exported: ExportedProgram, guards: list[str]) -> None:
         self._exported = exported
         self._names = Names()
         self._parameters: dict[str, tg.Tensor] = {}
@@ -62,7 +82,7 @@ class _Writer:
                 self._store(node, spec.target, spec.kind == InputKind.PARAMETER)
         sizes = Sizes(exported, self._names)
         declarations = [sizes.declaration(node) for node in inputs]
-        lines = sizes.statements(arguments)
+        lines = sizes.statements(arguments, [*guards, *exported._guards_code])
         lines += self._precision([node for _, node in placeholders], inputs)
         lines += self._body()
         code = "".join(f"{line}\n" for line in lines)
@@ -77,9 +97,7 @@ class _Writer:
         names.known[node] = names.text_of(example) if is_constant else names.fresh(node.name)
 
     def _store(self, node: Node, target: str, is_parameter: bool) -> None:
-        x = {**self._exported.constants, **self._exported.state_dict}.get(target)
-        if not isinstance(x, torch.Tensor) or x.layout != torch.strided:
-            raise Unsupported(f"with {target}, which is no dense tensor")
+        x = {**self._exported.constants, **self._exported.state_dict}[target]
         dtype_name(x.dtype)
         # Tied weights have several names, and must stay one parameter.
         memory = (x.data_ptr() or target, x.dtype, x.shape, x.stride(), x.requires_grad)

@@ -45,7 +45,9 @@ def decomposed(exported: ExportedProgram) -> ExportedProgram:
 
 
 def _with_decompositions(exported: ExportedProgram, table: dict[Any, Any]) -> ExportedProgram:
-    with _stops_marked(exported), warnings.catch_warnings():
+    # With oneDNN, the decomposition of an LSTM gives its states a dim too many.
+    without_onednn = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+    with _stops_marked(exported), without_onednn, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # They are about PyTorch's own code.
         return exported.run_decompositions(dict(table))
 

@@ -26,7 +26,7 @@ class Sizes:
         sizes = [self._size(size, f"{name}_{dim}") for dim, size in enumerate(example.shape)]
         return f"{name}: {dtype_name(example.dtype)}[{', '.join(sizes)}]"
 
-    def statements(self, arguments: list[Node]) -> list[str]:
+    def statements(self, arguments: list[Node], guards: list[str]) -> list[str]:
         """For all the declared inputs. `arguments` are the model's, with the constant ones."""
         lines, conditions = [], []
         for size in [size for size in self._named if not size.is_Symbol]:
@@ -42,7 +42,7 @@ class Sizes:
                 conditions.append(f"{self._named[size]} >= {bounds.lower}")
             if size in self._named and bounds.upper < 2**62:
                 conditions.append(f"{self._named[size]} <= {bounds.upper}")
-        conditions += self._guards(arguments)
+        conditions += self._guards(arguments, guards)
         return lines + [
             f'require({condition}, "the model was exported for {condition}")'
             for condition in dict.fromkeys(conditions)
@@ -60,24 +60,28 @@ class Sizes:
         return self._named[size.node.expr]
 
     # Branches on sizes, among other things, leave conditions such as "L['x'].size()[0] % 2 == 0".
-    def _guards(self, arguments: list[Node]) -> list[str]:
+    def _guards(self, arguments: list[Node], guards: list[str]) -> list[str]:
         signature = self._exported.module_call_graph[0].signature
         args, kwargs = _pytree.tree_unflatten(arguments, signature.in_spec)
         by_name = {**dict(zip(signature.forward_arg_names or (), args, strict=False)), **kwargs}
-        scope = {"L": {"args": args, "kwargs": kwargs, "flat_args": arguments, **by_name}}
+        scope = {"args": args, "kwargs": kwargs, "flat_args": arguments}
+        for name in by_name:  # A `*rest` is named rest_0, rest_1 and so on.
+            if numbered := re.fullmatch(r"(.+)_0", name):
+                scope[numbered[1]] = args[list(by_name).index(name) :]
+        scope |= by_name
 
         def size_in(match: re.Match[str]) -> str:
-            node = eval(match[1], scope)
+            node = eval(match[1], {"L": scope})
             return self._size(node.meta["val"].shape[int(match[2])], "size")
 
         conditions = []
-        for guard in self._exported._guards_code:
+        for guard in guards:
             try:
                 plain = re.sub(r"(L\[[^\s()]*?)\.size\(\)\[(\d+)\]", size_in, guard)
                 conditions.append(ast.unparse(_InLanguage().visit(ast.parse(plain, mode="eval"))))
             except (AttributeError, LookupError, ValueError) as error:
                 message = f"save_program: cannot keep the export's condition {guard}"
-                raise Error(f"{message}; give each dynamic size a named Dim") from error
+                raise Error(message) from error
         return conditions
 
 

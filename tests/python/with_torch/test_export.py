@@ -5,6 +5,7 @@ from models import FourierOperator, GraphAttention, PaiNN
 from torch import nn
 from torch.export import Dim, export
 from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
 
 import twingrad as tg
 from twingrad.torch import _aten, save_program
@@ -95,6 +96,7 @@ def test_sizes_may_depend_on_values(saved):
         lambda x: torch.where(x > 0, 0.1, 0.2) + torch.where(x > 0, 1, x),
         lambda x: x.float() * x[0, 0],
         lambda x: x - x // 0.3,
+        lambda x: (2 * x).fill_diagonal_(7),
         lambda x: x.unfold(0, 2, 2)
         + torch.cdist(x, x + 1, compute_mode="use_mm_for_euclid_dist")[..., None][:2],
         lambda x: (y := x.clone(), y.diagonal(1).mul_(3))[0].masked_scatter(x > 1, x.T),
@@ -111,6 +113,60 @@ def test_ops_that_need_more_than_a_renaming(saved, f):
         else torch.from_dlpack(outputs)
     )
     assert_close(ours, f(x), rtol=1e-13, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear"])
+@pytest.mark.parametrize("new", [{"size": (3, 22)}, {"size": (131, 46)}, {"scale_factor": 1.1}])
+def test_interpolation_picks_pytorchs_pixels_at_every_size(saved, dtype, mode, new):
+    def f(x):
+        return nn.functional.interpolate(x, mode=mode, **new)
+
+    program = saved(f, (torch.randn(1, 1, 5, 21, dtype=dtype),), ({3: Dim.AUTO},))
+    for width in range(2, 110):
+        x = torch.randn(1, 1, 5, width, dtype=dtype)
+        assert_close(
+            torch.from_dlpack(program(x)), f(x), rtol=0, atol=1000 * torch.finfo(dtype).eps
+        )
+
+
+def test_an_export_keeps_its_conditions_through_a_file(tmp_path):
+    class Pad(nn.Module):
+        def forward(self, *xs):
+            return xs[0] if xs[1].size(0) % 4 == 0 else -xs[0]
+
+    exported = export(
+        Pad(), (torch.ones(2), torch.ones(9)), dynamic_shapes=((None, {0: Dim.AUTO}),)
+    )
+    torch.export.save(exported, tmp_path / "m.pt2")
+    save_program(tmp_path / "m.safetensors", torch.export.load(tmp_path / "m.pt2"))
+    program = tg.load_program(tmp_path / "m.safetensors")
+    assert program(np.ones(2), np.ones(5)).tolist() == [-1, -1]
+    with pytest.raises(tg.Error, match="was exported for"):
+        program(np.ones(2), np.ones(16))
+
+
+def test_exports_that_differ_from_their_models_are_refused(tmp_path):
+    x = torch.randn(3, 1)
+    with pytest.raises(tg.Error, match="example for two inputs"):
+        save_program(tmp_path / "m", export(nn.PairwiseDistance(), (x, x)))
+    with pytest.raises(tg.Error, match="before run_decompositions"):
+        save_program(tmp_path / "m", export(nn.Tanh(), (x,)).run_decompositions())
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: nn.functional.softplus(x * 1e-3) - np.log(2),
+        lambda x: x.half().softmax(-1).to(x.dtype) * x,
+        lambda x: nn.functional.interpolate(x[None, None], None, 2, "bilinear", True),
+        nn.LSTM(64, 4, dtype=torch.float32),
+    ],
+)
+def test_rounding_does_not_fail_the_check(saved, f):
+    x = torch.randn(64, 64, dtype=torch.float32)
+    ours, theirs = (tree_leaves(g(x)) for g in (saved(f, (x,)), f))
+    assert_close([*map(torch.from_dlpack, ours)], theirs, rtol=1e-3, atol=1e-4)
 
 
 def test_tied_and_frozen_weights_stay_so(saved):

@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
 import twingrad as tg
 from twingrad.torch import gradcheck
@@ -45,6 +46,62 @@ def test_a_kernel_is_judged_in_its_own_dtype(dtype, reference):
         assert (
             gradcheck(kernel(backward=fault), inputs(dtype), reference=reference).verdict == "fail"
         )
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("has_reference", [False, True])
+def test_terms_that_cancel_inside_a_right_kernel_do_not_fail_it(dtype, has_reference):
+    def attention(x):
+        return F.scaled_dot_product_attention(*x.view(4, 1, 1, 64, 64)[:3], is_causal=True)
+
+    for f, reference in (
+        (torch.tanh, lambda x: 2 * (2 * x).sigmoid() - 1),
+        (F.gelu, F.gelu),
+        (lambda x: x * x.sigmoid(), F.silu),
+        (attention, attention),
+    ):
+        x = torch.randn(32, 512).to(dtype)
+        assert gradcheck(f, x, reference=reference if has_reference else None)
+
+
+@pytest.mark.parametrize(
+    ("f", "backward"),
+    [
+        (lambda x: x.softmax(-1), lambda x, g: x.softmax(-1) * g),
+        (lambda x: F.rms_norm(x, x.shape[-1:]), lambda x, g: g / x.std(-1, keepdim=True)),
+    ],
+)
+def test_a_missing_sum_over_a_long_row_fails(f, backward):
+    class Kernel(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return f(x)
+
+        @staticmethod
+        def backward(ctx, g):
+            return backward(*ctx.saved_tensors, g)
+
+    x = torch.randn(4, 32000, dtype=torch.bfloat16)
+    assert gradcheck(Kernel.apply, x, reference=f).verdict == "fail"
+    assert gradcheck(f, x, reference=f)
+
+
+def test_a_reference_does_not_hide_what_a_wider_dtype_shows():
+    def mismatched(x):
+        rough = F.gelu(x, approximate="tanh")
+        return F.gelu(x).detach() + (rough - rough.detach())
+
+    x = torch.randn(64, 64, dtype=torch.bfloat16)
+    assert gradcheck(mismatched, x, reference=F.gelu).verdict == "fail"
+
+
+def test_a_reference_is_widened_and_modes_do_not_matter():
+    norm = torch.nn.LayerNorm(64, dtype=torch.float32)
+    with torch.inference_mode():
+        x = torch.randn(8, 64, dtype=torch.float32)
+        assert gradcheck(norm, x, reference=lambda x: norm(x.float()).to(x.dtype))
+    assert gradcheck(lambda x: x * torch.randn_like(x), x)
 
 
 def test_a_reference_judges_the_value_too():
