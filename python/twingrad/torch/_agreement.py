@@ -26,8 +26,12 @@ def require_agreement(
     arguments = _pytree.tree_leaves((args, {name: kwargs[name] for name in order}))
     pair = _Pair(program, exported, tensor_names)
     with torch.enable_grad(), tg.enable_grad():
-        pair.choose_variables(arguments)
-        pair.compare(arguments, pair.in_torch(arguments))
+        try:
+            expected = pair.in_torch(arguments)
+        except RuntimeError:
+            pair.choose_variables(arguments)
+            expected = pair.in_torch(arguments)
+        pair.compare(arguments, expected)
         for growth in GROWTHS:
             grown = pair.grown(arguments, growth)
             if grown is None:
@@ -58,17 +62,15 @@ class _Pair:
     def choose_variables(self, arguments: list[Any]) -> None:
         """Leaves out those for which PyTorch has no derivative, as through `//`."""
 
-        def works_for(*variables: str) -> bool:
-            self._variables = set(variables)
+        def works_for(variable: str) -> bool:
+            self._variables = {variable}
             try:
                 self.in_torch(arguments)
             except RuntimeError:
                 return False
             return True
 
-        wanted = sorted(self._variables)
-        if not works_for(*wanted):
-            self._variables = set(filter(works_for, wanted))
+        self._variables = set(filter(works_for, sorted(self._variables)))
 
     def compare(self, arguments: list[Any], expected: dict[str, torch.Tensor]) -> None:
         try:

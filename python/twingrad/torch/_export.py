@@ -64,6 +64,7 @@ def _require_faithful(exported: ExportedProgram) -> None:
 class _Writer:
     def __init__(self, exported: ExportedProgram, guards: list[str]) -> None:
         self._exported = exported
+        self._tensors = {**exported.constants, **exported.state_dict}
         self._names = Names()
         self._parameters: dict[str, tg.Tensor] = {}
         self._buffers: dict[str, tg.Tensor] = {}
@@ -97,7 +98,7 @@ class _Writer:
         names.known[node] = names.text_of(example) if is_constant else names.fresh(node.name)
 
     def _store(self, node: Node, target: str, is_parameter: bool) -> None:
-        x = {**self._exported.constants, **self._exported.state_dict}[target]
+        x = self._tensors[target]
         dtype_name(x.dtype)
         # Tied weights have several names, and must stay one parameter.
         memory = (x.data_ptr() or target, x.dtype, x.shape, x.stride(), x.requires_grad)
