@@ -43,13 +43,23 @@ TG_DEVICE State fold_together(const Block& block, int count, const Term& term) {
   return published(block, states[0]);
 }
 
+template <class State>
+struct Scanned {
+  /// The fold of all the terms.
+  State all;
+  /// Whether any `emit` returned true.
+  bool is_flagged;
+};
+
 /// Calls `emit(i, before, through)` with the folds of the terms before term i, if there are any,
-/// and through it. Returns the fold of all. In each round, a lane takes a run of adjacent terms.
+/// and through it. In each round, a lane takes a run of adjacent terms.
 template <class State, class Term, class Emit>
-TG_DEVICE State scan_together(const Block& block, int count, const Term& term, const Emit& emit) {
+TG_DEVICE Scanned<State> scan_together(const Block& block, int count, const Term& term,
+                                       const Emit& emit) {
   constexpr int kRun = 4;
   State* const states = block.shared<State>();
   State carry{};
+  bool is_flagged = false;
   for (int first = 0; first < count; first += kRun * block.lanes) {
     const int runs = (count - first + kRun - 1) / kRun;
     const int last = (runs < block.lanes ? runs : block.lanes) - 1;
@@ -66,19 +76,21 @@ TG_DEVICE State scan_together(const Block& block, int count, const Term& term, c
           states[lane] = states[(lane & -half) - 1].then(states[lane]);
       });
     }
-    block.phase([&](int lane) {
-      if (lane > last) return;
+    is_flagged |= block.any([&](int lane) {
+      if (lane > last) return false;
+      bool flags = false;
       State state = lane == 0 ? carry : states[lane - 1];
       const int begin = first + kRun * lane;
       for (int i = begin; i < begin + kRun && i < count; ++i) {
         const State before = state;
         const State own = term(i);
         state = i == 0 ? own : before.then(own);
-        emit(i, before, state);
+        flags |= emit(i, before, state);
       }
       if (lane == last) states[last] = state;
+      return flags;
     });
     carry = published(block, states[last]);
   }
-  return carry;
+  return {carry, is_flagged};
 }

@@ -8,6 +8,7 @@
 //   block.index, block.lanes
 //   block.shared<T>()   the shared memory, which starts with no values
 //   block.phase(g)      calls `g(lane)` on each lane, and then waits for them all
+//   block.any(g)        a phase that tells every lane whether any `g(lane)` returned true
 //   block.once(g)       calls `g()` on one lane, and does not wait
 //
 // On a GPU every lane runs the code between the phases, so that code writes to no memory, and a

@@ -30,6 +30,10 @@ template <class W> class Scaled {
   TG_DEVICE explicit operator W() const { return shifted(fraction_, exponent_); }
   TG_DEVICE W fraction() const { return fraction_; }
   TG_DEVICE std::int64_t exponent() const { return exponent_; }
+  /// The base-2 logarithm of its size, to within 1.
+  TG_DEVICE double logb() const {
+    return ::logb(size_of(fraction_)) + static_cast<double>(exponent_);
+  }
 
   TG_DEVICE Scaled operator*(const Scaled& b) const {
     return Scaled(fraction_ * b.fraction_, exponent_ + b.exponent_);
@@ -54,7 +58,7 @@ template <class W> class Scaled {
     if constexpr (kIsComplex<W>) {
       return ::fmax(::fabs(x.real()), ::fabs(x.imag()));
     } else {
-      return ::fabs(x);
+      return ::fabs(static_cast<double>(x));
     }
   }
 

@@ -172,6 +172,56 @@ TEST_F(GpuLines, APartWhoseProductLeavesTheRangeDoesNotSpoilAScan) {
   EXPECT_TRUE(has_values(slice(g, 0, 2, 200), Values(198, 0)));
 }
 
+TEST_F(GpuLines, APartWhoseSumOverflowsDoesNotSpoilACumsum) {
+  Values terms(200, 0);
+  terms[0] = -0x1p1023;
+  terms[64] = terms[65] = 0x1p1023;
+  EXPECT_TRUE(has_values(slice(cumsum(tensor(terms), 0), 0, 65, 200), Values(135, 0x1p1023)));
+}
+
+TEST_F(GpuLines, ARecurrenceStaysAtAnUnstableFixedPoint) {
+  // h = a h + (1 - a) is 1 for ever, and no step rounds.
+  const Tensor factors = tensor({2.0, -1.5, 1.125, 1 + 0x1p-10});
+  const Tensor turning = complex(tensor({0.75, 1.0}), tensor({0.75, -0.125}));
+  for (In each : {factors, cast(factors, kFloat32), turning}) {
+    for (const Shape& shape : {Shape{100, 1}, {2000, 1}, {40'000, 1}, {3000, 5}}) {
+      const Tensor a = reshape(each, {-1, 1, 1}) * ones(shape, {each.dtype()});
+      for (const bool reverse : {false, true}) {
+        const Tensor is_first = unsqueeze(arange(shape[0]) == (reverse ? shape[0] - 1 : 0), 1);
+        const Tensor h = linear_scan(a, where(is_first, 1, 1 - a), 1, {reverse});
+        EXPECT_TRUE(is_close(h, ones_like(h), 0, 1e-12)) << each.dtype() << shape << reverse;
+      }
+    }
+  }
+}
+
+TEST_F(GpuLines, AnEarlierLargeTermDoesNotHideThatLaterOnesCancel) {
+  Values a(300, 3);
+  Values b(300, -2);
+  b[0] = 1e200;
+  a[1] = 0;
+  b[1] = 1;
+  EXPECT_TRUE(has_values(slice(linear_scan(tensor(a), tensor(b), 0), 0, 1, 300), Values(299, 1)));
+}
+
+TEST_F(GpuLines, AnInfiniteFactorMeetsTermsOnlyOnceTheyAreAdded) {
+  for (const int64_t length : {16, 3000, 40'000}) {
+    for (const int64_t at : {int64_t{6}, length - 7}) {
+      Values factors(length, 1);
+      factors[at] = kInf;
+      const Tensor x = variable(factors);
+      const auto spike = [&](int64_t i) { return cast(arange(length) == i, kFloat64); };
+      const auto first_slope = [&](In g) {
+        return select(grad(cumprod(x, 0), x, {.grad_outputs = {g}}), 0, 0);
+      };
+      EXPECT_TRUE(has_values(first_slope(2 * spike(at) - spike(at + 5)), {kInf})) << length;
+      EXPECT_TRUE(has_values(first_slope(spike(0) + spike(at) - spike(at + 5)), {1})) << length;
+      const Tensor h = linear_scan(detach(x), 2 * spike(0) - spike(at - 1), 0);
+      EXPECT_TRUE(has_values(slice(h, 0, at, length), Values(length - at, kInf))) << length;
+    }
+  }
+}
+
 TEST_F(GpuLines, TheFirstNanAndTheFirstTieWinAcrossLanesAndPieces) {
   Values values(50'000, 1);
   values[300] = values[513] = values[41'000] = 2;

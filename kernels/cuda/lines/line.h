@@ -121,7 +121,8 @@ class Line {
   };
 
   /// Calls `emit(spot, state)` with the fold of the terms up to each position, or with `empty`.
-  /// No term may read what an `emit` writes.
+  /// No term may read what an `emit` writes. If one of those states `depends_on_order`, the
+  /// positions are emitted again, with the terms folded one by one.
   template <class State, class Term, class Emit>
   TG_DEVICE void scan(Order order, const State& empty, const Term& term, const Emit& emit) {
     const int step = steps_++;
@@ -131,17 +132,19 @@ class Line {
     const auto spot_of = [&](int i) {
       return spot(order.reverse ? own_.end - 1 - (i - earlier) : own_.begin + (i - earlier));
     };
-    const auto state = scan_together<State>(
+    const Scanned<State> scanned = scan_together<State>(
         block_, earlier + own_length(),
         [&](int i) {
           return i < earlier ? kept<State>(step, order.reverse ? pieces_ - 1 - i : i)
                              : State(term(spot_of(i)));
         },
         [&](int i, const State& before, const State& through) {
-          if (writes() && i >= earlier)
-            emit(spot_of(i), !order.exclusive ? through : i == 0 ? empty : before);
+          if (!writes() || i < earlier) return false;
+          emit(spot_of(i), !order.exclusive ? through : i == 0 ? empty : before);
+          return depends_on_order(through);
         });
-    keep(step, state);
+    keep(step, scanned.all);
+    if (scanned.is_flagged) scan_alone(order, empty, term, emit);
   }
 
   /// Calls `f()` once for the line.
@@ -181,6 +184,32 @@ class Line {
     const int64_t row = lines_.row_at(position);
     return {(cell_.slab * lines_.rows + row) * lines_.columns + cell_.column, index(), row,
             cell_.column};
+  }
+
+  template <class State>
+  TG_DEVICE static bool depends_on_order(const State& state) {
+    if constexpr (requires { state.depends_on_order(); }) {
+      return state.depends_on_order();
+    } else {
+      return false;
+    }
+  }
+
+  // On one lane, and from the start of the line, since the earlier pieces' states are no better.
+  template <class State, class Term, class Emit>
+  TG_DEVICE void scan_alone(Order order, const State& empty, const Term& term,
+                            const Emit& emit) const {
+    const int64_t count = order.reverse ? all_.end - own_.begin : own_.end - all_.begin;
+    block_.phase([&](int lane) {
+      State state = empty;
+      for (int64_t i = 0; lane == 0 && i < count; ++i) {
+        const Spot at = spot(order.reverse ? all_.end - 1 - i : all_.begin + i);
+        const State before = state;
+        const State own = term(at);
+        state = i == 0 ? own : before.then(own);
+        if (i >= count - own_.length()) emit(at, order.exclusive ? before : state);
+      }
+    });
   }
 
   template <class F>

@@ -25,11 +25,11 @@ void scan_lines(const Array& x, const Attrs& attrs, State empty, Term term, Emit
 struct Cumsum {
   template <class T>
   static void run(Arrays in, Arrays out, const Attrs& attrs) {
-    using State = Sum<Wide<T>>;
+    using State = Total<T>;
     const T* const x = data<T>(in[0]);
     T* const y = data<T>(out[0]);
     scan_lines(
-        in[0], attrs, State{}, [=] TG_DEVICE(Spot at) { return State{Wide<T>(x[at.element])}; },
+        in[0], attrs, State{}, [=] TG_DEVICE(Spot at) { return State::of(Wide<T>(x[at.element])); },
         [=] TG_DEVICE(Spot at, State total) { y[at.element] = T(total.over(1)); });
   }
 };

@@ -24,22 +24,57 @@ struct Product {
   Scaled<W> value;
 };
 
+/// How far the factors of a linear recurrence enlarge its terms, in base-2 logarithms.
+struct Growth {
+  TG_DEVICE static Growth of(double modulus, double logb_of_term) {
+    return {isnan(modulus) ? HUGE_VAL : ::log2(modulus), 0, logb_of_term};
+  }
+
+  TG_DEVICE Growth then(const Growth& later) const {
+    return {factor + later.factor, ::fmax(gain + later.factor, later.gain),
+            ::fmax(largest + later.factor, later.largest)};
+  }
+
+  /// The product of all the factors.
+  double factor;
+  /// The most that a term is multiplied by.
+  double gain;
+  /// The largest term, once it is multiplied.
+  double largest;
+};
+
 /// The map from h to `factor` h + `value`, or to `value` alone if it restarts. With `Absorbs`, a
 /// zero factor or h gives 0 even against an infinity or a NaN.
 template <class W, bool Absorbs>
 struct Affine {
   TG_DEVICE static Affine of(W factor, W value, bool restarts) {
-    return {Scaled<W>(factor), Scaled<W>(value), restarts || (Absorbs && factor == W(0))};
+    const Scaled<W> term(value);
+    Growth growth{};  // Integers do not round.
+    if constexpr (kIsComplex<W>) {
+      growth = Growth::of(::hypot(factor.real(), factor.imag()), term.logb());
+    } else if constexpr (!std::is_integral_v<W>) {
+      growth = Growth::of(::fabs(factor), term.logb());
+    }
+    return {Scaled<W>(factor), term, growth, restarts || (Absorbs && factor == W(0))};
   }
 
   TG_DEVICE Affine then(const Affine& later) const {
     if (later.restarts) return later;
     const Scaled<W> carried = Absorbs ? chain_both(later.factor, value) : later.factor * value;
-    return {factor * later.factor, carried + later.value, restarts};
+    return {factor * later.factor, carried + later.value, growth.then(later.growth), restarts};
+  }
+
+  /// One step at a time, terms cancel before later factors enlarge them. Composed maps enlarge them
+  /// first: h = 2 h - 1 from h = 1 becomes 2ⁿ - (2ⁿ - 1), and an infinite factor gives inf - inf.
+  TG_DEVICE bool depends_on_order() const {
+    constexpr double kSpareBits = 8;
+    return growth.gain > kSpareBits &&
+           !(growth.largest < HUGE_VAL && growth.largest <= value.logb() + kSpareBits);
   }
 
   Scaled<W> factor;
   Scaled<W> value;
+  Growth growth;
   bool restarts;
 };
 

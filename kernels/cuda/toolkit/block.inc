@@ -26,6 +26,14 @@ struct Block {
   }
 
   template <class F>
+  __device__ bool any(const F& f) const {
+    const bool own = f(lane_);
+    if (lanes > 32) return __syncthreads_or(own) != 0;
+    __syncwarp(warp_mask_);  // A vote alone does not order accesses to memory.
+    return __any_sync(warp_mask_, own) != 0;
+  }
+
+  template <class F>
   __device__ void once(const F& f) const {
     if (lane_ == 0) f();
   }

@@ -16,6 +16,13 @@ struct Block {
   }
 
   template <class F>
+  bool any(const F& f) const {
+    bool found = false;
+    phase([&](int lane) { found |= f(lane); });
+    return found;
+  }
+
+  template <class F>
   void once(const F& f) const {
     f();
   }
