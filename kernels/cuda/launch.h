@@ -5,11 +5,14 @@
 // `launch_blocks(blocks, f)` calls `f(block)` for each block, likewise. A block is a few threads,
 // its lanes, which share memory and work in phases:
 //
-//   block.index, block.lanes
+//   block.index, block.stage, block.lanes
 //   block.shared<T>()   the shared memory, which starts with no values
 //   block.phase(g)      calls `g(lane)` on each lane, and then waits for them all
 //   block.any(g)        a phase that tells every lane whether any `g(lane)` returned true
 //   block.once(g)       calls `g()` on one lane, and does not wait
+//
+// With several `blocks.stages`, each block is called once in each stage, and sees what all blocks
+// wrote in the earlier ones. A block must end each use of its shared memory with a phase.
 //
 // On a GPU every lane runs the code between the phases, so that code writes to no memory, and a
 // phase changes none of its variables. The tests build the same kernels for the host, with a

@@ -50,6 +50,7 @@ struct Blocks {
   /// A power of two.
   int lanes = 1;
   int shared_bytes = 0;
+  int stages = 1;
 };
 
 struct Pairs {

@@ -21,7 +21,7 @@ TEST_F(GpuCosts, SoftmaxAndNormsTakeOneLaunchForwardAndAtMostTwoBackward) {
       {"rms_norm", {[](In x, In w, In) { return rms_norm(x, {x.size(-1)}, w); }, 2}},
   };
   for (const DType dtype : {kFloat32, kBFloat16}) {
-    for (const Shape& shape : {Shape{7, 3}, {2, 5, 1024}, {16384}, {9000, 10}}) {
+    for (const Shape& shape : {Shape{7, 3}, {2, 5, 1024}, {16384}, {3, 50'000}, {9000, 10}}) {
       const std::vector<Tensor> inputs = {randn(shape, {dtype}).requires_grad_(),
                                           randn({shape.back()}, {dtype}).requires_grad_(),
                                           randn({shape.back()}, {dtype}).requires_grad_()};
@@ -40,19 +40,19 @@ TEST_F(GpuCosts, SoftmaxAndNormsTakeOneLaunchForwardAndAtMostTwoBackward) {
   }
 }
 
-TEST_F(GpuCosts, ScansAndSumsTakeASecondLaunchOnlyForALongLine) {
-  for (const auto& [shape, launches] : {std::pair<Shape, int64_t>{{9, 1000}, 1}, {{100'000}, 2}}) {
+TEST_F(GpuCosts, ScansAndSumsTakeOneLaunchHoweverLongTheirLines) {
+  for (const Shape& shape : {Shape{9, 1000}, {100'000}}) {
     const Tensor x = rand(shape);
-    EXPECT_EQ(cost_of([&] { sum(x, -1); }).launches, launches);
-    EXPECT_EQ(cost_of([&] { amax(x, -1); }).launches, launches);
-    EXPECT_EQ(cost_of([&] { cumsum(x, -1); }).launches, launches);
-    EXPECT_EQ(cost_of([&] { linear_scan(x, x, -1); }).launches, launches);
+    EXPECT_EQ(cost_of([&] { sum(x, -1); }).launches, 1);
+    EXPECT_EQ(cost_of([&] { amax(x, -1); }).launches, 1);
+    EXPECT_EQ(cost_of([&] { cumsum(x, -1); }).launches, 1);
+    EXPECT_EQ(cost_of([&] { linear_scan(x, x, -1); }).launches, 1);
   }
 }
 
 TEST_F(GpuCosts, AnIndexIsCheckedAndSortedOnce) {
   const Tensor x = randn({6000, 4}).requires_grad_();
-  const Tensor index = randint(60, {6000});
+  const Tensor index = minimum(randint(99, {6000}), 59);  // The last group is cut.
   const Tensor pointers = arange(61) * 100;
   const Tensor g = randn({6000, 4});
   const SparseTensor s = sparse_coo(stack({index, arange(6000)}), randn({6000}), {60, 6000});

@@ -1,9 +1,9 @@
 // A kernel along lines is a program for one `Line`: a few folds and scans, and then what it writes.
 // A block runs the whole program on a line, so one launch does for all of them.
 //
-// A line that is too long for one block is cut into pieces, and the program runs in stages, a
-// launch each. In stage k, each piece folds its own terms of the k-th fold or scan, and keeps the
-// state. Later stages merge those states instead, and only the last one writes.
+// A line that is too long for one block is cut into pieces, and the launch runs the program in
+// stages. In stage k, each piece folds its own terms of the k-th fold or scan, and keeps the state.
+// Later stages merge those states instead, and only the last one writes.
 #pragma once
 
 #include <algorithm>
@@ -32,17 +32,17 @@ struct Sharing {
         std::max<int64_t>(std::min(usual / kUsualTermsPerLane, most_lanes), 1)));
     // With pieces of √rows, merging their states takes no longer than folding one.
     const bool has_enough_lines = lines.count() * lanes >= kEnoughThreads;
-    longest = std::min(std::max({kMostTermsPerLane * lanes, has_enough_lines ? 4 * usual : 0,
-                                 static_cast<int64_t>(std::sqrt(lines.rows))}),
-                       kLongestPiece);
-    cuts = lines.longest > longest ? ceil_div(lines.rows, longest) : 0;
+    piece_length = std::min(std::max({kMostTermsPerLane * lanes, has_enough_lines ? 4 * usual : 0,
+                                      static_cast<int64_t>(std::sqrt(lines.rows))}),
+                            kLongestPiece);
+    cuts = lines.longest > piece_length ? ceil_div(lines.rows, piece_length) : 0;
     whole_lines = cuts > 0 && lines.bounds == nullptr ? 0 : lines.count();
   }
 
   Lines lines;
   int lanes;
   /// A longer line is cut at the multiples of this position, apart from the first that it has.
-  int64_t longest;
+  int64_t piece_length;
   /// How many such multiples there are, or 0 if no line can be longer.
   int64_t cuts;
   /// All lines, unless none of them can be whole.
@@ -61,7 +61,7 @@ struct Spot {
 
 class Line {
  public:
-  /// What one launch does to the pieces.
+  /// How far the pieces have come.
   struct Stage {
     int number;
     int last;
@@ -87,13 +87,13 @@ class Line {
         lines_(sharing.lines),
         cell_(cut, sharing.cuts, lines_.columns),
         stage_(stage) {
-    const int64_t position = cell_.middle * sharing.longest;
+    const int64_t position = cell_.middle * sharing.piece_length;
     group_ = lines_.group_of(lines_.row_at(position));
     if (group_ < lines_.groups) all_ = lines_.range_of(group_);
-    piece_ = static_cast<int>((position - all_.begin) / sharing.longest);
-    pieces_ = piece_ + 1 + static_cast<int>((all_.end - position - 1) / sharing.longest);
+    piece_ = static_cast<int>((position - all_.begin) / sharing.piece_length);
+    pieces_ = piece_ + 1 + static_cast<int>((all_.end - position - 1) / sharing.piece_length);
     own_ = {is_first() ? all_.begin : position,
-            piece_ + 1 == pieces_ ? all_.end : position + sharing.longest};
+            piece_ + 1 == pieces_ ? all_.end : position + sharing.piece_length};
   }
 
   TG_DEVICE int64_t index() const {
@@ -251,16 +251,20 @@ enum class Writes : std::uint8_t { kRows, kOnce };
 template <class Program>
 struct LineKernel {
   TG_DEVICE void operator()(const Block& block) const {
-    const bool is_piece = block.index >= whole_lines;
-    Line line = is_piece ? Line(block, sharing, block.index - whole_lines, stage)
-                         : Line(block, sharing, block.index);
-    const bool is_idle = writes == Writes::kOnce && stage.number == stage.last && !line.is_first();
-    if (is_piece == (line.length() > sharing.longest) && !is_idle) program(line);
+    const bool is_piece = block.index < pieces;
+    if (!is_piece && block.stage > 0) return;
+    Line line = is_piece
+                    ? Line(block, sharing, block.index, {block.stage, steps, states, state_bytes})
+                    : Line(block, sharing, block.index - pieces);
+    const bool is_idle = writes == Writes::kOnce && block.stage == steps && !line.is_first();
+    if (is_piece == (line.length() > sharing.piece_length) && !is_idle) program(line);
   }
 
   Sharing sharing;
-  int64_t whole_lines;
-  Line::Stage stage;
+  int64_t pieces;
+  int steps;
+  std::byte* states;
+  int state_bytes;
   Writes writes;
   Program program;
 };
@@ -274,13 +278,10 @@ void for_each_line(const Lines& lines, int steps, Writes writes, const Program& 
   const Sharing sharing(lines);
   const int64_t pieces = lines.batch * sharing.cuts * lines.columns;
   const Temporary<std::byte> states(steps * pieces * kStateBytes);
-  for (int stage = 0; stage <= steps; ++stage) {
-    const int64_t whole_lines = stage == 0 ? sharing.whole_lines : 0;
-    launch_blocks(
-        {whole_lines + pieces, sharing.lanes, sharing.lanes * kStateBytes},
-        LineKernel<Program>{
-            sharing, whole_lines, {stage, steps, states.get(), kStateBytes}, writes, program});
-  }
+  launch_blocks(
+      {pieces + sharing.whole_lines, sharing.lanes, sharing.lanes * kStateBytes,
+       pieces > 0 ? steps + 1 : 1},
+      LineKernel<Program>{sharing, pieces, steps, states.get(), kStateBytes, writes, program});
 }
 
 template <class State, class Term, class Finish>

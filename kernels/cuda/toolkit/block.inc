@@ -38,7 +38,8 @@ struct Block {
     if (lane_ == 0) f();
   }
 
-  const long long index;
+  long long index;
+  int stage = 0;
   const int lanes;
 
  private:

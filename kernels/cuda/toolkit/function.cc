@@ -38,12 +38,6 @@ class LoadedFunction final : public Function {
   cudaKernel_t kernel_ = nullptr;
 };
 
-int attribute(cudaDeviceAttr name) {
-  int value = 0;
-  require(cudaDeviceGetAttribute(&value, name, selected()), "cudaDeviceGetAttribute");
-  return value;
-}
-
 }  // namespace
 
 bool can_compile() { return true; }

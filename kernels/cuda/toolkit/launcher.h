@@ -1,6 +1,8 @@
 // launch.h on a GPU.
 #pragma once
 
+#include <cooperative_groups.h>
+
 #include "twingrad/kernels/cuda/toolkit/runtime.h"
 
 namespace twingrad::detail::gpu {
@@ -15,12 +17,18 @@ __global__ void __launch_bounds__(toolkit::Blocks::kFewestThreads, 1)
   if (i < count) f(i);
 }
 
+// With several stages, the grid is no larger than the GPU holds, and its threads take blocks in
+// turn.
 template <class F>
 __global__ void __launch_bounds__(toolkit::Blocks::kMostLanes, 1)
-    for_each_block(std::int64_t count, int lane_bits, int shared_bytes,
+    for_each_block(std::int64_t count, int stages, int lane_bits, int shared_bytes,
                    const __grid_constant__ F f) {
-  const Block block(lane_bits, shared_bytes);
-  if (block.index < count) f(block);
+  const std::int64_t at_once = (std::int64_t{gridDim.x} * blockDim.x) >> lane_bits;
+  for (int stage = 0; stage < stages; ++stage) {
+    if (stage > 0) cooperative_groups::this_grid().sync();
+    Block block(lane_bits, shared_bytes);
+    for (block.stage = stage; count > block.index; block.index += at_once) f(block);
+  }
 }
 
 // Unlike <<< >>>, cudaLaunchKernelEx returns its own status, rather than leave it among the host's.
@@ -33,9 +41,12 @@ void start_indices(Index count, const F& f) {
 
 template <class F>
 void start_blocks(const toolkit::Blocks& blocks, const F& f) {
-  const cudaLaunchConfig_t config = toolkit::config_for(blocks);
-  toolkit::require(cudaLaunchKernelEx(&config, for_each_block<F>, blocks.count, blocks.lane_bits(),
-                                      blocks.aligned_bytes(), f),
+  const auto kernel = for_each_block<F>;
+  const cudaLaunchConfig_t config =
+      blocks.stages > 1 ? toolkit::cooperative_config_for(blocks, reinterpret_cast<void*>(kernel))
+                        : toolkit::config_for(blocks);
+  toolkit::require(cudaLaunchKernelEx(&config, kernel, blocks.count, blocks.stages,
+                                      blocks.lane_bits(), blocks.aligned_bytes(), f),
                    "starting a kernel");
 }
 

@@ -102,6 +102,12 @@ int select(int index) {
   return before;
 }
 
+int attribute(cudaDeviceAttr name) {
+  int value = 0;
+  require(cudaDeviceGetAttribute(&value, name, selected()), "cudaDeviceGetAttribute");
+  return value;
+}
+
 cudaStream_t stream() { return streams[selected()]; }
 
 // Too many thread blocks make the launch fail.
@@ -113,6 +119,21 @@ cudaLaunchConfig_t config_for(const Blocks& blocks) {
   config.blockDim = together * blocks.lanes;
   config.dynamicSmemBytes = static_cast<std::size_t>(together) * blocks.aligned_bytes();
   config.stream = stream();
+  return config;
+}
+
+cudaLaunchConfig_t cooperative_config_for(const Blocks& blocks, const void* kernel) {
+  static constinit cudaLaunchAttribute cooperative{
+      .id = cudaLaunchAttributeCooperative, .pad = {}, .val = {.cooperative = 1}};
+  cudaLaunchConfig_t config = config_for(blocks);
+  int per_processor = 0;
+  require(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+              &per_processor, kernel, static_cast<int>(config.blockDim.x), config.dynamicSmemBytes),
+          "cudaOccupancyMaxActiveBlocksPerMultiprocessor");
+  config.gridDim.x = std::min<unsigned>(config.gridDim.x,
+                                        per_processor * attribute(cudaDevAttrMultiProcessorCount));
+  config.attrs = &cooperative;
+  config.numAttrs = 1;
   return config;
 }
 

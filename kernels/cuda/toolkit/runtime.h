@@ -15,11 +15,16 @@ void require(cudaError_t status, const char* call);
 inline constexpr int kMostDevices = 64;
 
 int selected();
+/// Of the selected device.
+int attribute(cudaDeviceAttr name);
 /// The calling thread's, on the selected device.
 cudaStream_t stream();
 
 /// On the calling thread's stream.
 cudaLaunchConfig_t config_for(const Blocks& blocks);
+/// Likewise, with only as many thread blocks as can run at once, so that they may wait for each
+/// other.
+cudaLaunchConfig_t cooperative_config_for(const Blocks& blocks, const void* kernel);
 
 /// Frees the workspace that matrix products have kept for the calling thread's stream.
 void release_workspace();

@@ -28,6 +28,7 @@ struct Block {
   }
 
   long long index;
+  int stage;
   int lanes;
   void* memory;
   unsigned long long& random;

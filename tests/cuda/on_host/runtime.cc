@@ -34,10 +34,12 @@ void in_shuffled_order(const toolkit::Blocks& blocks, absl::FunctionRef<void(con
     fail(ErrorCode::kInternal, "a GPU would refuse these blocks");
   thread_local unsigned long long random = 0;
   std::vector<std::byte> memory(blocks.shared_bytes);
-  in_shuffled_order(blocks.count, [&](std::int64_t i) {
-    std::ranges::fill(memory, std::byte{0xFF});
-    f({i, blocks.lanes, memory.data(), random});
-  });
+  for (int stage = 0; stage < blocks.stages; ++stage) {
+    in_shuffled_order(blocks.count, [&](std::int64_t i) {
+      std::ranges::fill(memory, std::byte{0xFF});
+      f({i, stage, blocks.lanes, memory.data(), random});
+    });
+  }
 }
 
 namespace toolkit {
