@@ -44,19 +44,19 @@ std::vector<Array> derived_from(const Array& source, const Derivation& derivatio
                                 absl::FunctionRef<std::vector<Array>()> make) {
   if (source.host_may_write()) return make();
   DerivedTable& table = derived_table();
-  std::list<Derived> outside{{{derivation, source.offset(), source.shape(), source.strides()}, {}}};
+  const Derived::Key key{derivation, source.offset(), source.shape(), source.strides()};
+  std::list<Derived> outside;  // What enters or leaves the table, while it is not locked.
   std::unique_lock lock(table.mutex);
   if (const auto known = table.by_storage.find(source.storage_id());
       known != table.by_storage.end()) {
     std::list<Derived>& entries = known->second;
-    if (const auto found = std::ranges::find(entries, outside.front().key, &Derived::key);
-        found != entries.end()) {
+    if (const auto found = std::ranges::find(entries, key, &Derived::key); found != entries.end()) {
       entries.splice(entries.begin(), entries, found);
       return found->arrays;
     }
   }
   lock.unlock();
-  outside.front().arrays = make();
+  outside.push_back({key, make()});
   lock.lock();
   source.mark_as_having_derived();
   std::list<Derived>& entries = table.by_storage[source.storage_id()];

@@ -33,7 +33,7 @@ class Writer {
     }
     place_buffers(widest);
     for (std::size_t k = 0; k < group.steps.size(); ++k) {
-      if (plans_[k].phase > open_phase_ || plans_[k].waits) close_phase();
+      if (plans_[k].opens) close_phase();
       write(group.steps[k], plans_[k].phase);
     }
     close_phase();
@@ -56,7 +56,7 @@ class Writer {
  private:
   struct Plan {
     int phase;   // Negative for a step that makes one value.
-    bool waits;  // Whether the open phase must end first.
+    bool opens;  // Whether the open phase must end first.
   };
   // The function's own scope, or a phase's. Stores come last, so that no load has to wait for one.
   struct Code {
@@ -81,12 +81,13 @@ class Writer {
       return x.defined() && phases_[x.array] == last_phase_ &&
              (width != last_width_ || !is_at_hand(x, step, last_phase_));
     });
-    if (waits || (width > 1 && width != last_width_)) {
+    const bool opens = waits || (width > 1 && width != last_width_);
+    if (opens) {
       ++last_phase_;
       last_width_ = width;
     }
     const int phase = width > 1 ? last_phase_ : -1;
-    plans_.push_back({phase, waits});
+    plans_.push_back({phase, opens});
     for (const FusedOperand& x : step.inputs) {
       if (!x.defined() || phases_[x.array] < 0 || is_at_hand(x, step, phase)) continue;
       const FusedArray& made = group_.arrays[x.array];
@@ -197,7 +198,7 @@ class Writer {
 
   void write(const FusedStep& step, int phase) {
     phase_ = phase;
-    if (phase >= 0) std::tie(open_phase_, open_width_) = std::pair(phase, width_of(step));
+    if (phase >= 0) open_width_ = width_of(step);
     code().lines += text("  // ", step.op, "\n");
     if (step.kind == FusedStep::kMap) return write_map(step);
     define(step.outputs[0], step.kind == FusedStep::kFold     ? folded(step)
@@ -268,7 +269,6 @@ class Writer {
 
   Code row_;
   Code open_;
-  int open_phase_ = 0;
   int64_t open_width_ = 0;
   int phase_ = -1;  // Of the step at hand.
   int variables_ = 0;
