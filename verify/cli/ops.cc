@@ -63,6 +63,7 @@ struct, and the headers say what each op means.
 | `query` | is [a function of the language](programs.md#the-language) that gives no tensor |
 | `internal` | is a backward op or a building block. C++, Python and program files cannot call it |
 
+Elementwise ops such as `sin` and `div` also take integers, and give floats; `div` with a `rounding_mode` gives integers.
 "loop" marks the ops that `vmap` may run once for each sample. `sparse_solve` is one only where its matrix is mapped.
 
 | Op | Paths | Dtypes | Sparse | Devices | `vmap` |
